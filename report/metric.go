@@ -1,0 +1,83 @@
+package report
+
+import (
+	"math"
+	"slices"
+)
+
+// Metric is one figure of a case, with one sample for each trial that ran cleanly.
+type Metric struct {
+	Unit    Unit      `json:"unit"`
+	Better  Direction `json:"better"`
+	Samples []float64 `json:"samples"`
+	// Headline marks the few metrics of a scenario that a comparison gates on.
+	Headline bool `json:"headline,omitempty"`
+	// Portable marks a figure that does not follow the disk or the processor, so that it can be
+	// compared across machines.
+	Portable  bool       `json:"portable,omitempty"`
+	Published *Published `json:"published,omitempty"`
+}
+
+// Published is somebody else's measurement of the same case, shown beside ours.
+type Published struct {
+	Source  string    `json:"source"`
+	Samples []float64 `json:"samples"`
+}
+
+// Unit is what a metric is counted in.
+type Unit string
+
+// The units.
+const (
+	Seconds   Unit = "s"
+	PerSecond Unit = "1/s"
+	Count     Unit = "count"
+	Share     Unit = "share" // 1 is all; shown as a percentage
+)
+
+// Direction says which way a metric improves.
+type Direction string
+
+// The directions.
+const (
+	Lower  Direction = "lower"
+	Higher Direction = "higher"
+)
+
+// Stat reduces a metric's samples to one figure.
+type Stat string
+
+// The statistics.
+const (
+	Median Stat = "median"
+	Min    Stat = "min"
+	Max    Stat = "max"
+	Sum    Stat = "sum"
+	Trials Stat = "trials" // how many samples there are
+)
+
+// Of computes the statistic. The zero Stat is Median. With no samples it gives NaN, which fails
+// every comparison, so a missing figure is never mistaken for a good one.
+func (s Stat) Of(samples []float64) float64 {
+	n := len(samples)
+	if n == 0 {
+		return math.NaN()
+	}
+	switch s {
+	case Min:
+		return slices.Min(samples)
+	case Max:
+		return slices.Max(samples)
+	case Trials:
+		return float64(n)
+	case Sum:
+		var sum float64
+		for _, sample := range samples {
+			sum += sample
+		}
+		return sum
+	default:
+		sorted := slices.Sorted(slices.Values(samples))
+		return (sorted[(n-1)/2] + sorted[n/2]) / 2
+	}
+}

@@ -1,0 +1,75 @@
+package report
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Result is one case: a scenario at one combination of parameters, over all of its trials.
+type Result struct {
+	Scenario string            `json:"scenario"`
+	Params   Params            `json:"params"`
+	Metrics  map[string]Metric `json:"metrics"`
+	Checks   map[string]Check  `json:"checks"`
+	// Facts are observations that are not numbers, such as who won. Each has one value a trial.
+	Facts map[string][]string `json:"facts,omitempty"`
+	// Distributions pool the values of all trials.
+	Distributions map[string]Distribution `json:"distributions,omitempty"`
+	Timelines     []Timeline              `json:"timelines,omitempty"`
+	// Unfinished says why some or all trials gave no figures.
+	Unfinished string `json:"unfinished,omitempty"`
+}
+
+// Outcome judges the case.
+func (r Result) Outcome() Outcome {
+	outcome := AsExpected
+	if r.Unfinished != "" {
+		outcome = Inconclusive
+	}
+	for _, check := range r.Checks {
+		outcome = max(outcome, check.Outcome())
+	}
+	return outcome
+}
+
+// Params name a case within its scenario. Durations are written as Go prints them.
+type Params map[string]string
+
+// String lists the parameters in the order of their names: "lock=queue threads=20".
+func (p Params) String() string {
+	var pairs []string
+	for _, name := range slices.Sorted(maps.Keys(p)) {
+		pairs = append(pairs, name+"="+p[name])
+	}
+	return strings.Join(pairs, " ")
+}
+
+// Timeline shows who did what during one trial.
+type Timeline struct {
+	Title string `json:"title"`
+	// Caption tells the story in one line, for formats that cannot draw.
+	Caption string `json:"caption,omitempty"`
+	Spans   []Span `json:"spans"`
+}
+
+// Span is a stretch of a timeline, in seconds from its start, or a moment if From equals To.
+type Span struct {
+	Who  string   `json:"who"`
+	What string   `json:"what"`
+	Kind SpanKind `json:"kind"`
+	From float64  `json:"from"`
+	To   float64  `json:"to"`
+}
+
+// SpanKind decides how a span is drawn.
+type SpanKind string
+
+// The kinds of span.
+const (
+	SpanActive  SpanKind = "active"  // holds, leads, writes
+	SpanWaiting SpanKind = "waiting" // waits, follows, reads
+	SpanFault   SpanKind = "fault"   // something that we did to it: frozen, killed, cut off
+	SpanRefused SpanKind = "refused" // stopped by a safeguard
+	SpanHarm    SpanKind = "harm"    // what a check forbids
+)

@@ -1,0 +1,54 @@
+package report
+
+// Section lays out the results of one scenario.
+type Section struct {
+	Scenario string `json:"scenario"`
+	Title    string `json:"title"`
+	// About says in a sentence what was done.
+	About string `json:"about,omitempty"`
+	// Params orders the parameters. Those that differ between cases become the first columns of
+	// every table; the rest are stated once, above.
+	Params []string `json:"params,omitempty"`
+	Tables []Table  `json:"tables,omitempty"`
+	Charts []Chart  `json:"charts,omitempty"`
+	// Conclusion is one plain sentence of what the figures show.
+	Conclusion string `json:"conclusion,omitempty"`
+}
+
+// Table has a row for each case, and one more under it where a figure has been published.
+type Table struct {
+	Title   string   `json:"title,omitempty"`
+	Columns []Column `json:"columns"`
+}
+
+// Column shows one of a metric, a check or a fact.
+type Column struct {
+	Heading string `json:"heading"`
+	Metric  string `json:"metric,omitempty"`
+	Stat    Stat   `json:"stat,omitempty"`
+	Check   string `json:"check,omitempty"`
+	Fact    string `json:"fact,omitempty"`
+}
+
+// Chart asks for a picture of a section's results. Timelines are drawn without being asked for.
+type Chart struct {
+	Kind  ChartKind `json:"kind"`
+	Title string    `json:"title"`
+	// Of names the distribution or the metric to draw.
+	Of string `json:"of"`
+	// Against names a parameter with numbers or durations for values.
+	Against string `json:"against,omitempty"`
+}
+
+// ChartKind is one of the few shapes that a chart can have.
+type ChartKind string
+
+// The kinds of chart.
+const (
+	// Percentiles draws a distribution as one curve for each case.
+	Percentiles ChartKind = "percentiles"
+	// Dots draws every sample of a metric, in a row for each case, with Against as a mark.
+	Dots ChartKind = "dots"
+	// Lines draws a metric's median over Against, one line for each setting of the other parameters.
+	Lines ChartKind = "lines"
+)
