@@ -1,0 +1,79 @@
+package report
+
+// document is a report with its words and figures settled. Each format only sets it in type,
+// so all of them say the same.
+type document struct {
+	Title  string
+	Parts  []part
+	Footer string
+}
+
+// part is a headed stretch of a document. Its fields are drawn in this order.
+type part struct {
+	Title    string
+	About    string
+	Settings string
+	Grids    []grid
+	// Captions stand in for the timelines where nothing can be drawn.
+	Captions   grid
+	Notes      []note
+	Conclusion string
+}
+
+// grid is a table of finished cells.
+type grid struct {
+	Title   string
+	Columns []gridColumn
+	// Keys is how many of the first columns say which row this is.
+	Keys int
+	Rows []row
+}
+
+type gridColumn struct {
+	Heading string
+	Numeric bool
+}
+
+type row struct {
+	Cells []cell
+	// Quoted marks somebody else's figures, which belong to the row above.
+	Quoted bool
+}
+
+type cell struct {
+	Text string
+	Tone tone
+}
+
+// note is a labelled statement, with details to go under it.
+type note struct {
+	Label   cell
+	Text    string
+	Details []detail
+}
+
+type detail struct {
+	Name, Text string
+}
+
+// tone lets a format stress what the words already say.
+type tone string
+
+const (
+	neutral  tone = ""
+	good     tone = "good"
+	doubtful tone = "doubtful"
+	bad      tone = "bad"
+)
+
+func (o Outcome) tone() tone {
+	return [...]tone{AsExpected: good, Inconclusive: doubtful, Finding: bad}[o]
+}
+
+// Tables lists what a format without pictures shows as tables.
+func (p part) Tables() []grid {
+	if len(p.Captions.Rows) == 0 {
+		return p.Grids
+	}
+	return append(p.Grids[:len(p.Grids):len(p.Grids)], p.Captions)
+}

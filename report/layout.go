@@ -1,0 +1,144 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+func (f File) document() document {
+	doc := document{Title: "etcdlab report", Footer: f.Env.sentence()}
+	for _, section := range f.sections() {
+		doc.Parts = append(doc.Parts, section.part(casesOf(section, f.Results)))
+	}
+	if len(f.Results) == 0 {
+		doc.Parts = append(doc.Parts, part{Conclusion: "Nothing was measured."})
+	}
+	if len(f.Claims) > 0 {
+		doc.Parts = append(doc.Parts, claimsPart(f.Claims))
+	}
+	if f.Stopped != "" {
+		doc.Parts = append(doc.Parts, part{Notes: []note{{Label: cell{"stopped early", doubtful}, Text: f.Stopped}}})
+	}
+	return doc
+}
+
+// sections leaves no result out, and no section empty.
+func (f File) sections() []Section {
+	var scenarios []string
+	for _, result := range f.Results {
+		scenarios = append(scenarios, result.Scenario)
+	}
+	scenarios = distinct(scenarios)
+	sections := slices.DeleteFunc(slices.Clone(f.Sections), func(s Section) bool {
+		return !slices.Contains(scenarios, s.Scenario)
+	})
+	for _, scenario := range scenarios {
+		if !slices.ContainsFunc(sections, func(s Section) bool { return s.Scenario == scenario }) {
+			sections = append(sections, Section{Scenario: scenario})
+		}
+	}
+	return sections
+}
+
+func (s Section) part(c cases) part {
+	p := part{
+		Title:      cmp.Or(s.Title, s.Scenario),
+		About:      s.About,
+		Settings:   c.settings(),
+		Captions:   c.captions(),
+		Notes:      c.notes(),
+		Conclusion: s.Conclusion,
+	}
+	for _, table := range s.tables(c) {
+		if len(table.Columns) > 0 {
+			p.Grids = append(p.Grids, c.grid(table))
+		}
+	}
+	return p
+}
+
+// tables gives a section that asks for none one table of everything.
+func (s Section) tables(c cases) []Table {
+	if len(s.Tables) > 0 {
+		return s.Tables
+	}
+	var columns []Column
+	for _, name := range namesIn(c.results, func(r Result) map[string]Metric { return r.Metrics }) {
+		columns = append(columns, Column{Heading: name, Metric: name})
+	}
+	for _, name := range namesIn(c.results, func(r Result) map[string][]string { return r.Facts }) {
+		columns = append(columns, Column{Heading: name, Fact: name})
+	}
+	for _, name := range namesIn(c.results, func(r Result) map[string]Check { return r.Checks }) {
+		columns = append(columns, Column{Heading: name, Check: name})
+	}
+	return []Table{{Columns: columns}}
+}
+
+// notes explain whatever did not go as expected, whether or not a table has a column for it.
+func (c cases) notes() []note {
+	var notes []note
+	for _, result := range c.results {
+		for _, name := range slices.Sorted(maps.Keys(result.Checks)) {
+			if check := result.Checks[name]; check.Outcome() != AsExpected {
+				text := joinPresent(": ", c.name(result), name, check.Evidence)
+				notes = append(notes, note{Label: check.cell(), Text: text})
+			}
+		}
+		if result.Unfinished != "" {
+			text := joinPresent(": ", c.name(result), result.Unfinished)
+			notes = append(notes, note{Label: cell{"unfinished", doubtful}, Text: text})
+		}
+	}
+	return notes
+}
+
+func claimsPart(claims []Claim) part {
+	p := part{Title: "Published claims"}
+	for _, claim := range claims {
+		details := []detail{{"published", claim.Published}, {"measured", claim.Measured}, {"caveat", claim.Caveat}}
+		p.Notes = append(p.Notes, note{
+			Label:   claim.cell(),
+			Text:    claim.Statement,
+			Details: slices.DeleteFunc(details, func(d detail) bool { return d.Text == "" }),
+		})
+	}
+	return p
+}
+
+func (c Claim) cell() cell {
+	switch {
+	case c.Verdict == Held:
+		return cell{"reproduced", good}
+	case c.Verdict != Violated:
+		return cell{"unknown", doubtful}
+	case c.Caveat != "":
+		return cell{"differs", doubtful}
+	default:
+		return cell{"differs", bad}
+	}
+}
+
+func (e Env) sentence() string {
+	var members, cluster, started string
+	if e.Members > 0 {
+		members = plural(e.Members, "member")
+	}
+	if e.Cluster != "" {
+		cluster = "cluster " + e.Cluster
+	}
+	if !e.Started.IsZero() {
+		started = e.Started.UTC().Format("2006-01-02")
+	}
+	etcd := joinPresent(", ", "etcd "+cmp.Or(e.Etcd, "unknown"), members, cluster)
+	return joinPresent("; ", etcd, e.Machine, fmt.Sprint("seed ", e.Seed), started)
+}
+
+func plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
