@@ -1,0 +1,161 @@
+package lab
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"syscall"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdlab/etcdlab/internal/history"
+)
+
+// MaxActors caps the actor processes that live at once, at about 16 MiB each.
+const MaxActors = 128
+
+// Role is code that runs in a process of its own, so that it can really be killed or frozen.
+// P is its parameters, which travel as JSON.
+type Role[P any] struct{ name string }
+
+// Stage is what a role has to work with.
+type Stage struct {
+	*Line
+	Client *clientv3.Client
+}
+
+// Actor is a running role.
+type Actor struct {
+	*Process
+	*Line
+	// Renewals holds the moment of the latest acknowledged renewal of any of the actor's leases.
+	Renewals Latest[history.Instant]
+}
+
+// briefing is the first thing that an actor reads. It does not go on the command line, where
+// anybody could read it.
+type briefing struct {
+	Endpoints []string
+	Params    json.RawMessage
+}
+
+var roles = map[string]func(context.Context, Stage, json.RawMessage) error{}
+
+// NewRole defines a role. Call it in a package-level declaration, so that the child knows it too.
+// The process exits when play returns.
+func NewRole[P any](name string, play func(context.Context, Stage, P) error) Role[P] {
+	if roles[name] != nil {
+		panic("two roles are named " + name)
+	}
+	roles[name] = func(ctx context.Context, stage Stage, encoded json.RawMessage) error {
+		var params P
+		if err := json.Unmarshal(encoded, &params); err != nil {
+			return err
+		}
+		return play(ctx, stage, params)
+	}
+	return Role[P]{name}
+}
+
+// Start runs the role until it ends or the site closes. Its client goes via the given endpoints,
+// or straight to the cluster if there are none.
+func (r Role[P]) Start(site *Site, params P, via ...string) (*Actor, error) {
+	encoded, err := json.Marshal(params)
+	if err != nil {
+		return nil, err
+	}
+	if len(via) == 0 {
+		via = site.lab.endpoints
+	}
+	return site.startActor(r.name, briefing{Endpoints: via, Params: encoded})
+}
+
+func (s *Site) startActor(role string, brief briefing) (*Actor, error) {
+	args, err := childArgs("actor", role)
+	if err != nil {
+		return nil, err
+	}
+	if !s.lab.actors.TryAcquire(1) {
+		return nil, fmt.Errorf("more than %d actors at once", MaxActors)
+	}
+	s.onClose(func() { s.lab.actors.Release(1) })
+	conn, theirs, err := socketPair()
+	if err != nil {
+		return nil, err
+	}
+	defer theirs.Close()
+	s.onClose(func() { _ = conn.Close() })
+	process, err := s.lab.workspace.start("the "+role, args, theirs)
+	if err != nil {
+		return nil, err
+	}
+	actor := &Actor{Process: process, Renewals: NewLatest[history.Instant]()}
+	actor.Line = newLine(conn, func() error {
+		<-process.ended
+		return process.exitError()
+	})
+	heardAll := make(chan struct{})
+	go func() {
+		defer close(heardAll)
+		actor.listen(s.ctx, json.NewDecoder(conn), func(news message) {
+			if news.Lease != 0 {
+				s.adopt(news.Lease)
+			} else {
+				actor.Renewals.Set(news.Renewed)
+			}
+		})
+	}()
+	s.onClose(func() {
+		process.end()
+		<-heardAll
+	})
+	return actor, json.NewEncoder(conn).Encode(brief)
+}
+
+func socketPair() (ours net.Conn, theirs *os.File, err error) {
+	// The lock keeps a child that another goroutine is starting from inheriting the pair.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	syscall.CloseOnExec(fds[0])
+	syscall.CloseOnExec(fds[1])
+	file, theirs := os.NewFile(uintptr(fds[0]), "line"), os.NewFile(uintptr(fds[1]), "line")
+	defer file.Close()
+	if ours, err = net.FileConn(file); err != nil {
+		return nil, nil, errors.Join(err, theirs.Close())
+	}
+	return ours, theirs, nil
+}
+
+// runActor is the child's side.
+func runActor(role string) error {
+	conn, err := net.FileConn(os.NewFile(3, "line"))
+	if err != nil {
+		return err
+	}
+	decoder := json.NewDecoder(conn)
+	var brief briefing
+	if err := decoder.Decode(&brief); err != nil {
+		return err
+	}
+	ctx, hangUp := context.WithCancel(context.Background())
+	defer hangUp()
+	line := newLine(conn, func() error { return errHungUp })
+	go func() {
+		line.listen(ctx, decoder, func(message) {})
+		hangUp()
+	}()
+	client, err := connect(ctx, brief.Endpoints,
+		announceLeases(func(lease clientv3.LeaseID) { _ = line.send(message{Lease: lease}) }),
+		OnRenewal(func(at history.Instant) { _ = line.send(message{Renewed: at}) }))
+	if err != nil {
+		return err
+	}
+	return roles[role](ctx, Stage{Line: line, Client: client}, brief.Params)
+}

@@ -1,0 +1,122 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc/connectivity"
+)
+
+const (
+	firstAnswerLimit = 5 * time.Second
+	// silenceLimit is above etcd's own request timeout of 7 s.
+	silenceLimit = 8 * time.Second
+	probeLimit   = 2 * time.Second
+	probePause   = 500 * time.Millisecond
+)
+
+// Healthy returns a context that ends, with the reason as its cause, once etcd is given up for lost.
+func (l *Lab) Healthy() context.Context { return l.healthy }
+
+func (l *Lab) watchOver() {
+	for Sleep(l.healthy, probePause) == nil {
+		if err := l.awaitAnswer(l.healthy, silenceLimit); err != nil {
+			l.giveUp(err)
+		}
+	}
+}
+
+// awaitAnswer waits for any member that has a leader. It asks for the member list, which neither
+// waits behind a heavy load nor adds to the key-value requests that are being counted.
+func (l *Lab) awaitAnswer(ctx context.Context, limit time.Duration) error {
+	for deadline := time.Now().Add(limit); ; {
+		attempt, cancel := context.WithTimeout(ctx, min(probeLimit, time.Until(deadline)))
+		_, err := l.admin.MemberList(clientv3.WithRequireLeader(attempt), clientv3.WithSerializable())
+		cancel()
+		if err == nil {
+			return nil
+		}
+		if len(l.members) == 1 && l.members[0].hasEnded() {
+			return l.members[0].exitError()
+		}
+		if time.Until(deadline) < probePause {
+			return l.explain(err)
+		}
+		if err := Sleep(ctx, probePause/5); err != nil {
+			return err
+		}
+	}
+}
+
+// explain turns the error of one of the lab's own requests into its cause and the way out. The
+// text ends up in result files, so it names no address.
+func (l *Lab) explain(err error) error {
+	switch {
+	case errors.Is(err, rpctypes.ErrNoSpace):
+		return errors.New("etcd is full (NOSPACE alarm): compact and defragment it, then disarm the alarm")
+	case errors.Is(err, rpctypes.ErrNoLeader):
+		return errors.New("etcd has no leader: most of its members are down or cut off")
+	case !errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("etcd refuses to serve: %w", err)
+	case l.admin.ActiveConnection().GetState() == connectivity.TransientFailure:
+		return errors.New("cannot connect to etcd: it is not running, or is not at that address")
+	default:
+		return errors.New("etcd does not answer: it is frozen, cut off or overloaded, or it is not etcd")
+	}
+}
+
+// Verify proves that etcd accepts a lease and a key, and returns the TTL that it grants for ttl.
+func (l *Lab) Verify(ctx context.Context, ttl time.Duration) (granted time.Duration, err error) {
+	ctx, cancel := context.WithTimeout(ctx, silenceLimit)
+	defer cancel()
+	lease, err := l.admin.Grant(ctx, int64(ttl/time.Second))
+	if err != nil {
+		return 0, l.explain(err)
+	}
+	_, err = l.admin.Put(ctx, l.prefix()+"verify", "", clientv3.WithLease(lease.ID))
+	if revokeErr := l.revoke(lease.ID); err == nil {
+		return time.Duration(lease.TTL) * time.Second, revokeErr
+	}
+	return 0, l.explain(err)
+}
+
+// Term returns the current Raft term. It grows with every election.
+func (l *Lab) Term(ctx context.Context) (uint64, error) {
+	response, err := l.admin.Get(ctx, l.prefix(), clientv3.WithCountOnly())
+	if err != nil {
+		return 0, err
+	}
+	return response.Header.RaftTerm, nil
+}
+
+// Cluster describes the etcd that a lab works on.
+type Cluster struct {
+	Version string
+	Members int
+	// ID is set only for a cluster that the lab did not start.
+	ID string
+}
+
+// Describe asks the cluster what it is.
+func (l *Lab) Describe(ctx context.Context) (Cluster, error) {
+	ctx, cancel := context.WithTimeout(ctx, firstAnswerLimit)
+	defer cancel()
+	list, err := l.admin.MemberList(ctx)
+	if err != nil {
+		return Cluster{}, l.explain(err)
+	}
+	status, err := clientv3.RetryMaintenanceClient(l.admin, l.admin.ActiveConnection()).Status(ctx, &pb.StatusRequest{})
+	if err != nil {
+		return Cluster{}, l.explain(err)
+	}
+	cluster := Cluster{Version: status.Version, Members: len(list.Members)}
+	if len(l.members) == 0 {
+		cluster.ID = fmt.Sprintf("%x", list.Header.ClusterId)
+	}
+	return cluster, nil
+}

@@ -1,0 +1,45 @@
+package lab_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+)
+
+func TestLabGivesUpOnAHarmedEtcdAndSaysWhy(t *testing.T) {
+	t.Parallel()
+	for want, harm := range map[string]func([]*lab.Member){
+		`ended by the signal "killed"`: func(members []*lab.Member) { must(members[0].Kill()) },
+		"does not answer":              func(members []*lab.Member) { must(members[0].Freeze()) },
+	} {
+		t.Run(want, func(t *testing.T) {
+			t.Parallel()
+			l := labtest.Start(t, 1)
+			harm(l.Members())
+			must(lab.Receive(labtest.Context(t), l.Healthy().Done()))
+			if cause := context.Cause(l.Healthy()); !strings.Contains(cause.Error(), want) {
+				t.Errorf("cause is %q", cause)
+			}
+		})
+	}
+}
+
+func TestVerifyReportsTheTTLThatEtcdGrants(t *testing.T) {
+	t.Parallel()
+	for asked, want := range map[time.Duration]time.Duration{time.Second: 2 * time.Second, 5 * time.Second: 5 * time.Second} {
+		if got := must(labtest.Shared().Verify(labtest.Context(t), asked)); got != want {
+			t.Errorf("asked for %v and got %v, want %v", asked, got, want)
+		}
+	}
+}
+
+func TestThreeMembersFormOneCluster(t *testing.T) {
+	t.Parallel()
+	if cluster := must(labtest.Start(t, 3).Describe(labtest.Context(t))); cluster.Members != 3 || cluster.Version == "" {
+		t.Errorf("got %+v", cluster)
+	}
+}

@@ -1,0 +1,101 @@
+// Package lab is the apparatus: etcd members, actor processes, links that stall, and the request
+// meter. Everything that it starts or writes is gone again when it is closed.
+package lab
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/semaphore"
+)
+
+// DefaultPrefix is where etcdlab writes unless it is told otherwise.
+const DefaultPrefix = "etcdlab/"
+
+// Config chooses the etcd to work on. The zero Config starts one member of the built-in etcd.
+type Config struct {
+	// Endpoints targets a running cluster instead of starting one.
+	Endpoints []string
+	// Prefix is the parent of every key that the lab writes.
+	Prefix string
+
+	// EtcdBin is a program to start instead of the built-in etcd.
+	EtcdBin string
+	Members int
+	// Port is the first member's client port, and the others follow it. 0 takes free ones.
+	Port int
+}
+
+// Lab is one etcd cluster, watched over for as long as it is open.
+type Lab struct {
+	config    Config
+	id        string
+	workspace *workspace
+	members   []*Member
+	endpoints []string
+	admin     *clientv3.Client
+	sites     atomic.Int64
+	actors    *semaphore.Weighted
+
+	healthy context.Context
+	giveUp  context.CancelCauseFunc
+}
+
+// Open starts etcd, or finds it, and returns once it answers. ctx bounds only that wait.
+func Open(ctx context.Context, config Config) (_ *Lab, err error) {
+	l := &Lab{
+		config: config, id: strings.ToLower(rand.Text()[:10]),
+		endpoints: config.Endpoints, actors: semaphore.NewWeighted(MaxActors),
+	}
+	if l.workspace, err = newWorkspace(); err != nil {
+		return nil, err
+	}
+	l.healthy, l.giveUp = context.WithCancelCause(context.Background())
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, l.Close())
+		}
+	}()
+	if len(config.Endpoints) == 0 {
+		if err := l.startCluster(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if l.admin, err = connect(l.healthy, l.endpoints); err != nil {
+		return nil, err
+	}
+	if err := l.awaitAnswer(ctx, firstAnswerLimit); err != nil {
+		return nil, err
+	}
+	go l.watchOver()
+	return l, nil
+}
+
+// Endpoints returns the addresses at which clients reach the cluster.
+func (l *Lab) Endpoints() []string { return l.endpoints }
+
+// Close ends the members and removes their data. Sites must be closed first.
+func (l *Lab) Close() error {
+	l.giveUp(errors.New("the lab is closed"))
+	if l.admin != nil {
+		_ = l.admin.Close()
+	}
+	for _, m := range l.members {
+		m.end()
+	}
+	return l.workspace.close()
+}
+
+// prefix is a child of the configured prefix that no other run uses.
+func (l *Lab) prefix() string {
+	parent := l.config.Prefix
+	if parent == "" {
+		parent = DefaultPrefix
+	}
+	return fmt.Sprintf("%s/%s/", strings.TrimSuffix(parent, "/"), l.id)
+}

@@ -1,0 +1,113 @@
+// Package labtest gives tests a real etcd.
+package labtest
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"sync"
+	"testing"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdlab/etcdlab/internal/lab"
+)
+
+// patience bounds every wait. Only a failing test runs into it.
+const patience = time.Minute
+
+var (
+	started *lab.Lab
+	shared  = sync.OnceValues(func() (_ *lab.Lab, err error) {
+		started, err = lab.Open(context.Background(), lab.Config{})
+		return started, err
+	})
+)
+
+// Main is the TestMain of every package that uses a lab, whose children are the test binary again.
+// Each of after runs once the tests have passed and the shared etcd is gone.
+func Main(m *testing.M, after ...func() error) {
+	if lab.IsChild() {
+		exit(lab.RunChild())
+	}
+	code := m.Run()
+	if started != nil {
+		after = append([]func() error{started.Close}, after...)
+	}
+	for _, step := range after {
+		if err := step(); err != nil && code == 0 {
+			exit(err)
+		}
+	}
+	os.Exit(code)
+}
+
+func exit(err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+// Shared returns the one-member etcd that a package's tests and examples share. They must not harm it.
+func Shared() *lab.Lab {
+	l, err := shared()
+	if err != nil {
+		panic(err)
+	}
+	return l
+}
+
+// Start returns a cluster of the test's own, whose members it may harm.
+func Start(t testing.TB, members int) *lab.Lab {
+	t.Helper()
+	l, err := lab.Open(t.Context(), lab.Config{Members: members})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := l.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	return l
+}
+
+// Site returns a fresh site on the shared etcd.
+func Site(t testing.TB) *lab.Site { return SiteOn(t, Shared()) }
+
+// SiteOn returns a fresh site, which is closed with the test.
+func SiteOn(t testing.TB, l *lab.Lab) *lab.Site {
+	site := l.NewSite(context.Background())
+	t.Cleanup(func() { _ = site.Close() }) // the test may have left etcd unable to tidy up
+	return site
+}
+
+// Client returns a client that is closed with the site.
+func Client(t testing.TB, site *lab.Site, options ...lab.Option) *clientv3.Client {
+	t.Helper()
+	client, err := site.Connect(options...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return client
+}
+
+// Context returns a context that ends with the test, or when the test has evidently hung.
+func Context(t testing.TB) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+// Eventually waits until the condition is true.
+func Eventually(t testing.TB, what string, condition func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !condition(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}

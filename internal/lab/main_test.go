@@ -1,0 +1,16 @@
+package lab_test
+
+import (
+	"testing"
+
+	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+)
+
+func TestMain(m *testing.M) { labtest.Main(m) }
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}

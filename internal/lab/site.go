@@ -1,0 +1,89 @@
+package lab
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/errgroup"
+)
+
+// Site is one trial's corner of the lab. It owns the clients, actors, links, leases and keys that
+// are made through it, so a trial needs no clean-up of its own.
+type Site struct {
+	// Prefix ends with a slash, and nobody else writes under it.
+	Prefix string
+
+	lab    *Lab
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	mu      sync.Mutex
+	closers []func()
+	leases  []clientv3.LeaseID
+}
+
+// NewSite returns a site whose clients stop working when ctx ends. That is the only way to get
+// stock recipes to return while etcd is away.
+func (l *Lab) NewSite(ctx context.Context) *Site {
+	s := &Site{Prefix: fmt.Sprintf("%s%d/", l.prefix(), l.sites.Add(1)), lab: l}
+	s.ctx, s.cancel = context.WithCancel(ctx)
+	return s
+}
+
+// Connect returns a new client, with a connection of its own.
+func (s *Site) Connect(options ...Option) (*clientv3.Client, error) {
+	client, err := connect(s.ctx, s.lab.endpoints, append(slices.Clip(options), announceLeases(s.adopt))...)
+	if err != nil {
+		return nil, err
+	}
+	s.onClose(func() { _ = client.Close() })
+	return client, nil
+}
+
+func (s *Site) onClose(closer func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closers = append(s.closers, closer)
+}
+
+func (s *Site) adopt(lease clientv3.LeaseID) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.leases = append(s.leases, lease)
+}
+
+// Close stops whatever still runs at the site, and then removes its keys and leases.
+func (s *Site) Close() error {
+	s.cancel()
+	for _, closer := range slices.Backward(take(&s.mu, &s.closers)) {
+		closer()
+	}
+	revocations, failed := errgroup.WithContext(context.Background())
+	revocations.SetLimit(64)
+	for _, lease := range take(&s.mu, &s.leases) {
+		if failed.Err() == nil {
+			revocations.Go(func() error { return s.lab.revoke(lease) })
+		}
+	}
+	err := revocations.Wait()
+	if err == nil {
+		err = s.lab.tidy(func(ctx context.Context) error {
+			_, err := s.lab.admin.Delete(ctx, s.Prefix, clientv3.WithPrefix())
+			return err
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("removing the keys and leases of a trial: %w", err)
+	}
+	return nil
+}
+
+func take[T any](mu *sync.Mutex, list *[]T) (taken []T) {
+	mu.Lock()
+	defer mu.Unlock()
+	taken, *list = *list, nil
+	return taken
+}

@@ -1,0 +1,46 @@
+package lab
+
+import (
+	"context"
+	"time"
+)
+
+// Sleep waits for d, or until ctx ends, and then returns why it ended.
+func Sleep(ctx context.Context, d time.Duration) error {
+	if d <= 0 {
+		return context.Cause(ctx)
+	}
+	_, err := Receive(ctx, time.After(d))
+	return err
+}
+
+// Receive waits for a value, or until ctx ends, and then returns why it ended.
+func Receive[T any](ctx context.Context, from <-chan T) (value T, err error) {
+	select {
+	case value = <-from:
+		return value, nil
+	case <-ctx.Done():
+		return value, context.Cause(ctx)
+	}
+}
+
+// Latest is a channel that keeps only the newest value, so that no sender ever waits.
+type Latest[T any] chan T
+
+// NewLatest returns an empty Latest.
+func NewLatest[T any]() Latest[T] { return make(Latest[T], 1) }
+
+// Set replaces the value that has not been received yet, if there is one.
+func (l Latest[T]) Set(value T) {
+	for {
+		select {
+		case l <- value:
+			return
+		default:
+		}
+		select {
+		case <-l:
+		default:
+		}
+	}
+}
