@@ -1,0 +1,246 @@
+// Package claim holds what locks and elections share: winning a key on a session, keeping an eye
+// on it, and removing it whatever becomes of the requests.
+//
+// Three rules make lost and late requests harmless. A key is created only if it is absent. It is
+// changed or deleted only at its create revision. And a session makes no new claim to a key until
+// etcd has confirmed that the last is gone.
+package claim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdlab/etcdlab/internal/retry"
+	"github.com/etcdlab/etcdlab/internal/watch"
+	"github.com/etcdlab/etcdlab/session"
+)
+
+var (
+	// ErrReleased is why a claim ended if its owner gave it up.
+	ErrReleased = errors.New("released by its owner")
+	// ErrNoName refuses the empty name.
+	ErrNoName = errors.New("the name is empty")
+)
+
+// watchAfter spares short holds the cost of watching their own key.
+const watchAfter = 100 * time.Millisecond
+
+// A Claim is a key that a session contends with, and then holds.
+type Claim struct {
+	slot    *slot
+	ctx     context.Context
+	end     context.CancelCauseFunc
+	created int64 // the key's create revision; 0 until there is one
+	seen    int64 // a revision at which the key existed
+
+	writing  chan struct{} // a lock on modified
+	modified int64
+
+	removed    chan struct{} // closed once removalErr is set
+	removalErr error
+}
+
+// A contest creates the claim's key and returns once it has won. Its requests are made under
+// patient if their outcome has to be learnt even after the caller has left, and else under ctx.
+type contest func(ctx, patient context.Context, c *Claim) error
+
+// win runs a contest. One goroutine takes the claim through its whole life, so that the caller can
+// leave at any moment and the key is still removed. It ends with the session at the latest.
+func win(ctx context.Context, s *session.Session, key string, run contest) (*Claim, error) {
+	if err := errors.Join(s.Err(), ctx.Err()); err != nil {
+		return nil, err
+	}
+	slot := openSlot(s, key)
+	if err := slot.lock(ctx); err != nil {
+		slot.close()
+		return nil, err
+	}
+	c := &Claim{slot: slot, writing: make(chan struct{}, 1), removed: make(chan struct{})}
+	c.ctx, c.end = context.WithCancelCause(s.Context())
+	outcome := make(chan error, 1)
+	go func() {
+		defer slot.close()
+		defer slot.unlock()
+		err := run(withValues(c.ctx, ctx), withValues(s.Context(), ctx), c)
+		outcome <- err
+		if err == nil {
+			c.hold()
+		}
+		c.remove()
+	}()
+
+	var err error
+	select {
+	case err = <-outcome:
+	case <-c.ctx.Done():
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if lost := c.Err(); lost != nil {
+		err = lost
+	}
+	if err != nil {
+		c.end(err)
+		return nil, err
+	}
+	return c, nil
+}
+
+// create puts the key if it is absent, and returns it as it then is, whoever's it may be.
+// The reads in also are made at the same revision, and are the reply's last responses.
+func (c *Claim) create(ctx, patient context.Context, value string, also ...clientv3.Op) (*mvccpb.KeyValue, *clientv3.TxnResponse, error) {
+	key, lease := c.slot.key, c.slot.session.Lease()
+	resp, err := retry.Do(ctx, func(attempt context.Context) (*clientv3.TxnResponse, error) {
+		deadline, _ := attempt.Deadline()
+		attempt, cancel := context.WithDeadline(clientv3.WithRequireLeader(patient), deadline)
+		defer cancel()
+		resp, err := c.slot.client.Txn(attempt).
+			If(clientv3.Compare(clientv3.CreateRevision(key), "=", 0)).
+			Then(append([]clientv3.Op{clientv3.OpPut(key, value, clientv3.WithLease(lease))}, also...)...).
+			Else(append([]clientv3.Op{clientv3.OpGet(key)}, also...)...).
+			Commit()
+		if retry.InDoubt(err) {
+			c.slot.startSweeping()
+		}
+		return resp, err
+	})
+	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
+		return nil, nil, fmt.Errorf("%w: lease %x was revoked or has expired", session.ErrLost, lease)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	rev := resp.Header.Revision
+	kv := &mvccpb.KeyValue{Value: []byte(value), Lease: int64(lease), CreateRevision: rev, ModRevision: rev}
+	if !resp.Succeeded {
+		kv = resp.Responses[0].GetResponseRange().Kvs[0]
+	}
+	if c.slot.owns(kv) { // new, or made by a request whose reply was lost
+		c.created, c.modified, c.seen = kv.CreateRevision, kv.ModRevision, rev
+	}
+	return kv, resp, nil
+}
+
+// hold returns when the claim has ended, and ends it if somebody deletes the key.
+func (c *Claim) hold() {
+	if retry.Sleep(c.ctx, watchAfter) != nil {
+		return
+	}
+	for c.ctx.Err() == nil {
+		for resp := range watch.Responses(c.ctx, c.slot.client, c.slot.key, clientv3.WithRev(c.seen+1), clientv3.WithFilterPut()) {
+			if len(resp.Events) > 0 {
+				c.end(c.errDeleted())
+				return
+			}
+		}
+		if c.ctx.Err() != nil {
+			return
+		}
+		if kv, rev, err := get(c.ctx, c.slot.client, c.slot.key); err == nil {
+			c.seen = rev
+			if kv.GetCreateRevision() != c.created {
+				c.end(c.errDeleted())
+			}
+		}
+	}
+}
+
+// remove deletes the key. It reports the first outcome to Release, but does not give up on a refusal.
+func (c *Claim) remove() {
+	if c.created == 0 {
+		return
+	}
+	var once sync.Once
+	c.slot.remove(c.created, func(missing bool, err error) {
+		once.Do(func() {
+			if c.removalErr = err; missing {
+				c.removalErr = c.errDeleted()
+			}
+			close(c.removed)
+		})
+	})
+}
+
+// Token returns the key's create revision.
+func (c *Claim) Token() int64 { return c.created }
+
+// Context ends when the claim does.
+func (c *Claim) Context() context.Context { return c.ctx }
+
+// Err reads the clock, and returns why the claim has ended, or nil.
+func (c *Claim) Err() error {
+	if err := c.slot.session.Err(); err != nil {
+		c.end(err)
+	}
+	return context.Cause(c.ctx)
+}
+
+// Owned holds in a transaction for as long as the key is the one that won.
+func (c *Claim) Owned() clientv3.Cmp { return createdAt(c.slot.key, c.created) }
+
+// Release ends the claim, and waits until the key is deleted or ctx ends.
+func (c *Claim) Release(ctx context.Context) error {
+	if c.Err() == nil {
+		c.end(ErrReleased)
+	}
+	if err := c.Err(); !errors.Is(err, ErrReleased) {
+		return err
+	}
+	select {
+	case <-c.removed:
+		return c.removalErr
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Set changes the key's value. Each write is guarded by the one before,
+// so that one which is applied late cannot undo a newer one.
+func (c *Claim) Set(ctx context.Context, value string) error {
+	if err := c.Err(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(c.ctx, func() { cancel(c.Err()) })()
+	select {
+	case c.writing <- struct{}{}:
+		defer func() { <-c.writing }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	key := c.slot.key
+	for {
+		resp, err := retry.Do(ctx, func(ctx context.Context) (*clientv3.TxnResponse, error) {
+			return c.slot.client.Txn(ctx).
+				If(c.Owned(), clientv3.Compare(clientv3.ModRevision(key), "=", c.modified)).
+				Then(clientv3.OpPut(key, value, clientv3.WithLease(c.slot.session.Lease()))).
+				Else(clientv3.OpGet(key)).
+				Commit()
+		})
+		if err != nil {
+			return err
+		}
+		if resp.Succeeded {
+			c.modified = resp.Header.Revision
+			return nil
+		}
+		kvs := resp.Responses[0].GetResponseRange().Kvs
+		if len(kvs) == 0 || kvs[0].CreateRevision != c.created {
+			c.end(c.errDeleted())
+			return c.Err()
+		}
+		c.modified = kvs[0].ModRevision
+	}
+}
+
+func (c *Claim) errDeleted() error {
+	return fmt.Errorf("%w: key %q was deleted, or its lease ended", session.ErrLost, c.slot.key)
+}

@@ -1,0 +1,61 @@
+// Package locks provides distributed locks on etcd, with fencing tokens.
+//
+// No lock can stop a holder that is paused past its TTL from acting when it wakes. Where that
+// matters, have the resource check the token, with a [Guard] or with [Held.Owned].
+package locks
+
+import (
+	"context"
+	"fmt"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdlab/etcdlab/internal/claim"
+)
+
+// ErrReleased is what [Held.Err] returns after [Held.Release].
+var ErrReleased = claim.ErrReleased
+
+// A Lock admits one holder at a time, also among goroutines that share it or its session.
+// It is not re-entrant.
+type Lock interface {
+	// Acquire waits until the lock is held, ctx ends or the session does. ctx bounds the wait only.
+	// After an error there is nothing to release.
+	Acquire(ctx context.Context) (*Held, error)
+}
+
+// Held is one acquisition of a lock. It is safe for concurrent use.
+type Held struct {
+	name  string
+	claim *claim.Claim
+}
+
+func acquired(name string, c *claim.Claim, err error) (*Held, error) {
+	if err != nil {
+		return nil, fmt.Errorf("acquire %q: %w", name, err)
+	}
+	return &Held{name, c}, nil
+}
+
+// Token returns the fencing token, which is higher than that of every earlier holder.
+func (h *Held) Token() Token { return Token(h.claim.Token()) }
+
+// Context ends once the lock is released or may be lost; its cause is [Held.Err]. Do the guarded work under it.
+func (h *Held) Context() context.Context { return h.claim.Context() }
+
+// Err returns nil while the lock is held, and then an error that matches session.ErrLost,
+// session.ErrClosed or [ErrReleased]. It reads the clock, so it is right just after a pause.
+func (h *Held) Err() error { return h.claim.Err() }
+
+// Owned returns a comparison that fences writes to etcd itself: a transaction
+// that has it among its conditions fails once the lock has been given up or lost.
+func (h *Held) Owned() clientv3.Cmp { return h.claim.Owned() }
+
+// Release gives the lock up, and returns an error that matches session.ErrLost if it had been lost.
+// If ctx ends first, the release goes on in the background. Calling it again is harmless.
+func (h *Held) Release(ctx context.Context) error {
+	if err := h.claim.Release(ctx); err != nil {
+		return fmt.Errorf("release %q: %w", h.name, err)
+	}
+	return nil
+}

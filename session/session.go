@@ -1,0 +1,98 @@
+// Package session keeps etcd leases alive, and says that one may be lost before etcd can expire it.
+//
+// A [Keeper] renews any number of sessions over one stream, and leaves a member that falls silent.
+// Each [Session] counts its deadline from when its last acknowledged renewal was sent, less a margin.
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdlab/etcdlab/internal/retry"
+)
+
+var (
+	// ErrLost means that a session, or a lock or leadership held on it, can no longer be relied on.
+	ErrLost = errors.New("ownership may be lost")
+	// ErrClosed means that the session was closed, or that a closed keeper was asked for one.
+	ErrClosed = errors.New("session closed")
+)
+
+// Margin is how much sooner than its TTL an unrenewed session ends: 200 ms for a Raft leader that
+// acknowledges renewals after it is cut off, 100 ms to notice and stop, and 1% for clocks that run
+// at different rates. It assumes etcd's default heartbeat; docs/libraries.md derives it.
+func Margin(ttl time.Duration) time.Duration {
+	return 300*time.Millisecond + ttl/100
+}
+
+// A Session is a lease that its keeper renews until it is closed or lost. Once ended it stays so:
+// open another. It is safe for concurrent use.
+type Session struct {
+	keeper  *Keeper
+	lease   clientv3.LeaseID
+	ttl     time.Duration
+	ctx     context.Context
+	end     context.CancelCauseFunc
+	renewed atomic.Int64 // the instant at which the last acknowledged renewal was sent
+}
+
+// Lease returns the session's lease, to attach keys to.
+func (s *Session) Lease() clientv3.LeaseID { return s.lease }
+
+// TTL returns the TTL that etcd granted, which is longer than the one asked for if that was below etcd's floor.
+func (s *Session) TTL() time.Duration { return s.ttl }
+
+// Client returns the client that the session was opened on.
+func (s *Session) Client() *clientv3.Client { return s.keeper.client }
+
+// Context ends when the session does; its cause is [Session.Err].
+func (s *Session) Context() context.Context { return s.ctx }
+
+// Err returns nil while the session can be relied on, and then an error that matches [ErrLost] or
+// [ErrClosed]. It reads the clock, so unlike the context it is right just after a pause.
+func (s *Session) Err() error { return s.errAt(now()) }
+
+func (s *Session) errAt(t instant) error {
+	switch life := s.ttl - Margin(s.ttl); {
+	case s.ctx.Err() != nil:
+	case s.keeper.ctx.Err() != nil:
+		s.end(fmt.Errorf("%w: the session's keeper or client was closed", ErrLost))
+	case t >= s.lastRenewal()+life:
+		s.end(fmt.Errorf("%w: lease %x was not renewed for %v", ErrLost, s.lease, life))
+	}
+	return context.Cause(s.ctx)
+}
+
+// Close ends the session and revokes its lease, which frees all that it holds. It is worth calling
+// on a lost session too, whose lease may linger. If it fails, the lease expires by itself.
+func (s *Session) Close(ctx context.Context) error {
+	if s.Err() == nil {
+		s.end(ErrClosed)
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.ttl) // by then there is nothing left to revoke
+	defer cancel()
+	defer context.AfterFunc(s.Client().Ctx(), cancel)()
+
+	_, err := retry.Do(ctx, func(ctx context.Context) (*clientv3.LeaseRevokeResponse, error) {
+		return s.Client().Revoke(ctx, s.lease)
+	})
+	if err != nil && !errors.Is(err, rpctypes.ErrLeaseNotFound) {
+		return fmt.Errorf("revoke lease %x: %w", s.lease, err)
+	}
+	return nil
+}
+
+func (s *Session) lastRenewal() instant { return instant(s.renewed.Load()) }
+
+// due is when the next renewal should be sent.
+func (s *Session) due() instant { return s.lastRenewal() + s.ttl/3 }
+
+// patience is how long a renewal may go unanswered before another member is tried:
+// short enough for a dozen tries before a session of 5 s or more ends.
+func (s *Session) patience() time.Duration { return max(s.ttl/25, 150*time.Millisecond) }
