@@ -10,7 +10,7 @@ import (
 // Machine describes this computer well enough to tell it from another, without naming it.
 func Machine() string {
 	host, _ := os.Hostname()
-	model, id := hardware()
-	digest := sha256.Sum256([]byte("etcdlab\x00" + host + "\x00" + id))
-	return fmt.Sprintf("%s/%s, %d x %s, %x", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), model, digest[:4])
+	id, _ := os.ReadFile("/etc/machine-id") // where there is none, the host name has to do
+	digest := sha256.Sum256(append([]byte("etcdlab "+host), id...))
+	return fmt.Sprintf("%s/%s, %d x %s, %x", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), processorName(), digest[:4])
 }

@@ -2,7 +2,6 @@ package lab
 
 import (
 	"context"
-	"slices"
 	"sync/atomic"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -55,11 +54,7 @@ func (m *Meter) Option() Option {
 		request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
 	) error {
 		m.count(request)
-		err := invoke(ctx, method, request, reply, conn, options...)
-		if first, tracked := ctx.Value(firstPutKey{}).(*FirstPut); tracked && err == nil {
-			first.see(reply)
-		}
-		return err
+		return invoke(ctx, method, request, reply, conn, options...)
 	}))
 }
 
@@ -82,36 +77,4 @@ func (m *Meter) count(message any) {
 	case *pb.LeaseGrantRequest, *pb.LeaseRevokeRequest, *pb.LeaseKeepAliveRequest:
 		m.counts[Lease].Add(1)
 	}
-}
-
-// FirstPut is the revision of the first key that a metered client wrote under a context. For an
-// acquisition that is when it joined the queue, as etcd tells it rather than the lock under test.
-type FirstPut struct{ revision atomic.Int64 }
-
-type firstPutKey struct{}
-
-// TrackFirstPut returns a context to make the requests with.
-func TrackFirstPut(ctx context.Context) (context.Context, *FirstPut) {
-	first := new(FirstPut)
-	return context.WithValue(ctx, firstPutKey{}, first), first
-}
-
-// Revision is 0 until something has been written.
-func (f *FirstPut) Revision() int64 { return f.revision.Load() }
-
-func (f *FirstPut) see(reply any) {
-	switch reply := reply.(type) {
-	case *pb.PutResponse:
-		f.revision.CompareAndSwap(0, reply.Header.Revision)
-	case *pb.TxnResponse:
-		if hasPut(reply) {
-			f.revision.CompareAndSwap(0, reply.Header.Revision)
-		}
-	}
-}
-
-func hasPut(txn *pb.TxnResponse) bool {
-	return slices.ContainsFunc(txn.GetResponses(), func(op *pb.ResponseOp) bool {
-		return op.GetResponsePut() != nil || hasPut(op.GetResponseTxn())
-	})
 }

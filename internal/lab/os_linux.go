@@ -11,13 +11,10 @@ func childAttributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 }
 
-// hardware returns the processor's name, and an identifier that differs between machines. Clones of
-// one virtual machine share their name and machine-id, so it is that of the current boot.
-func hardware() (processor, id string) {
-	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+func processorName() string {
 	info, _ := os.ReadFile("/proc/cpuinfo")
 	if match := regexp.MustCompile(`model name\s*: (.+)`).FindSubmatch(info); match != nil {
-		return string(match[1]), string(boot)
+		return string(match[1])
 	}
-	return "CPU", string(boot)
+	return "CPU"
 }

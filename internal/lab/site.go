@@ -35,7 +35,7 @@ func (l *Lab) NewSite(ctx context.Context) *Site {
 
 // Connect returns a new client, with a connection of its own.
 func (s *Site) Connect(options ...Option) (*clientv3.Client, error) {
-	client, err := connect(s.ctx, s.lab.endpoints, append(slices.Clip(options), announceLeases(s.adopt))...)
+	client, err := connect(s.ctx, s.lab.endpoints, append(slices.Clip(options), announceLeases(s.adopt), watchFirstPuts)...)
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,43 @@
+package history
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Tenure is a time during which somebody believed that it held a lock, or led. From is read after
+// it was told so, and To before it was stopped, so an overlap between two tenures is real.
+type Tenure struct {
+	Who      string
+	From, To Instant
+	// Joined is the revision at which it joined the queue.
+	Joined int64
+}
+
+func byStart(a, b Tenure) int { return cmp.Compare(a.From, b.From) }
+
+// OneAtATime judges whether any two tenures overlap.
+func OneAtATime(tenures []Tenure) Judgement {
+	if len(tenures) < 2 {
+		return Unknown("nobody took over")
+	}
+	tenures = slices.SortedFunc(slices.Values(tenures), byStart)
+	for i, later := range tenures[1:] {
+		if earlier := tenures[i]; later.From < earlier.To {
+			return Violated("%s entered %v before %s had stopped", later.Who, earlier.To.Sub(later.From), earlier.Who)
+		}
+	}
+	return Held("%s entered only after %s had stopped", tenures[1].Who, tenures[0].Who)
+}
+
+// NextInLine judges whether the successor had joined the queue before all the others who waited.
+// joins has the revision at which each of them joined, its own included.
+func NextInLine(successor Tenure, joins []int64) Judgement {
+	if len(joins) == 0 || slices.Contains(joins, 0) {
+		return Unknown("a candidate was not seen joining the queue")
+	}
+	if first := slices.Min(joins); successor.Joined != first {
+		return Violated("%s, who joined at revision %d, passed one who joined at %d", successor.Who, successor.Joined, first)
+	}
+	return Held("%s had waited longest", successor.Who)
+}
