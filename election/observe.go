@@ -66,7 +66,7 @@ func follow(ctx context.Context, client *clientv3.Client, name string, report fu
 		if !report(standing.leader()) {
 			return nil
 		}
-		for resp := range watch.Responses(ctx, client, prefix, clientv3.WithPrefix(), clientv3.WithRev(list.Header.Revision+1)) {
+		for resp := range watch.Responses(ctx, client, prefix, clientv3.WithPrefix(), clientv3.WithRev(list.Header.Revision)) {
 			for i, event := range resp.Events {
 				standing.update(name, event.Kv)
 				// Halfway through a transaction is a state that never was.

@@ -134,7 +134,7 @@ func (c *Claim) hold() {
 		return
 	}
 	for c.ctx.Err() == nil {
-		for resp := range watch.Responses(c.ctx, c.slot.client, c.slot.key, clientv3.WithRev(c.seen+1), clientv3.WithFilterPut()) {
+		for resp := range watch.Responses(c.ctx, c.slot.client, c.slot.key, clientv3.WithRev(c.seen), clientv3.WithFilterPut()) {
 			if len(resp.Events) > 0 {
 				c.end(c.errDeleted())
 				return

@@ -118,7 +118,7 @@ func (sl *slot) sweep(ctx context.Context) {
 		return
 	}
 	sl.removeStray(ctx, kv)
-	for resp := range watch.Responses(ctx, sl.client, sl.key, clientv3.WithRev(rev+1), clientv3.WithFilterDelete()) {
+	for resp := range watch.Responses(ctx, sl.client, sl.key, clientv3.WithRev(rev), clientv3.WithFilterDelete()) {
 		for _, event := range resp.Events {
 			sl.removeStray(ctx, event.Kv)
 		}

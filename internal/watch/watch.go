@@ -25,6 +25,9 @@ const (
 // Responses watches key, and yields what etcd sends, some of it without events. It ends when ctx
 // does, or when events may have been missed: the history was compacted, or the member is silent or
 // has no leader. The caller then reads the state afresh, and watches again.
+//
+// Start from the revision that was read, not the one after: etcd answers no probe while a watch
+// starts in the future, so an idle cluster would look silent.
 func Responses(ctx context.Context, client *clientv3.Client, key string, opts ...clientv3.OpOption) iter.Seq[clientv3.WatchResponse] {
 	return func(yield func(clientv3.WatchResponse) bool) {
 		s := join(client)
