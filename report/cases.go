@@ -34,6 +34,14 @@ func casesOf(section Section, all []Result) cases {
 	return c
 }
 
+func scenariosIn(results []Result) []string {
+	var scenarios []string
+	for _, result := range results {
+		scenarios = append(scenarios, result.Scenario)
+	}
+	return distinct(scenarios)
+}
+
 // settings states the shared parameters: "threads 20, hold 5ms".
 func (c cases) settings() string {
 	if len(c.results) == 0 {

@@ -17,7 +17,11 @@ func NewDistribution(histogram *hdrhistogram.Histogram) (Distribution, error) {
 
 // Histogram decodes the distribution.
 func (d Distribution) Histogram() (*hdrhistogram.Histogram, error) {
-	return hdrhistogram.Decode([]byte(d))
+	histogram, err := hdrhistogram.Decode([]byte(d))
+	if err == nil && histogram.ByteSize() > maxHistogram {
+		return nil, fmt.Errorf("the histogram is larger than the limit of %d MiB", maxHistogram>>20)
+	}
+	return histogram, err
 }
 
 // Merge pools two distributions. The zero Distribution is empty.

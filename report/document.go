@@ -3,9 +3,11 @@ package report
 // document is a report with its words and figures settled. Each format only sets it in type,
 // so all of them say the same.
 type document struct {
-	Title  string
-	Parts  []part
-	Footer string
+	Title string
+	// Verdict heads a page. Other formats come with an exit code instead.
+	Verdict cell
+	Parts   []part
+	Footer  string
 }
 
 // part is a headed stretch of a document. Its fields are drawn in this order.
@@ -14,6 +16,8 @@ type part struct {
 	About    string
 	Settings string
 	Grids    []grid
+	// Figures draws the pictures, for the formats that can show them. It may be nil.
+	Figures func() []figure
 	// Captions stand in for the timelines where nothing can be drawn.
 	Captions   grid
 	Notes      []note
@@ -27,6 +31,8 @@ type grid struct {
 	// Keys is how many of the first columns say which row this is.
 	Keys int
 	Rows []row
+	// Minor folds the table away, where a format can.
+	Minor bool
 }
 
 type gridColumn struct {
@@ -70,8 +76,12 @@ func (o Outcome) tone() tone {
 	return [...]tone{AsExpected: good, Inconclusive: doubtful, Finding: bad}[o]
 }
 
-// Tables lists what a format without pictures shows as tables.
-func (p part) Tables() []grid {
+func (o Outcome) word() string {
+	return [...]string{AsExpected: "passed", Inconclusive: "inconclusive", Finding: "failed"}[o]
+}
+
+// tables lists what a format without pictures shows as tables.
+func (p part) tables() []grid {
 	if len(p.Captions.Rows) == 0 {
 		return p.Grids
 	}

@@ -12,14 +12,16 @@ type Format string
 
 // The formats.
 const (
-	FormatTable    Format = "table"
-	FormatMarkdown Format = "markdown"
-	FormatJSON     Format = "json"
+	FormatTable     Format = "table"
+	FormatMarkdown  Format = "markdown"
+	FormatJSON      Format = "json"
+	FormatBenchstat Format = "benchstat"
+	FormatHTML      Format = "html"
 )
 
 // Formats lists the names of the formats.
 func Formats() []string {
-	return []string{string(FormatTable), string(FormatMarkdown), string(FormatJSON)}
+	return []string{string(FormatTable), string(FormatMarkdown), string(FormatJSON), string(FormatBenchstat), string(FormatHTML)}
 }
 
 // Set chooses a format by name.
@@ -38,17 +40,35 @@ func (Format) Type() string { return "format" }
 
 // Write draws the file. The zero Format is FormatTable.
 func (f Format) Write(w io.Writer, file File) error {
+	if f == FormatBenchstat {
+		_, err := io.WriteString(w, file.benchstat())
+		return err
+	}
+	return f.write(w, file)
+}
+
+// WriteComparison draws a comparison, in any format but FormatBenchstat.
+func (f Format) WriteComparison(w io.Writer, c Comparison) error { return f.write(w, c) }
+
+type drawable interface {
+	document() document
+	json() (string, error)
+}
+
+func (f Format) write(w io.Writer, subject drawable) error {
 	var text string
 	var err error
 	switch f {
 	case FormatTable, "":
-		text = file.document().terminal()
+		text = subject.document().terminal()
 	case FormatMarkdown:
-		text = file.document().markdown()
+		text = subject.document().markdown()
+	case FormatHTML:
+		text, err = subject.document().html()
 	case FormatJSON:
-		text, err = file.json()
+		text, err = subject.json()
 	default:
-		err = fmt.Errorf("unknown format %q", f)
+		err = fmt.Errorf("cannot write this as %s", f)
 	}
 	if err != nil {
 		return err

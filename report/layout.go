@@ -8,7 +8,7 @@ import (
 )
 
 func (f File) document() document {
-	doc := document{Title: "etcdlab report", Footer: f.Env.sentence()}
+	doc := document{Title: "etcdlab report", Verdict: f.verdict(), Footer: f.Env.sentence()}
 	for _, section := range f.sections() {
 		doc.Parts = append(doc.Parts, section.part(casesOf(section, f.Results)))
 	}
@@ -24,13 +24,19 @@ func (f File) document() document {
 	return doc
 }
 
+func (f File) verdict() cell {
+	outcome := f.Outcome()
+	text := [...]string{
+		AsExpected:   "Every case was measured, and no check came out otherwise than expected.",
+		Inconclusive: "Inconclusive: not everything could be measured or judged.",
+		Finding:      "A finding: a check or a claim came out otherwise than expected.",
+	}[outcome]
+	return cell{text, outcome.tone()}
+}
+
 // sections leaves no result out, and no section empty.
 func (f File) sections() []Section {
-	var scenarios []string
-	for _, result := range f.Results {
-		scenarios = append(scenarios, result.Scenario)
-	}
-	scenarios = distinct(scenarios)
+	scenarios := scenariosIn(f.Results)
 	sections := slices.DeleteFunc(slices.Clone(f.Sections), func(s Section) bool {
 		return !slices.Contains(scenarios, s.Scenario)
 	})
@@ -47,11 +53,16 @@ func (s Section) part(c cases) part {
 		Title:      cmp.Or(s.Title, s.Scenario),
 		About:      s.About,
 		Settings:   c.settings(),
+		Figures:    func() []figure { return c.figures(s.Charts) },
 		Captions:   c.captions(),
 		Notes:      c.notes(),
 		Conclusion: s.Conclusion,
 	}
-	for _, table := range s.tables(c) {
+	tables := s.Tables
+	if len(tables) == 0 {
+		tables = []Table{c.everything()}
+	}
+	for _, table := range tables {
 		if len(table.Columns) > 0 {
 			p.Grids = append(p.Grids, c.grid(table))
 		}
@@ -59,11 +70,8 @@ func (s Section) part(c cases) part {
 	return p
 }
 
-// tables gives a section that asks for none one table of everything.
-func (s Section) tables(c cases) []Table {
-	if len(s.Tables) > 0 {
-		return s.Tables
-	}
+// everything is the table of a section that asks for none.
+func (c cases) everything() Table {
 	var columns []Column
 	for _, name := range namesIn(c.results, func(r Result) map[string]Metric { return r.Metrics }) {
 		columns = append(columns, Column{Heading: name, Metric: name})
@@ -74,7 +82,7 @@ func (s Section) tables(c cases) []Table {
 	for _, name := range namesIn(c.results, func(r Result) map[string]Check { return r.Checks }) {
 		columns = append(columns, Column{Heading: name, Check: name})
 	}
-	return []Table{{Columns: columns}}
+	return Table{Columns: columns}
 }
 
 // notes explain whatever did not go as expected, whether or not a table has a column for it.

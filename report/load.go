@@ -12,9 +12,6 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// MaxFileSize is the size of the largest result file that Load reads, in bytes.
-const MaxFileSize = 16 << 20
-
 // Load reads a result file. Its error says whether the file is empty, cut short, somebody else's,
 // too new, too large or damaged.
 func Load(path string) (File, error) {
@@ -31,12 +28,12 @@ func load(path string) (File, error) {
 		return File{}, err
 	}
 	defer source.Close()
-	data, err := io.ReadAll(io.LimitReader(source, MaxFileSize+1))
+	data, err := io.ReadAll(io.LimitReader(source, maxFileSize+1))
 	if err != nil {
 		return File{}, err
 	}
-	if len(data) > MaxFileSize {
-		return File{}, fmt.Errorf("it is larger than the limit of %d MiB", MaxFileSize>>20)
+	if len(data) > maxFileSize {
+		return File{}, fmt.Errorf("it is larger than the limit of %d MiB", maxFileSize>>20)
 	}
 	if data, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data); err != nil {
 		return File{}, err
@@ -49,8 +46,8 @@ var errForeign = errors.New("it is not an etcdlab result file; make one with --o
 func parse(data []byte) (File, error) {
 	// The schema comes first, since a newer file may not fit these types at all.
 	var head struct {
-		Schema  int             `json:"schema"`
-		Results json.RawMessage `json:"results"`
+		Schema  int        `json:"schema"`
+		Results []struct{} `json:"results"`
 	}
 	err := json.NewDecoder(bytes.NewReader(data)).Decode(&head)
 	_, malformed := errors.AsType[*json.SyntaxError](err)
@@ -68,11 +65,14 @@ func parse(data []byte) (File, error) {
 	case head.Schema < 1 || head.Results == nil:
 		return File{}, errForeign
 	}
+	if err := within(maxCases, len(head.Results), "cases"); err != nil {
+		return File{}, err
+	}
 	var f File
 	if err := json.Unmarshal(data, &f); err != nil {
 		return File{}, damaged(data, err)
 	}
-	return f, nil
+	return f, f.validate()
 }
 
 // damaged names the line where it can.

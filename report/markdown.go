@@ -18,9 +18,14 @@ func (d document) markdown() string {
 		add("## %s", p.Title)
 		add("%s", p.About)
 		add("Settings: %s.", p.Settings)
-		for _, g := range p.Tables() {
-			add("### %s", g.Title)
-			blocks = append(blocks, g.markdown())
+		for _, g := range p.tables() {
+			if g.Minor {
+				add("<details><summary>%s</summary>", g.Title)
+				blocks = append(blocks, g.markdown(), "</details>\n")
+			} else {
+				add("### %s", g.Title)
+				blocks = append(blocks, g.markdown())
+			}
 		}
 		if len(p.Notes) > 0 {
 			blocks = append(blocks, markdownNotes(p.Notes))

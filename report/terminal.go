@@ -29,7 +29,7 @@ func (d document) terminal() string {
 		}
 		head = append(head, wrap(p.About, pageWidth)...)
 		add(append(head, wrap(p.Settings, pageWidth)...)...)
-		for _, g := range p.Tables() {
+		for _, g := range p.tables() {
 			for _, piece := range g.terminal() {
 				add(piece...)
 			}

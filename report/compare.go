@@ -1,0 +1,153 @@
+package report
+
+import (
+	"slices"
+)
+
+// Comparison holds a new run against an old one.
+type Comparison struct {
+	Old Env `json:"old"`
+	New Env `json:"new"`
+	// SameMachine is false when only checks and portable headlines can gate.
+	SameMachine bool `json:"same_machine"`
+	// Threshold is the share by which a median may worsen.
+	Threshold float64 `json:"threshold"`
+	// Level is the p-value at or below which a change is significant.
+	Level float64      `json:"level"`
+	Cases []CaseChange `json:"cases"`
+	// Gaps say where a run is incomplete.
+	Gaps []string `json:"gaps,omitempty"`
+}
+
+// CaseChange is one case in both runs.
+type CaseChange struct {
+	Scenario string `json:"scenario"`
+	Params   Params `json:"params"`
+	// Unmatched is Missing or Added when only one run has the case.
+	Unmatched Ruling         `json:"unmatched,omitempty"`
+	Metrics   []MetricChange `json:"metrics,omitempty"`
+	Checks    []CheckChange  `json:"checks,omitempty"`
+}
+
+// CheckChange is one check in both runs.
+type CheckChange struct {
+	Name   string `json:"name"`
+	Old    Check  `json:"old,omitzero"`
+	New    Check  `json:"new,omitzero"`
+	Ruling Ruling `json:"ruling"`
+}
+
+// Compare matches the cases of two runs by scenario and parameters. Threshold is a share, such as 0.1.
+func Compare(before, after Run, threshold float64) Comparison {
+	c := Comparison{
+		Old: before.env, New: after.env, Threshold: threshold,
+		SameMachine: before.env.Machine == after.env.Machine && before.env.Cluster == after.env.Cluster,
+		Gaps:        slices.Concat(before.gaps("OLD"), after.gaps("NEW")),
+		Cases:       []CaseChange{},
+	}
+	for _, old := range before.results {
+		if result, ok := after.find(old); ok {
+			c.Cases = append(c.Cases, CaseChange{
+				Scenario: old.Scenario, Params: old.Params,
+				Metrics: compareMetrics(old, result, c.SameMachine), Checks: compareChecks(old, result),
+			})
+		} else {
+			c.Cases = append(c.Cases, CaseChange{Scenario: old.Scenario, Params: old.Params, Unmatched: Missing})
+		}
+	}
+	for _, result := range after.results {
+		if _, ok := before.find(result); !ok {
+			c.Cases = append(c.Cases, CaseChange{
+				Scenario: result.Scenario, Params: result.Params, Unmatched: Added, Checks: compareChecks(Result{}, result),
+			})
+		}
+	}
+	c.ruleOnMetrics()
+	return c
+}
+
+func (r Run) gaps(side string) []string {
+	var gaps []string
+	if r.stopped != "" {
+		gaps = append(gaps, side+" stopped early: "+r.stopped)
+	}
+	for _, result := range r.results {
+		if result.Unfinished != "" {
+			name := joinPresent(" ", result.Scenario, result.Params.String())
+			gaps = append(gaps, side+" did not finish "+name+": "+result.Unfinished)
+		}
+	}
+	return gaps
+}
+
+func compareChecks(before, after Result) []CheckChange {
+	var changes []CheckChange
+	for _, name := range namesIn([]Result{before, after}, func(r Result) map[string]Check { return r.Checks }) {
+		old, check := before.Checks[name], after.Checks[name]
+		changes = append(changes, CheckChange{Name: name, Old: old, New: check, Ruling: ruleOnCheck(old, check)})
+	}
+	return changes
+}
+
+func ruleOnCheck(before, after Check) Ruling {
+	// What OLD promised counts too, so that lowering an expectation does not hide a regression.
+	promised := before.Expected == Held || after.Expected == Held
+	switch {
+	case after == Check{}:
+		return Missing
+	case promised && before.Observed == Held && after.Observed == Violated:
+		return Regressed
+	case after.Outcome() == Finding:
+		return Failing
+	case after.Outcome() == Inconclusive:
+		return Undecided
+	case before == Check{}:
+		return Added
+	case after.Expected == Either:
+		return Tolerated
+	case before.Observed == Violated && after.Observed == Held:
+		return Improved
+	default:
+		return Same
+	}
+}
+
+// rulings lists every ruling that gates.
+func (c Comparison) rulings() []Ruling {
+	var rulings []Ruling
+	for _, change := range c.Cases {
+		if change.Unmatched != "" {
+			rulings = append(rulings, change.Unmatched)
+		}
+		for _, metric := range change.Metrics {
+			if metric.Gates {
+				rulings = append(rulings, metric.Ruling)
+			}
+		}
+		for _, check := range change.Checks {
+			rulings = append(rulings, check.Ruling)
+		}
+	}
+	return rulings
+}
+
+// Outcome passes only if something could have failed, and nothing was left open.
+func (c Comparison) Outcome() Outcome {
+	rulings := c.rulings()
+	outcome := AsExpected
+	if len(c.Gaps) > 0 || !slices.ContainsFunc(rulings, Ruling.decisive) {
+		outcome = Inconclusive
+	}
+	for _, ruling := range rulings {
+		outcome = max(outcome, ruling.Outcome())
+	}
+	return outcome
+}
+
+func (c Comparison) json() (string, error) {
+	return indentedJSON(struct {
+		Outcome    string `json:"outcome"`
+		Conclusion string `json:"conclusion"`
+		Comparison
+	}{c.Outcome().word(), c.conclusion(), c})
+}

@@ -1,0 +1,157 @@
+package report
+
+import (
+	"math"
+	"slices"
+
+	"golang.org/x/perf/benchmath"
+)
+
+const (
+	// minTrials is the fewest samples that bound a median with 95% confidence.
+	minTrials  = 6
+	confidence = 0.95
+	alpha      = 0.05
+	// strictestLevel is just above 2/924, the p-value of six trials that are all worse than six
+	// others. However many metrics there are, that much evidence is enough.
+	strictestLevel = 0.0022
+	// suspectFactor is how many thresholds a change must span to hold up a comparison without
+	// being significant at its level.
+	suspectFactor = 3
+)
+
+// MetricChange is one metric in both runs.
+type MetricChange struct {
+	Name   string    `json:"name"`
+	Unit   Unit      `json:"unit"`
+	Better Direction `json:"better"`
+	Old    Summary   `json:"old"`
+	New    Summary   `json:"new"`
+	// P is the two-sided p-value of a Mann-Whitney U test, and 1 where none was made.
+	P float64 `json:"p"`
+	// Gates says that the ruling counts towards the outcome.
+	Gates  bool   `json:"gates"`
+	Ruling Ruling `json:"ruling"`
+
+	// lowest and highest bound the samples of both runs together.
+	lowest, highest float64
+}
+
+// Summary is a metric in one run.
+type Summary struct {
+	Trials int     `json:"trials"`
+	Median float64 `json:"median"`
+	// Interval holds the true median with 95% confidence. Too few trials have none.
+	Interval *[2]float64 `json:"interval,omitempty"`
+}
+
+// compareMetrics rules only on what cannot be tested. The rest waits for ruleOnMetrics.
+func compareMetrics(before, after Result, sameMachine bool) []MetricChange {
+	var changes []MetricChange
+	for _, name := range namesIn([]Result{before, after}, func(r Result) map[string]Metric { return r.Metrics }) {
+		old, inOld := before.Metrics[name]
+		metric, inNew := after.Metrics[name]
+		if !inOld {
+			old, old.Samples = metric, nil
+		}
+		if !inNew {
+			metric, metric.Samples = old, nil
+		}
+		change := MetricChange{
+			Name: name, Unit: metric.Unit, Better: metric.Better, P: 1,
+			Old: summarize(old.Samples), New: summarize(metric.Samples),
+			Gates: (old.Headline || metric.Headline) && (sameMachine || old.Portable && metric.Portable),
+		}
+		switch {
+		case !inNew:
+			change.Ruling = Missing
+		case !inOld:
+			change.Ruling = Added
+		case !old.commensurate(metric) || metric.Better != Lower && metric.Better != Higher:
+			change.Ruling = Undecided
+		case min(len(old.Samples), len(metric.Samples)) < minTrials:
+			change.Ruling = TooFewTrials
+		default:
+			both := slices.Concat(old.Samples, metric.Samples)
+			change.lowest, change.highest = slices.Min(both), slices.Max(both)
+			change.P = pValue(old.Samples, metric.Samples)
+		}
+		changes = append(changes, change)
+	}
+	return changes
+}
+
+func sorted(samples []float64) *benchmath.Sample {
+	return benchmath.NewSample(slices.Clone(samples), &benchmath.DefaultThresholds)
+}
+
+func summarize(samples []float64) Summary {
+	s := Summary{Trials: len(samples)}
+	if s.Trials > 0 {
+		s.Median = Median.Of(samples)
+	}
+	if s.Trials >= minTrials {
+		summary := benchmath.AssumeNothing.Summary(sorted(samples), confidence)
+		s.Interval = &[2]float64{summary.Lo, summary.Hi}
+	}
+	return s
+}
+
+// pValue is 1 when all samples are equal. With ties, benchmath's exact test is right only if the
+// lower sample comes first, so the samples go in in that order.
+func pValue(a, b []float64) float64 {
+	if Median.Of(a) > Median.Of(b) {
+		a, b = b, a
+	}
+	return min(1, benchmath.AssumeNothing.Compare(sorted(a), sorted(b)).P)
+}
+
+// ruleOnMetrics shares alpha out among the gating metrics, since each is one more chance of a false
+// alarm. Those too steady to cross the threshold in any order of their samples take no share.
+func (c *Comparison) ruleOnMetrics() {
+	var tested []*MetricChange
+	chances := 0
+	for _, change := range c.Cases {
+		for i, metric := range change.Metrics {
+			if metric.Ruling != "" {
+				continue
+			}
+			tested = append(tested, &change.Metrics[i])
+			if metric.Gates && relativeChange(metric.lowest, metric.highest) > c.Threshold {
+				chances++
+			}
+		}
+	}
+	c.Level = max(alpha/float64(max(1, chances)), strictestLevel)
+	for _, metric := range tested {
+		metric.Ruling = metric.rule(c.Threshold, c.Level)
+	}
+}
+
+func (m MetricChange) rule(threshold, level float64) Ruling {
+	const rounding = 1e-9 // 1.1 against 1 is not past 10%
+	worsening := relativeChange(m.Old.Median, m.New.Median)
+	if m.Better == Higher {
+		worsening = -worsening
+	}
+	switch {
+	case math.Abs(worsening) <= threshold+rounding:
+		return Same
+	case m.P <= level && worsening > 0:
+		return Regressed
+	case m.P <= level:
+		return Improved
+	case m.P <= alpha && worsening > suspectFactor*threshold:
+		return Suspect
+	default:
+		return Noise
+	}
+}
+
+// relativeChange is infinite for any step away from zero.
+func relativeChange(from, to float64) float64 {
+	if from == to {
+		return 0
+	}
+	return (to - from) / math.Abs(from)
+}

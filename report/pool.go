@@ -1,0 +1,148 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Run is one side of a comparison: the figures and checks of one or more result files, with the
+// trials of each case pooled.
+type Run struct {
+	env     Env
+	stopped string
+	results []Result
+	// index finds a case in results, and members says how large a cluster it ran on.
+	index   map[caseID]int
+	members map[caseID]int
+}
+
+type caseID string
+
+func (r Result) id() caseID {
+	return caseID(fmt.Sprintf("%q%q", r.Scenario, map[string]string(r.Params)))
+}
+
+// LoadRun reads a result file, or pools all the .json files of a folder.
+func LoadRun(path string) (Run, error) {
+	paths, err := resultFiles(path)
+	if err != nil {
+		return Run{}, err
+	}
+	var run Run
+	for _, path := range paths {
+		file, err := Load(path)
+		if err != nil {
+			return Run{}, err
+		}
+		if err := run.Add(file); err != nil {
+			return Run{}, fmt.Errorf("cannot pool %s: %s", oneLine(path), oneLine(err.Error()))
+		}
+	}
+	return run, nil
+}
+
+func resultFiles(path string) ([]string, error) {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return []string{path}, nil // Load says what is wrong with it.
+	}
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return nil, err
+	}
+	var paths []string
+	for _, entry := range entries {
+		if name := entry.Name(); strings.EqualFold(filepath.Ext(name), ".json") && !strings.HasPrefix(name, ".") {
+			paths = append(paths, filepath.Join(path, name))
+		}
+	}
+	if len(paths) == 0 {
+		return nil, fmt.Errorf("cannot read %s: the folder has no .json file", oneLine(path))
+	}
+	return paths, nil
+}
+
+// Add pools a file with those before it, which must have measured the same etcd on the same machine.
+func (r *Run) Add(f File) error {
+	if r.index == nil {
+		r.env, r.index, r.members = f.Env, map[caseID]int{}, map[caseID]int{}
+	}
+	// A run that stopped before etcd answered has no version, and no figures to mix up.
+	if len(f.Results) > 0 && len(r.results) == 0 {
+		r.env = f.Env
+	}
+	if len(f.Results) > 0 && f.Env.place() != r.env.place() {
+		return fmt.Errorf("it measured %s, but the files before it %s", f.Env.place(), r.env.place())
+	}
+	r.stopped = cmp.Or(r.stopped, f.Stopped)
+	bare := f.bare()
+	for _, result := range f.Results {
+		id := result.id()
+		if _, ok := r.index[id]; !ok {
+			r.index[id], r.members[id] = len(r.results), f.Env.Members
+			r.results = append(r.results, Result{
+				Scenario: result.Scenario, Params: result.Params, Metrics: map[string]Metric{}, Checks: map[string]Check{},
+			})
+		}
+		if r.members[id] != f.Env.Members {
+			return fmt.Errorf("%s ran on %s, but before on %d", result.Scenario, plural(f.Env.Members, "member"), r.members[id])
+		}
+		if err := r.results[r.index[id]].pool(result, bare); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r Run) find(like Result) (Result, bool) {
+	i, ok := r.index[like.id()]
+	if !ok {
+		return Result{}, false
+	}
+	return r.results[i], true
+}
+
+// bare says that a file has only the required fields. Nobody chose its headlines, so all of its
+// metrics count as such.
+func (f File) bare() bool {
+	return len(f.Sections) == 0 && !slices.ContainsFunc(f.Results, func(r Result) bool {
+		return slices.ContainsFunc(slices.Collect(maps.Values(r.Metrics)), func(m Metric) bool { return m.Headline })
+	})
+}
+
+func (r *Result) pool(more Result, allHeadlines bool) error {
+	r.Unfinished = cmp.Or(r.Unfinished, more.Unfinished)
+	for name, metric := range more.Metrics {
+		earlier, ok := r.Metrics[name]
+		if ok && !earlier.commensurate(metric) {
+			return fmt.Errorf("%s has another unit or direction than before", name)
+		}
+		metric.Samples = append(earlier.Samples, metric.Samples...)
+		metric.Headline = metric.Headline || earlier.Headline || allHeadlines
+		r.Metrics[name] = metric
+	}
+	for name, check := range more.Checks {
+		earlier, ok := r.Checks[name]
+		if !ok || check.Outcome() > earlier.Outcome() || check.Outcome() == earlier.Outcome() && check.Observed == Violated {
+			r.Checks[name] = check
+		}
+	}
+	return nil
+}
+
+func (m Metric) commensurate(other Metric) bool {
+	return m.Unit == other.Unit && m.Better == other.Better
+}
+
+// place says what was measured, and where.
+func (e Env) place() string {
+	place := "etcd " + cmp.Or(e.Etcd, "unknown")
+	if e.Cluster != "" {
+		place += " (cluster " + e.Cluster + ")"
+	}
+	return joinPresent(" on ", place, e.Machine)
+}

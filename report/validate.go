@@ -1,0 +1,123 @@
+package report
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+)
+
+// The limits of a result file. They keep the work of drawing it in step with its size.
+const (
+	maxFileSize   = 16 << 20
+	maxCases      = 2000
+	maxNames      = 200 // of parameters, metrics, checks and facts, in one scenario
+	maxSections   = 100
+	maxCharts     = 100
+	maxColumns    = 1000
+	maxHistograms = 4000
+	maxHistogram  = 4 << 20 // bytes, once decoded
+	maxMagnitude  = 1e18    // of any figure, so that sums and spans stay finite
+)
+
+func within(limit, count int, what string) error {
+	if count > limit {
+		return fmt.Errorf("it has %d %s, and the limit is %d", count, what, limit)
+	}
+	return nil
+}
+
+// validate refuses what could not be drawn or judged truthfully.
+func (f File) validate() error {
+	if err := f.checkLimits(); err != nil {
+		return err
+	}
+	for i, result := range f.Results {
+		if err := result.validate(); err != nil {
+			return fmt.Errorf("it is damaged: result %d: %w", i+1, err)
+		}
+	}
+	for _, section := range f.Sections {
+		if err := section.validate(); err != nil {
+			return fmt.Errorf("it is damaged: section %q: %w", section.Scenario, err)
+		}
+	}
+	return nil
+}
+
+func (f File) checkLimits() error {
+	var charts, columns, histograms, names int
+	for _, section := range f.Sections {
+		charts += len(section.Charts)
+		for _, table := range section.Tables {
+			columns += len(table.Columns)
+		}
+	}
+	for _, result := range f.Results {
+		histograms += len(result.Distributions)
+	}
+	for _, scenario := range scenariosIn(f.Results) {
+		c := casesOf(Section{Scenario: scenario}, f.Results)
+		names = max(names, len(c.varying)+len(c.shared)+len(c.everything().Columns))
+	}
+	return cmp.Or(
+		within(maxSections, len(f.Sections), "sections"),
+		within(maxCharts, charts, "charts"),
+		within(maxColumns, columns, "columns"),
+		within(maxHistograms, histograms, "distributions"),
+		within(maxNames, names, "names in one scenario"),
+	)
+}
+
+func (r Result) validate() error {
+	if r.Scenario == "" {
+		return errors.New("it names no scenario")
+	}
+	for name, metric := range r.Metrics {
+		if slices.ContainsFunc(metric.Samples, absurd) || metric.Published != nil && slices.ContainsFunc(metric.Published.Samples, absurd) {
+			return fmt.Errorf("metric %q has a sample beyond %g", name, maxMagnitude)
+		}
+	}
+	for name, check := range r.Checks {
+		err := cmp.Or(oneOf("expected", check.Expected, Held, Violated, Either), oneOf("observed", check.Observed, Held, Violated, Unknown))
+		if err != nil {
+			return fmt.Errorf("check %q: %w", name, err)
+		}
+	}
+	for name, distribution := range r.Distributions {
+		if distribution == "" {
+			continue
+		}
+		if _, err := distribution.Histogram(); err != nil {
+			return fmt.Errorf("distribution %q: %w", name, err)
+		}
+	}
+	for _, timeline := range r.Timelines {
+		if slices.ContainsFunc(timeline.Spans, func(s Span) bool { return absurd(s.From) || absurd(s.To) }) {
+			return fmt.Errorf("timeline %q has a time beyond %g", timeline.Title, maxMagnitude)
+		}
+	}
+	return nil
+}
+
+// validate keeps an unknown statistic from being shown as the median.
+func (s Section) validate() error {
+	for _, table := range s.Tables {
+		for _, column := range table.Columns {
+			if err := oneOf("stat", cmp.Or(column.Stat, Median), Median, Min, Max, Sum, Trials); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func absurd(value float64) bool { return math.Abs(value) > maxMagnitude }
+
+func oneOf[T ~string](field string, value T, valid ...T) error {
+	if !slices.Contains(valid, value) {
+		return fmt.Errorf("%s is %q, not one of %v", field, value, valid)
+	}
+	return nil
+}
