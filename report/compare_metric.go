@@ -15,8 +15,8 @@ const (
 	// strictestLevel is just above 2/924, the p-value of six trials that are all worse than six
 	// others. However many metrics there are, that much evidence is enough.
 	strictestLevel = 0.0022
-	// suspectFactor is how many thresholds a change must span to hold up a comparison without
-	// being significant at its level.
+	// suspectFactor is how many thresholds a change must span to hold up a comparison even though
+	// it is not significant: among six trials, one stall of the disk can hide any change.
 	suspectFactor = 3
 )
 
@@ -98,12 +98,22 @@ func summarize(samples []float64) Summary {
 }
 
 // pValue is 1 when all samples are equal. With ties, benchmath's exact test is right only if the
-// lower sample comes first, so the samples go in in that order.
-func pValue(a, b []float64) float64 {
-	if Median.Of(a) > Median.Of(b) {
+// sample that ranks lower comes first.
+func pValue(first, second []float64) float64 {
+	a, b := sorted(first), sorted(second)
+	if wins(a, b) > wins(b, a) {
 		a, b = b, a
 	}
-	return min(1, benchmath.AssumeNothing.Compare(sorted(a), sorted(b)).P)
+	return min(1, benchmath.AssumeNothing.Compare(a, b).P)
+}
+
+// wins counts the pairs in which a has the greater value.
+func wins(a, b *benchmath.Sample) (count int) {
+	for _, value := range a.Values {
+		lesser, _ := slices.BinarySearch(b.Values, value)
+		count += lesser
+	}
+	return count
 }
 
 // ruleOnMetrics shares alpha out among the gating metrics, since each is one more chance of a false
@@ -141,7 +151,7 @@ func (m MetricChange) rule(threshold, level float64) Ruling {
 		return Regressed
 	case m.P <= level:
 		return Improved
-	case m.P <= alpha && worsening > suspectFactor*threshold:
+	case worsening > suspectFactor*threshold:
 		return Suspect
 	default:
 		return Noise

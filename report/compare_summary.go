@@ -29,8 +29,8 @@ func (c CaseChange) notes() []note {
 	add := func(ruling Ruling, text string) {
 		// Too few trials would repeat for every metric, and the conclusion says it once.
 		if ruling.Outcome() != AsExpected && ruling != TooFewTrials {
-			name := detail{"in", joinPresent(" ", c.Scenario, c.Params.String())}
-			notes = append(notes, note{Label: ruling.cell(), Text: text, Details: []detail{name}})
+			name := joinPresent(" ", c.Scenario, c.Params.String())
+			notes = append(notes, note{Label: ruling.cell(), Text: text + " (in " + name + ")"})
 		}
 	}
 	for _, metric := range c.Metrics {
@@ -51,7 +51,7 @@ func (m MetricChange) story() string {
 	case Undecided:
 		return m.Name + " needs the same unit and direction in both runs"
 	default:
-		return fmt.Sprintf("%s went from %s to %s (%s)", m.Name, m.Old.median(m.Unit), m.New.median(m.Unit), m.change())
+		return fmt.Sprintf("%s went from %s to %s: %s", m.Name, m.Old.median(m.Unit), m.New.median(m.Unit), m.change())
 	}
 }
 

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/clipperhouse/displaywidth"
+
 	"github.com/etcdlab/etcdlab/report/internal/chart"
 )
 
@@ -185,5 +187,5 @@ func (u Unit) tick(value float64) string {
 	if value == 0 {
 		return "0"
 	}
-	return oneLine(idleZeros.ReplaceAllString(u.Format(value), "$1"))
+	return displaywidth.TruncateString(oneLine(idleZeros.ReplaceAllString(u.Format(value), "$1")), 14, "…")
 }

@@ -2,11 +2,13 @@ package report
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -72,7 +74,27 @@ func parse(data []byte) (File, error) {
 	if err := json.Unmarshal(data, &f); err != nil {
 		return File{}, damaged(data, err)
 	}
-	return f, f.validate()
+	return f, cmp.Or(refuseNullSamples(data), f.validate())
+}
+
+// refuseNullSamples looks again, because encoding/json reads null as a measurement of zero.
+func refuseNullSamples(data []byte) error {
+	var f struct {
+		Results []struct {
+			Metrics map[string]struct{ Samples []*float64 }
+		}
+	}
+	if err := json.Unmarshal(data, &f); err != nil {
+		return damaged(data, err)
+	}
+	for i, result := range f.Results {
+		for name, metric := range result.Metrics {
+			if slices.Contains(metric.Samples, nil) {
+				return fmt.Errorf("it is damaged: result %d: metric %q has a sample that is not a number", i+1, name)
+			}
+		}
+	}
+	return nil
 }
 
 // damaged names the line where it can.

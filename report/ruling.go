@@ -12,7 +12,7 @@ const (
 
 // The rulings that leave a comparison inconclusive.
 const (
-	// Suspect is much worse, and significant alone, but not among so many metrics.
+	// Suspect is far worse, in trials too scattered to be sure of it.
 	Suspect      Ruling = "suspect"
 	TooFewTrials Ruling = "too few trials"
 	Missing      Ruling = "missing"

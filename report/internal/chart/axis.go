@@ -97,10 +97,16 @@ func (a across) label(p *Picture) {
 	p.Height += lineHeight + 4
 }
 
+// band shades a row of the picture.
+func (a across) band(p *Picture, top, bottom float64) {
+	p.Bands = append(p.Bands, box{X: percent(0), Width: percent(1), Y: top, Height: bottom - top, Class: "band"})
+	a.grid(p, top, bottom)
+}
+
 // grid draws an upright line at each tick.
 func (a across) grid(p *Picture, top, bottom float64) {
 	for _, t := range a.ticks {
 		x := percent(a.at(t.value))
-		p.Rules = append(p.Rules, rule{X1: x, X2: x, Y1: top, Y2: bottom, Class: "grid"})
+		p.Grid = append(p.Grid, rule{X1: x, X2: x, Y1: top, Y2: bottom, Class: "grid"})
 	}
 }

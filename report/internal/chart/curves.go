@@ -75,7 +75,7 @@ func plot(series []Series, xAxis axis, xName string, yFormat Format, tip func(Se
 	bottom := p.Height + lineHeight + height
 	place := func(value float64) float64 { return math.Round(10*(bottom-y.share(value)*height)) / 10 }
 	for _, t := range y.ticks {
-		p.Rules = append(p.Rules, rule{X1: percent(0), X2: percent(1), Y1: place(t.value), Y2: place(t.value), Class: "grid"})
+		p.Grid = append(p.Grid, rule{X1: percent(0), X2: percent(1), Y1: place(t.value), Y2: place(t.value), Class: "grid"})
 		p.Labels = append(p.Labels, label{percent(0), place(t.value) - 4, t.text, "soft halo"})
 	}
 

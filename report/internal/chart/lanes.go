@@ -52,8 +52,7 @@ func (p *Picture) lane(events []Event, x across, format Format) {
 	const mostTracks = 4
 	events = slices.Clone(events)
 	slices.SortStableFunc(events, func(a, b Event) int { return cmp.Compare(a.From, b.From) })
-	top, band := p.Height, len(p.Boxes)
-	p.Boxes = append(p.Boxes, box{X: percent(0), Width: percent(1), Y: top, Class: "band"})
+	top := p.Height
 	var tracks shelves
 	var outside []Event
 	for _, e := range events {
@@ -73,9 +72,8 @@ func (p *Picture) lane(events []Event, x across, format Format) {
 			outside = append(outside, e)
 		}
 	}
-	p.Boxes[band].Height = 2 + float64(max(1, len(tracks)))*(barHeight+2)
-	p.Height += p.Boxes[band].Height
-	x.grid(p, top, p.Height)
+	p.Height += 2 + float64(max(1, len(tracks)))*(barHeight+2)
+	x.band(p, top, p.Height)
 	p.annotate(outside, x)
 }
 

@@ -14,13 +14,15 @@ import (
 
 const (
 	narrowest   = 310.0 // pixels
-	letterWidth = 6.6   // a little above the average, at the charts' font size
+	letterWidth = 6.4   // a little above the average, at the charts' font size
 	lineHeight  = 16.0
 )
 
 // Picture is a finished chart. Its shapes are drawn in the order of these fields.
 type Picture struct {
 	Height float64
+	Bands  []box
+	Grid   []rule
 	Boxes  []box
 	Rules  []rule
 	Curves []curve
@@ -121,7 +123,7 @@ const (
 
 // legend flows the keys into lines at the bottom of the picture so far.
 func (p *Picture) legend(keys []key) {
-	const swatchWidth, gap = 20, 12
+	const swatchWidth, gap = 19, 6
 	x := 0.0
 	for _, k := range keys {
 		text := shorten(k.text, narrowest-swatchWidth)

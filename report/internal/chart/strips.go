@@ -39,8 +39,7 @@ func Strips(strips []Strip, format Format, markName, quotedName string) Picture 
 			label{percent(1), p.Height + 11, median, "strong end"})
 		top := p.Height + lineHeight
 		middle, bottom := top+bandHeight/2, top+bandHeight
-		p.Boxes = append(p.Boxes, box{X: percent(0), Width: percent(1), Y: top, Height: bandHeight, Class: "band"})
-		x.grid(&p, top, bottom)
+		x.band(&p, top, bottom)
 		upright := func(value float64, class, name string) {
 			at := percent(x.at(value))
 			p.Rules = append(p.Rules, rule{at, at, top, bottom, class, name + " " + format(value)})

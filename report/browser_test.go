@@ -1,0 +1,158 @@
+package report
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/log"
+	"github.com/chromedp/cdproto/network"
+	"github.com/chromedp/cdproto/runtime"
+	"github.com/chromedp/chromedp"
+)
+
+var screenshots = flag.String("screenshots", "", "save pictures of the pages in this folder")
+
+func browser(t *testing.T) context.Context {
+	path, err := exec.LookPath("chromium")
+	if err != nil && os.Getenv("CI") == "" {
+		t.Skip("chromium is not on PATH")
+	}
+	must(t, err)
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
+	t.Cleanup(cancel)
+	ctx, cancel = chromedp.NewContext(ctx, chromedp.WithAllocatorOptions(
+		chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.StartTimeout(time.Minute),
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+	))
+	t.Cleanup(cancel)
+	must(t, chromedp.Do(ctx))
+	return ctx
+}
+
+// flaws lists what would keep a reader from reading the page.
+const flaws = `(() => {
+	const flaws = [], root = document.documentElement;
+	if (root.scrollWidth > root.clientWidth) flaws.push("the page scrolls sideways");
+	for (const e of document.querySelectorAll("script, img, parsererror")) flaws.push("it has an element " + e.tagName);
+	for (const chart of document.querySelectorAll("svg.chart")) {
+		const texts = [...chart.querySelectorAll("text")].map(e => ({text: e.textContent, box: e.getBoundingClientRect()}));
+		texts.forEach(({text, box}, i) => {
+			if (box.height < 12) flaws.push("too small: " + text);
+			if (box.left < 0 || box.right > root.clientWidth) flaws.push("off the page: " + text);
+			for (const other of texts.slice(0, i)) {
+				const across = Math.min(box.right, other.box.right) - Math.max(box.left, other.box.left);
+				const down = Math.min(box.bottom, other.box.bottom) - Math.max(box.top, other.box.top);
+				if (across > 1 && down > 4) flaws.push("collision: " + text + " and " + other.text);
+			}
+		});
+	}
+	return flaws;
+})()`
+
+func TestPagesInABrowser(t *testing.T) {
+	t.Parallel()
+	ctx := browser(t)
+	svg, err := gallery(t).SVG("failover")
+	must(t, err)
+	phoneAndDesk := []int64{360, 1100}
+	for _, page := range []struct {
+		name, text string
+		charts     int
+		widths     []int64
+	}{
+		{"gallery.html", draw(t, FormatHTML, gallery(t)), 4, phoneAndDesk},
+		{"markup.html", draw(t, FormatHTML, tainted(gallery(t), markup)), 4, phoneAndDesk},
+		{"comparison.html", drawComparison(t, FormatHTML, sampleComparison(t)), 0, phoneAndDesk},
+		{"chart.svg", svg, 1, []int64{720}},
+	} {
+		t.Run(page.name, func(t *testing.T) {
+			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				if filepath.Ext(page.name) == ".svg" {
+					w.Header().Set("Content-Type", "image/svg+xml")
+				}
+				_, _ = io.WriteString(w, page.text)
+			}))
+			defer server.Close()
+			tab, closeTab := chromedp.NewContext(ctx)
+			defer closeTab()
+			events := watch(tab, t)
+			must(t, chromedp.Do(tab, chromedp.Navigate(server.URL)))
+
+			if charts := evaluate[int](tab, t, `document.querySelectorAll("svg.chart").length`); charts < page.charts {
+				t.Errorf("%d charts, want %d", charts, page.charts)
+			}
+			for _, width := range page.widths {
+				must(t, chromedp.Do(tab, chromedp.EmulateViewport(width, 800)))
+				for _, flaw := range evaluate[[]string](tab, t, flaws) {
+					t.Errorf("at %d px: %s", width, flaw)
+				}
+				photograph(tab, t, fmt.Sprint(page.name, "-", width))
+			}
+			// The browser asks for an icon by itself when it shows a bare SVG.
+			got := slices.DeleteFunc(events(), func(event string) bool {
+				return page.name == "chart.svg" && event == "request "+server.URL+"/favicon.ico"
+			})
+			if !slices.Equal(got, []string{"request " + server.URL + "/"}) {
+				t.Errorf("want only the request for the page, got %q", got)
+			}
+		})
+	}
+}
+
+// watch records a tab's requests and console messages.
+func watch(tab context.Context, t *testing.T) func() []string {
+	var mu sync.Mutex
+	var events []string
+	must(t, chromedp.Do(tab))
+	must(t, chromedp.Listen(tab, func(event any) {
+		mu.Lock()
+		defer mu.Unlock()
+		switch event := event.(type) {
+		case *network.EventRequestWillBeSent:
+			events = append(events, "request "+event.Request.URL)
+		case *log.EventEntryAdded:
+			events = append(events, "console "+event.Entry.Text)
+		case *runtime.EventConsoleAPICalled, *runtime.EventExceptionThrown:
+			events = append(events, "a script ran")
+		}
+	}))
+	return func() []string {
+		mu.Lock()
+		defer mu.Unlock()
+		return slices.Clone(events)
+	}
+}
+
+func evaluate[T any](tab context.Context, t *testing.T, script string) T {
+	result, err := chromedp.Run(tab, chromedp.Evaluate[T](script))
+	must(t, err)
+	return result
+}
+
+func photograph(tab context.Context, t *testing.T, name string) {
+	if *screenshots == "" {
+		return
+	}
+	for _, scheme := range []string{"dark", "light"} {
+		_, err := chromedp.Call(tab, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
+			Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
+		})
+		must(t, err)
+		png, err := chromedp.Run(tab, chromedp.FullScreenshot(100))
+		must(t, err)
+		must(t, os.WriteFile(filepath.Join(*screenshots, name+"-"+scheme+".png"), png, 0o644))
+	}
+}
