@@ -14,14 +14,15 @@ type Tenure struct {
 	Joined int64
 }
 
-func byStart(a, b Tenure) int { return cmp.Compare(a.From, b.From) }
+// ByStart orders tenures by when they began.
+func ByStart(a, b Tenure) int { return cmp.Compare(a.From, b.From) }
 
 // OneAtATime judges whether any two tenures overlap.
 func OneAtATime(tenures []Tenure) Judgement {
 	if len(tenures) < 2 {
 		return Unknown("nobody took over")
 	}
-	tenures = slices.SortedFunc(slices.Values(tenures), byStart)
+	tenures = slices.SortedFunc(slices.Values(tenures), ByStart)
 	for i, later := range tenures[1:] {
 		if earlier := tenures[i]; later.From < earlier.To {
 			return Violated("%s entered %v before %s had stopped", later.Who, earlier.To.Sub(later.From), earlier.Who)

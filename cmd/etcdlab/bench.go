@@ -1,0 +1,43 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/etcdlab/etcdlab/scenarios"
+)
+
+func benchCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "bench",
+		Short:   "Run one experiment, with parameters of your own",
+		Example: "  etcdlab bench locks --threads 50",
+		// Without these two, cobra answers an unknown experiment with the help and success.
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	for _, bench := range scenarios.Benches {
+		cmd.AddCommand(scenarioCommand(bench))
+	}
+	return cmd
+}
+
+func scenarioCommand(bench scenarios.Bench) *cobra.Command {
+	scenario, m := bench.New(), &measurement{trials: bench.Trials}
+	cmd := &cobra.Command{
+		Use:     bench.Name,
+		Short:   bench.Summary,
+		Long:    bench.Summary + ".\nFlags that take a comma list run every combination.",
+		Example: "  " + bench.Example,
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			plan, err := scenario.Plan(m.trials)
+			if err != nil {
+				return err
+			}
+			return m.run(cmd, scenarios.Study{Plans: []scenarios.Plan{plan}})
+		},
+	}
+	scenario.Flags(cmd.Flags())
+	m.addFlags(cmd)
+	return cmd
+}

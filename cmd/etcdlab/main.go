@@ -1,0 +1,59 @@
+// Command etcdlab measures and breaks etcd's locks and elections.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/etcdlab/etcdlab/internal/lab"
+)
+
+func main() {
+	if lab.IsChild() {
+		if err := lab.RunChild(); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(1)
+		}
+		return
+	}
+	os.Exit(int(run()))
+}
+
+func run() exitCode {
+	ctx, interrupt := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	go func() {
+		<-signals
+		signal.Stop(signals) // a second Ctrl-C ends us at once, and the janitor tidies up
+		interrupt(errors.New("interrupted"))
+	}()
+
+	err := rootCommand().ExecuteContext(ctx)
+	if err != nil && err.Error() != "" {
+		fmt.Fprintln(os.Stderr, "etcdlab:", err)
+	}
+	if err != nil && ctx.Err() != nil {
+		return exitInterrupted
+	}
+	return codeOf(err)
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "etcdlab",
+		Short: "Measure and break etcd's locks and elections, with real processes and real faults",
+		Example: "  etcdlab reproduce\n" +
+			"  etcdlab bench failover --ttl 5s",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.AddCommand(reproduceCommand(), benchCommand(), reportCommand(), upCommand())
+	return root
+}

@@ -1,0 +1,117 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+)
+
+// asProgram makes the test binary behave as etcdlab.
+const asProgram = "TEST_AS_ETCDLAB"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(asProgram) != "" {
+		main()
+		return
+	}
+	labtest.Main(m)
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// program is a run of etcdlab, with a temporary folder of its own.
+type program struct {
+	*exec.Cmd
+	t              *testing.T
+	temp           string
+	stdout, stderr output
+}
+
+type output struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (o *output) Write(p []byte) (int, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.text.Write(p)
+}
+
+func (o *output) String() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.text.String()
+}
+
+func start(t *testing.T, args ...string) *program { return startIn(t, t.TempDir(), args...) }
+
+func startIn(t *testing.T, temp string, args ...string) *program {
+	t.Helper()
+	p := &program{Cmd: exec.CommandContext(labtest.Context(t), must(os.Executable()), args...), t: t, temp: temp}
+	p.Env = append(os.Environ(), asProgram+"=1", "TMPDIR="+temp, "GORACE=atexit_sleep_ms=0",
+		"ETCDCTL_ENDPOINTS=127.0.0.1:1", "ETCD_NAME=inherited") // neither may have any effect
+	p.Stdout, p.Stderr = &p.stdout, &p.stderr
+	if err := p.Start(); err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+// expect waits for the end, and checks the exit code, the messages, and that no data is left.
+func (p *program) expect(code exitCode, messages ...string) *program {
+	p.t.Helper()
+	_ = p.Wait()
+	if got := p.ProcessState.ExitCode(); got != int(code) {
+		p.t.Fatalf("%v: exit %d, want %d\n%s\n%s", p.Args[1:], got, code, &p.stdout, &p.stderr)
+	}
+	for _, message := range messages {
+		if !strings.Contains(p.stderr.String(), message) {
+			p.t.Errorf("%v: no %q in:\n%s", p.Args[1:], message, &p.stderr)
+		}
+	}
+	if left := p.leftovers(); len(left) > 0 {
+		p.t.Errorf("%v left %v", p.Args[1:], left)
+	}
+	return p
+}
+
+func (p *program) leftovers() []string { return must(filepath.Glob(filepath.Join(p.temp, "*"))) }
+
+func (p *program) awaitMessage(message string) {
+	p.t.Helper()
+	labtest.Eventually(p.t, "etcdlab says "+message, func() bool { return strings.Contains(p.stderr.String(), message) })
+}
+
+type process struct {
+	pid, parent    int
+	state, command string
+}
+
+// processes lists those that are alive and match.
+func processes(match func(process) bool) []process {
+	var all []process
+	for line := range strings.Lines(string(must(exec.Command("ps", "-A", "-ww", "-o", "pid=,ppid=,state=,command=").Output()))) {
+		p := process{command: line}
+		must(fmt.Sscan(line, &p.pid, &p.parent, &p.state))
+		all = append(all, p)
+	}
+	return slices.DeleteFunc(all, func(p process) bool { return p.state[0] == 'Z' || !match(p) })
+}
+
+func (p *program) children(part string) []process {
+	return processes(func(c process) bool { return c.parent == p.Process.Pid && strings.Contains(c.command, part) })
+}

@@ -1,0 +1,61 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+
+	"github.com/cheggaaa/pb/v3"
+	"golang.org/x/term"
+
+	"github.com/etcdlab/etcdlab/report"
+)
+
+// progress shows a bar on a terminal and a line per case elsewhere, and saves after each case.
+type progress struct {
+	out  io.Writer
+	bar  *pb.ProgressBar
+	save func(report.File) error
+}
+
+func newProgress(out io.Writer, save func(report.File) error) *progress {
+	p := &progress{out: out, save: save}
+	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		p.bar = pb.ProgressBarTemplate(`{{counters . }} trials {{bar . "[" "=" ">" " " "]"}} {{etime . }}`).New(0).
+			SetWriter(out).SetMaxWidth(80).Set(pb.CleanOnFinish, true).Start()
+	}
+	return p
+}
+
+func (p *progress) Advanced(done, total int) {
+	if p.bar != nil {
+		p.bar.SetTotal(int64(total)).SetCurrent(int64(done))
+	}
+}
+
+func (p *progress) CaseEnded(result report.Result, soFar report.File) {
+	_ = p.save(soFar) // if the failure lasts, the final save reports it
+	if p.bar == nil {
+		fmt.Fprintf(p.out, "%s %s: %s\n", result.Scenario, result.Params, status(result))
+	}
+}
+
+func (p *progress) finish() {
+	if p.bar != nil {
+		p.bar.Finish()
+	}
+}
+
+func status(result report.Result) string {
+	if result.Outcome() == report.AsExpected {
+		return "done"
+	}
+	if result.Outcome() == report.Inconclusive && result.Unfinished != "" {
+		return result.Unfinished
+	}
+	names := slices.Sorted(maps.Keys(result.Checks))
+	name := names[slices.IndexFunc(names, func(name string) bool { return result.Checks[name].Outcome() == result.Outcome() })]
+	return fmt.Sprintf("%s %s: %s", name, result.Checks[name].Observed, result.Checks[name].Evidence)
+}

@@ -1,0 +1,44 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/scenarios"
+)
+
+func upCommand() *cobra.Command {
+	config := lab.Config{Port: 2379}
+	cmd := &cobra.Command{
+		Use:     "up",
+		Short:   "Keep a throw-away etcd running on 127.0.0.1, and print its endpoints",
+		Example: "  etcdlab up --port 0",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			l, err := lab.Open(cmd.Context(), config)
+			if err != nil {
+				return cannotMeasure(err)
+			}
+			fmt.Fprintln(cmd.OutOrStdout(), strings.Join(l.Endpoints(), ","))
+			cmd.PrintErrln("etcd is up. Ctrl-C stops it and deletes its data.")
+			var lost error
+			select {
+			case <-cmd.Context().Done(): // the way that this command is meant to end
+			case <-l.Healthy().Done():
+				lost = context.Cause(l.Healthy())
+			}
+			if err := errors.Join(lost, l.Close()); err != nil {
+				return cannotMeasure(err)
+			}
+			return nil
+		},
+	}
+	cmd.Flags().Var(scenarios.Between(0, 65535).One(&config.Port), "port", "client port; 0 takes a free one")
+	ownEtcdFlags(cmd, &config)
+	return cmd
+}

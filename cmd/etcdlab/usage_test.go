@@ -1,0 +1,37 @@
+package main
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestWrongUsageNamesTheWayOut(t *testing.T) {
+	t.Parallel()
+	missing := filepath.Join(t.TempDir(), "missing", "run.json")
+	for args, message := range map[string]string{
+		"bench lokcs":                              `unknown command "lokcs"`,
+		"bench locks --threads 0":                  "from 1 to 20000",
+		"bench locks --threads 20,1000000000":      "from 1 to 20000",
+		"bench locks --hold -5ms":                  "from 0 to",
+		"bench locks --hold 5":                     "with a unit",
+		"bench locks --lock spin":                  "cas, queue",
+		"bench locks --threads 1 --iterations 1":   "proves nothing",
+		"bench locks --trials 0":                   "from 1 to",
+		"bench locks --format xml":                 "markdown",
+		"bench locks --out " + missing:             "missing",
+		"bench locks --endpoints localhost":        "host:port",
+		"bench locks --etcd-bin " + missing:        "missing",
+		"bench crash --ttl 2500ms":                 "whole seconds",
+		"bench crash --ttl 0":                      "above zero",
+		"bench crash --ttl 1":                      "would raise a TTL of 1s to 2s",
+		"bench fencing --pause 1s":                 "proves nothing",
+		"bench failover --candidates 1":            "from 2 to",
+		"report " + missing:                        "missing",
+		"reproduce --endpoints a:1 --etcd-bin env": "etcd-bin",
+	} {
+		if p := start(t, strings.Fields(args)...).expect(exitUsage, message); p.stdout.String() != "" {
+			t.Errorf("%s printed %q", args, &p.stdout)
+		}
+	}
+}

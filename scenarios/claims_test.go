@@ -1,0 +1,42 @@
+package scenarios
+
+import (
+	"testing"
+
+	"github.com/etcdlab/etcdlab/report"
+)
+
+func TestNoClaimIsReproducedWithoutFigures(t *testing.T) {
+	for _, claim := range articleClaims(nil) {
+		if claim.Verdict != report.Unknown {
+			t.Errorf("%q is %s", claim.Statement, claim.Verdict)
+		}
+	}
+}
+
+func TestEveryClaimCanDiffer(t *testing.T) {
+	contrary := func(scenario string, params report.Params, figure float64, verdict report.Verdict) report.Result {
+		result := newRecord(scenario, params)
+		for _, name := range []string{"requests", "wait_p99", "elapsed", "takeover", "failover"} {
+			result.Metrics[name] = report.Metric{Samples: []float64{figure}}
+		}
+		for _, name := range []string{"mutual_exclusion", "fifo", "no_lost_update", "successor_order"} {
+			result.Checks[name] = report.Check{Observed: verdict}
+		}
+		return result
+	}
+	for _, claim := range articleClaims([]report.Result{
+		contrary("locks", report.Params{"lock": "cas"}, 1, report.Held),
+		contrary("locks", report.Params{"lock": "mutex"}, 2100, report.Violated),
+		contrary("crash", report.Params{"phase": "renewal"}, 3, report.Held),
+		contrary("fencing", report.Params{"fencing": "off", "order": "late"}, 0, report.Held),
+		contrary("fencing", report.Params{"fencing": "writes", "order": "late"}, 0, report.Violated),
+		contrary("failover", report.Params{"fault": "crash", "ttl": "2s", "phase": "renewal"}, 1, report.Held),
+		contrary("failover", report.Params{"fault": "crash", "ttl": "5s", "phase": "renewal"}, 6, report.Held),
+		contrary("failover", report.Params{"fault": "resign"}, 2, report.Violated),
+	}) {
+		if claim.Verdict != report.Violated {
+			t.Errorf("%q is %s", claim.Statement, claim.Verdict)
+		}
+	}
+}

@@ -1,0 +1,37 @@
+package scenarios
+
+import (
+	"regexp"
+	"testing"
+	"time"
+
+	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/report"
+)
+
+func TestOnlyFullFencingLosesNoUpdateInEitherOrder(t *testing.T) {
+	t.Parallel()
+	file := runBench(t, fencingBench, "--ttl=3", "--pause=6s")
+	expectOutcome(t, file, report.AsExpected)
+	want := map[string]float64{"off late": 1, "off between": 1, "writes late": 0, "writes between": 1, "full late": 0, "full between": 0}
+	for _, result := range file.Results {
+		name := result.Params["fencing"] + " " + result.Params["order"]
+		if got := median(result, "lost_updates"); got != want[name] {
+			t.Errorf("%s: lost %v updates, want %v", name, got, want[name])
+		}
+	}
+	story := matching(file.Results, "fencing", report.Params{"fencing": "writes", "order": "late"})[0].Timelines[0].Caption
+	if !regexp.MustCompile(`^A\(\d+\) writes → B\(\d+\) writes → A\(\d+\) refused$`).MatchString(story) {
+		t.Errorf("story: %s", story)
+	}
+}
+
+func TestPauseThatEndsBeforeTheLockPassesOnIsUnknown(t *testing.T) {
+	t.Parallel()
+	brief := fencingScenario{pause: 100 * time.Millisecond}
+	file := runPlan(t, labtest.Shared(), Plan{
+		Section: fencingSection, Trials: 1, Cases: []Case{brief.fencingCase("queue", time.Minute, fullFencing, lateOrder)},
+	})
+	expectOutcome(t, file, report.Inconclusive)
+	expectCheck(t, file.Results[0], "no_lost_update", report.Unknown)
+}

@@ -1,0 +1,93 @@
+package scenarios
+
+import (
+	"io"
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/report"
+)
+
+func TestLocksExcludeAndQueuesAreFair(t *testing.T) {
+	t.Parallel()
+	file := runBench(t, locksBench, "--threads=5", "--iterations=4")
+	expectOutcome(t, file, report.AsExpected)
+	for _, result := range file.Results {
+		if median(result, "acquisitions") != 20 || median(result, "max_holders") != 1 {
+			t.Errorf("%s: %+v", result.Params, result.Metrics)
+		}
+		if _, judged := result.Checks["fifo"]; judged == (result.Params["lock"] == "cas") {
+			t.Errorf("%s: fifo judged: %v", result.Params, judged)
+		}
+		if waits := must(result.Distributions["wait"].Histogram()).TotalCount(); waits != 20 {
+			t.Errorf("%s: %d waits recorded, want the 20 after the warm-up", result.Params, waits)
+		}
+	}
+}
+
+func TestLockThatDoesNotWaitViolatesMutualExclusion(t *testing.T) {
+	t.Parallel()
+	file := runBench(t, locksBench, "--lock=careless", "--threads=5", "--iterations=4", "--hold=100ms")
+	expectOutcome(t, file, report.Finding)
+	expectCheck(t, file.Results[0], "mutual_exclusion", report.Violated)
+	if median(file.Results[0], "max_holders") < 2 || !strings.Contains(file.Sections[0].Conclusion, "violated") {
+		t.Errorf("max_holders %v; conclusion %q", median(file.Results[0], "max_holders"), file.Sections[0].Conclusion)
+	}
+}
+
+func TestUnfairLockViolatesFIFOOnly(t *testing.T) {
+	t.Parallel()
+	result := runBench(t, locksBench, "--lock=unfair", "--threads=4", "--iterations=3").Results[0]
+	expectCheck(t, result, "fifo", report.Violated)
+	expectCheck(t, result, "mutual_exclusion", report.Held)
+}
+
+func TestRequestCountsMatchTheServersOwn(t *testing.T) {
+	t.Parallel()
+	l := labtest.Start(t, 1)
+	for _, name := range lockFamily.names() {
+		ctx, trial := labtest.Context(t), &Trial{Site: labtest.SiteOn(t, l)}
+		var meter lab.Meter
+		before := served(t, l)
+		contenders := must(gather(ctx, trial, trial.seat(name, time.Minute), 5, &meter))
+		must(takeTurns(ctx, contenders, 4, time.Millisecond))
+
+		var counted lab.Requests
+		labtest.Eventually(t, string(name)+"'s counts agree with the server's", func() bool {
+			for kind, count := range meter.Take() {
+				counted[kind] += count
+			}
+			after := served(t, l)
+			since := func(method string) int64 { return after[method] - before[method] }
+			// A watch's cancellation can be cut short by the end of its stream.
+			return counted[lab.Txn] == since("Txn") && counted[lab.Get] == since("Range") &&
+				counted[lab.Put] == since("Put") && counted[lab.Delete] == since("DeleteRange") &&
+				counted[lab.Watch] <= since("Watch") && since("Watch") <= counted[lab.Watch]+counted[lab.WatchCancel]
+		})
+		if counted.Total() < 20 {
+			t.Errorf("%s: only %d requests for 20 acquisitions", name, counted.Total())
+		}
+		if err := trial.Close(); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+// served returns how many messages etcd says that it has received, by method.
+func served(t *testing.T, l *lab.Lab) map[string]int64 {
+	t.Helper()
+	response := must(http.Get("http://" + l.Endpoints()[0] + "/metrics"))
+	defer response.Body.Close()
+	counts := map[string]int64{}
+	line := regexp.MustCompile(`grpc_server_msg_received_total\{grpc_method="(\w+)".*\} (\d+)`)
+	for _, match := range line.FindAllStringSubmatch(string(must(io.ReadAll(response.Body))), -1) {
+		counts[match[1]] = must(strconv.ParseInt(match[2], 10, 64))
+	}
+	return counts
+}

@@ -1,0 +1,147 @@
+package scenarios
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/locks"
+	"github.com/etcdlab/etcdlab/report"
+)
+
+const (
+	cueRead  lab.CueName = "read"
+	cueWrite lab.CueName = "write"
+)
+
+// incrementer keeps adding one to the parent's counter. It does not ask whether it still holds:
+// a pause can always strike just after asking.
+var incrementer = lab.NewRole("incrementer", func(ctx context.Context, stage lab.Stage, at seat) error {
+	held, err := enter(ctx, stage, at)
+	for err == nil {
+		var read lab.Cue
+		if read, err = stage.Ask(ctx, lab.Cue{Name: cueRead, Token: int64(held.Token())}); err == nil {
+			_, err = stage.Ask(ctx, lab.Cue{Name: cueWrite, Token: int64(held.Token()), Value: read.Value + 1})
+		}
+	}
+	return err
+})
+
+var errPauseMissed = errors.New("the lock had not passed on when the pause ended, which proves nothing; use a longer --pause")
+
+// pauseHolder lets A make one increment and read for a second, and freezes it before the write.
+// Meanwhile B gets the lock, and makes an increment of its own.
+func pauseHolder(ctx context.Context, t *Trial, at seat, pause time.Duration, mode fencing, order wakeOrder) (record paused, err error) {
+	resource := &counter{fencing: mode}
+	a, err := incrementer.Start(t.Site, at)
+	if err != nil {
+		return record, err
+	}
+	held, err := a.Expect(ctx, cueHeld)
+	if err != nil {
+		return record, err
+	}
+	record.aEntered = held.At
+	waiting, err := lineUp(ctx, t, at, "B")
+	if err != nil {
+		return record, err
+	}
+	record.bWaited = history.Now()
+	if err := t.settle(ctx); err != nil {
+		return record, err
+	}
+	for _, access := range []lab.CueName{cueRead, cueWrite} {
+		if err := resource.answer(ctx, a, access, nil); err != nil {
+			return record, err
+		}
+	}
+	err = resource.answer(ctx, a, cueRead, func() (err error) {
+		record.frozen, err = a.Freeze()
+		return err
+	})
+	if err != nil {
+		return record, err
+	}
+
+	frozen, thaw := context.WithTimeoutCause(ctx, pause, errPauseMissed)
+	defer thaw()
+	b, err := waiting.next(frozen)
+	if err != nil {
+		return record, err
+	}
+	if record.bEntered = b.From; b.From < record.frozen {
+		return record, errors.New("B entered before A was frozen, so the lock does not exclude")
+	}
+	read := resource.read("B", b.held.Token())
+	writeB := func() { resource.write("B", b.held.Token(), read.Value+1) }
+	if order == lateOrder {
+		writeB()
+	}
+
+	<-frozen.Done()
+	if record.thawed, err = a.Thaw(); err != nil {
+		return record, err
+	}
+	if err := resource.answer(ctx, a, cueWrite, nil); err != nil {
+		return record, err
+	}
+	if order == betweenOrder {
+		writeB()
+	}
+	record.accesses = resource.log
+	return record, b.held.Release(ctx)
+}
+
+// answer serves A's next access. beforeReply, if set, runs while A waits for the outcome.
+func (c *counter) answer(ctx context.Context, a *lab.Actor, name lab.CueName, beforeReply func() error) error {
+	cue, err := a.Expect(ctx, name)
+	if err != nil {
+		return err
+	}
+	if name == cueRead {
+		cue.Value = c.read("A", locks.Token(cue.Token)).Value
+	} else {
+		c.write("A", locks.Token(cue.Token), cue.Value)
+	}
+	if beforeReply != nil {
+		if err := beforeReply(); err != nil {
+			return err
+		}
+	}
+	return a.Say(cue)
+}
+
+// paused is the record of pauseHolder.
+type paused struct {
+	aEntered, bWaited, frozen, bEntered, thawed history.Instant
+	accesses                                    history.Accesses
+}
+
+func (p paused) timeline() report.Timeline {
+	end := p.accesses[len(p.accesses)-1].At
+	span := func(who, what string, kind report.SpanKind, from, to history.Instant) report.Span {
+		return report.Span{Who: who, What: what, Kind: kind, From: from.Sub(p.aEntered).Seconds(), To: to.Sub(p.aEntered).Seconds()}
+	}
+	spans := []report.Span{
+		span("A", "holds", report.SpanActive, p.aEntered, p.frozen),
+		span("A", "frozen", report.SpanFault, p.frozen, p.thawed),
+		span("B", "waits", report.SpanWaiting, min(p.bWaited, p.bEntered), p.bEntered),
+		span("B", "holds", report.SpanActive, p.bEntered, end),
+	}
+	for i, access := range p.accesses {
+		kind := report.SpanActive
+		switch {
+		case !access.Write:
+			continue
+		case access.Refused:
+			kind = report.SpanRefused
+		case p.accesses[:i+1].LostUpdates() > p.accesses[:i].LostUpdates():
+			kind = report.SpanHarm
+		}
+		spans = append(spans, span(access.Who, fmt.Sprintf("%s (token %d)", access.Verb(), access.Token), kind, access.At, access.At))
+	}
+	return report.Timeline{Title: "Around the pause", Caption: p.accesses.Story(), Spans: spans}
+}

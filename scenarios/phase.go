@@ -1,0 +1,40 @@
+package scenarios
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/lab"
+)
+
+// phase is where in the victim's cycle of lease renewals a fault strikes.
+type phase string
+
+const (
+	// randomPhase is what production sees.
+	randomPhase phase = "random"
+	// renewalPhase is the worst case: the lease has a whole TTL left.
+	renewalPhase phase = "renewal"
+)
+
+func phaseFlag(flags *pflag.FlagSet, into *[]phase) {
+	flags.Var(oneOf(randomPhase, renewalPhase).List(into), "phase",
+		"when the fault strikes: random, or just after a renewal (the worst case)")
+}
+
+// await returns at the moment to strike. It measures the cycle, since each library has its own.
+func (p phase) await(ctx context.Context, t *Trial, renewals lab.Latest[history.Instant]) error {
+	previous, err := lab.Receive(ctx, renewals) // perhaps long past
+	if err != nil {
+		return err
+	}
+	latest, err := lab.Receive(ctx, renewals)
+	if err != nil || p == renewalPhase {
+		return err
+	}
+	into := time.Duration(t.Spread() * float64(latest.Sub(previous)))
+	return lab.Sleep(ctx, latest.Add(into).Sub(history.Now()))
+}

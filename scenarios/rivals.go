@@ -1,0 +1,62 @@
+package scenarios
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/lab"
+)
+
+// rivals are contenders that wait behind a victim, each on a connection of its own.
+type rivals struct {
+	// joins has the revision at which each joined the queue, if the subject has one.
+	joins    []int64
+	arrivals chan arrival
+}
+
+// arrival is the end of a rival's wait.
+type arrival struct {
+	history.Tenure
+	held turn
+	err  error
+}
+
+// lineUp returns once the rivals have joined the queue, in the order of their names.
+func lineUp(ctx context.Context, t *Trial, at seat, names ...string) (*rivals, error) {
+	r := &rivals{arrivals: make(chan arrival, len(names))}
+	for _, name := range names {
+		via, err := t.connect()
+		if err != nil {
+			return nil, err
+		}
+		acquire, err := at.join(ctx, via)
+		if err != nil {
+			return nil, err
+		}
+		tracked, joined := lab.TrackFirstPut(ctx)
+		returned := make(chan struct{})
+		go func() {
+			defer close(returned)
+			held, err := acquire(tracked)
+			r.arrivals <- arrival{history.Tenure{Who: name, From: history.Now(), Joined: joined.Revision()}, held, err}
+		}()
+		if at.Subject.find().queued {
+			select {
+			case <-joined.Done():
+			case <-returned:
+			}
+			r.joins = append(r.joins, joined.Revision())
+		}
+	}
+	return r, nil
+}
+
+// next waits for a rival to enter.
+func (r *rivals) next(ctx context.Context) (arrival, error) {
+	next, err := lab.Receive(ctx, r.arrivals)
+	if err == nil && next.err != nil {
+		err = fmt.Errorf("%s, while waiting: %w", next.Who, next.err)
+	}
+	return next, err
+}

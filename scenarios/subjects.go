@@ -1,0 +1,134 @@
+package scenarios
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdlab/etcdlab/election"
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/locks"
+	"github.com/etcdlab/etcdlab/session"
+)
+
+// subjects are the locks and elections that can be put to the test.
+var subjects = []subject{
+	{name: "cas", family: lockFamily, join: ourLock(func(s *session.Session, at seat) locks.Lock { return locks.NewCAS(s, at.Name, at.Backoff) })},
+	{name: "queue", family: lockFamily, queued: true, join: ourLock(func(s *session.Session, at seat) locks.Lock { return locks.NewQueue(s, at.Name) })},
+	{name: "mutex", family: lockFamily, queued: true, join: stockMutex},
+	{name: "etcdlab", family: electionFamily, queued: true, join: ourElection},
+	{name: "stock", family: electionFamily, queued: true, join: stockElection},
+}
+
+// subject is a lock or an election. To the experiments they are alike: to campaign is to acquire,
+// and to resign is to release.
+type subject struct {
+	name   subjectName
+	family family
+	// queued subjects promise to serve in the order of arrival.
+	queued bool
+	// join opens a session, and returns a contender that uses it.
+	join func(context.Context, connection, seat) (contender, error)
+}
+
+type subjectName string
+
+type family int
+
+const (
+	lockFamily family = iota
+	electionFamily
+)
+
+// contender waits for its turn.
+type contender func(context.Context) (turn, error)
+
+// turn is a lock that is held, or a leadership.
+type turn interface {
+	Token() locks.Token
+	// Context ends when the subject says that the turn may have been lost.
+	Context() context.Context
+	Err() error
+	Release(context.Context) error
+}
+
+// seat says what to contend for, and how. It can be sent to an actor.
+type seat struct {
+	Subject subjectName
+	Name    string
+	TTL     time.Duration
+	Backoff time.Duration
+}
+
+// defaultBackoff is the cas lock's, where a scenario has no flag for it.
+const defaultBackoff = 20 * time.Millisecond
+
+func (t *Trial) seat(name subjectName, ttl time.Duration) seat {
+	return seat{Subject: name, Name: t.Prefix + "lock", TTL: ttl, Backoff: defaultBackoff}
+}
+
+func (at seat) join(ctx context.Context, via connection) (contender, error) {
+	return at.Subject.find().join(ctx, via, at)
+}
+
+// connection is a client, with the keeper that renews our sessions on it.
+type connection struct {
+	client *clientv3.Client
+	keeper *session.Keeper
+}
+
+// newConnection's keeper ends with the client.
+func newConnection(client *clientv3.Client) connection {
+	return connection{client, session.NewKeeper(client)}
+}
+
+func (t *Trial) connect(options ...lab.Option) (connection, error) {
+	client, err := t.Connect(options...)
+	if err != nil {
+		return connection{}, err
+	}
+	return newConnection(client), nil
+}
+
+// find cannot fail for a name that a flag has accepted.
+func (name subjectName) find() subject {
+	return subjects[slices.IndexFunc(subjects, func(s subject) bool { return s.name == name })]
+}
+
+func (f family) names() []subjectName {
+	var names []subjectName
+	for _, s := range subjects {
+		if s.family == f {
+			names = append(names, s.name)
+		}
+	}
+	return names
+}
+
+func ourLock(newLock func(*session.Session, seat) locks.Lock) func(context.Context, connection, seat) (contender, error) {
+	return func(ctx context.Context, via connection, at seat) (contender, error) {
+		s, err := via.keeper.Open(ctx, at.TTL)
+		if err != nil {
+			return nil, err
+		}
+		lock := newLock(s, at)
+		return func(ctx context.Context) (turn, error) { return lock.Acquire(ctx) }, nil
+	}
+}
+
+func ourElection(ctx context.Context, via connection, at seat) (contender, error) {
+	s, err := via.keeper.Open(ctx, at.TTL)
+	if err != nil {
+		return nil, err
+	}
+	return func(ctx context.Context) (turn, error) {
+		lead, err := election.New(s, at.Name).Campaign(ctx, "candidate")
+		return leadership{lead}, err
+	}, nil
+}
+
+type leadership struct{ *election.Leadership }
+
+func (l leadership) Release(ctx context.Context) error { return l.Resign(ctx) }

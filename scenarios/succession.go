@@ -1,0 +1,106 @@
+package scenarios
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/report"
+)
+
+// succession is the record of an incumbent, c0, that was deposed while c1, c2 and so on waited.
+type succession struct {
+	// tenures are the incumbent's, and then those of everybody who was let in, in order.
+	tenures []history.Tenure
+	joins   []int64
+}
+
+// successionLimit is ample for two renewals and an expiry.
+func successionLimit(ttl time.Duration) time.Duration { return 3*ttl + 30*time.Second }
+
+func depose(ctx context.Context, t *Trial, at seat, install install, when phase, contenders int) (succession, error) {
+	first, err := install(ctx, t, at)
+	if err != nil {
+		return succession{}, err
+	}
+	var names []string
+	for i := 1; i < contenders; i++ {
+		names = append(names, fmt.Sprintf("c%d", i))
+	}
+	waiting, err := lineUp(ctx, t, at, names...)
+	if err != nil {
+		return succession{}, err
+	}
+	if err := t.settle(ctx); err != nil {
+		return succession{}, err
+	}
+	if err := when.await(ctx, t, first.renewals); err != nil {
+		return succession{}, err
+	}
+	deposed, err := first.depose()
+	if err != nil {
+		return succession{}, err
+	}
+	entered, err := admit(ctx, waiting)
+	return succession{append([]history.Tenure{{Who: "c0", From: first.since, To: deposed}}, entered...), waiting.joins}, err
+}
+
+// admit waits for a successor, and a little longer in case a second one is let in as well.
+func admit(ctx context.Context, waiting *rivals) ([]history.Tenure, error) {
+	var arrivals []arrival
+	for len(arrivals) == 0 || len(waiting.arrivals) > 0 {
+		next, err := waiting.next(ctx)
+		if err == nil && len(arrivals) == 0 {
+			err = lab.Sleep(ctx, settleTime)
+		}
+		if err != nil {
+			return nil, err
+		}
+		arrivals = append(arrivals, next)
+	}
+	var tenures []history.Tenure
+	for _, next := range arrivals {
+		next.To = history.Now()
+		if err := next.held.Err(); err != nil {
+			return nil, fmt.Errorf("%s, just after it entered: %w", next.Who, err)
+		}
+		tenures = append(tenures, next.Tenure)
+	}
+	slices.SortFunc(tenures, history.ByStart)
+	return tenures, nil
+}
+
+func (s succession) successor() history.Tenure { return s.tenures[1] }
+
+// measure records the time for which nobody held. A successor that came too early left no such time.
+func (s succession) measure(t *Trial, vacancy metric) {
+	if gap := s.successor().From.Sub(s.tenures[0].To); gap >= 0 {
+		t.measure(vacancy, gap.Seconds())
+	}
+}
+
+// spreadColumns show a metric whose trials differ by design.
+func spreadColumns(metric string, more ...report.Column) []report.Column {
+	return append([]report.Column{
+		{Heading: "trials", Metric: metric, Stat: report.Trials},
+		{Heading: "min", Metric: metric, Stat: report.Min},
+		{Heading: "median", Metric: metric},
+		{Heading: "max", Metric: metric, Stat: report.Max},
+	}, more...)
+}
+
+// extentByTTL words the range of a time at each TTL: "1.2 s to 2.4 s at TTL 2s and 3.1 s to 5.4 s at TTL 5s".
+func extentByTTL(results []report.Result, metric string) string {
+	var parts []string
+	for _, result := range results {
+		ttl := result.Params["ttl"]
+		part := extent(report.Seconds, pool(where(results, "ttl", ttl), metric)) + " at TTL " + ttl
+		if !slices.Contains(parts, part) {
+			parts = append(parts, part)
+		}
+	}
+	return join(parts, " and ")
+}

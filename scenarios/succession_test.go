@@ -1,0 +1,46 @@
+package scenarios
+
+import (
+	"testing"
+
+	"github.com/etcdlab/etcdlab/report"
+)
+
+func TestWaiterTakesOverOnlyOnceTheKilledHoldersLeaseHasExpired(t *testing.T) {
+	t.Parallel()
+	file := runBench(t, crashBench, "--lock=cas,queue,mutex", "--ttl=4", "--phase=renewal")
+	expectOutcome(t, file, report.AsExpected)
+	for _, result := range file.Results {
+		if takeover := median(result, "takeover"); !(takeover > 2) {
+			t.Errorf("%s: takeover after %v s, long before the lease could expire", result.Params, takeover)
+		}
+	}
+}
+
+func TestNextInLineSucceedsALeader(t *testing.T) {
+	t.Parallel()
+	file := runBench(t, failoverBench, "--ttl=4")
+	expectOutcome(t, file, report.AsExpected)
+	for _, result := range file.Results {
+		if successor := result.Facts["successor"][0]; successor != "c0→c1" || !(median(result, "failover") > 0) {
+			t.Errorf("%s: %s after %v s", result.Params, successor, median(result, "failover"))
+		}
+	}
+}
+
+func TestWaiterThatEntersBesideALivingHolderIsAViolationAndNoFigure(t *testing.T) {
+	t.Parallel()
+	result := runBench(t, crashBench, "--lock=careless", "--ttl=4", "--phase=renewal").Results[0]
+	expectCheck(t, result, "mutual_exclusion", report.Violated)
+	if samples := result.Metrics["takeover"].Samples; len(samples) > 0 {
+		t.Errorf("takeover times %v", samples)
+	}
+}
+
+func TestFaultyElectionsViolateTheirChecks(t *testing.T) {
+	t.Parallel()
+	results := runBench(t, failoverBench, "--election=careless-election,unfair-election", "--ttl=4", "--fault=resign").Results
+	expectCheck(t, results[0], "single_leader", report.Violated)
+	expectCheck(t, results[1], "single_leader", report.Held)
+	expectCheck(t, results[1], "successor_order", report.Violated)
+}
