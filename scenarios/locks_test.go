@@ -65,10 +65,11 @@ func TestRequestCountsMatchTheServersOwn(t *testing.T) {
 			}
 			after := served(t, l)
 			since := func(method string) int64 { return after[method] - before[method] }
-			// A watch's cancellation can be cut short by the end of its stream.
+			// etcd counts a watch stream's messages together, and the stream's end as one more. That
+			// end can overtake a cancellation, so watches are known only within bounds.
 			return counted[lab.Txn] == since("Txn") && counted[lab.Get] == since("Range") &&
 				counted[lab.Put] == since("Put") && counted[lab.Delete] == since("DeleteRange") &&
-				counted[lab.Watch] <= since("Watch") && since("Watch") <= counted[lab.Watch]+counted[lab.WatchCancel]
+				counted[lab.Watch] <= since("Watch") && since("Watch") <= counted[lab.Watch]+counted[lab.WatchCancel]+since("Watch streams")
 		})
 		if counted.Total() < 20 {
 			t.Errorf("%s: only %d requests for 20 acquisitions", name, counted.Total())
@@ -79,15 +80,19 @@ func TestRequestCountsMatchTheServersOwn(t *testing.T) {
 	}
 }
 
-// served returns how many messages etcd says that it has received, by method.
+// served returns how many messages etcd says that it has received, and on how many streams, by method.
 func served(t *testing.T, l *lab.Lab) map[string]int64 {
 	t.Helper()
 	response := must(http.Get("http://" + l.Endpoints()[0] + "/metrics"))
 	defer response.Body.Close()
 	counts := map[string]int64{}
-	line := regexp.MustCompile(`grpc_server_msg_received_total\{grpc_method="(\w+)".*\} (\d+)`)
+	line := regexp.MustCompile(`grpc_server_(msg_received|started)_total\{grpc_method="(\w+)".*\} (\d+)`)
 	for _, match := range line.FindAllStringSubmatch(string(must(io.ReadAll(response.Body))), -1) {
-		counts[match[1]] = must(strconv.ParseInt(match[2], 10, 64))
+		name := match[2]
+		if match[1] == "started" {
+			name += " streams"
+		}
+		counts[name] = must(strconv.ParseInt(match[3], 10, 64))
 	}
 	return counts
 }

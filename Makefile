@@ -1,0 +1,31 @@
+ETCDLAB := bin/etcdlab
+LINT_VERSION := v2.15.0
+LINT := bin/golangci-lint-$(LINT_VERSION)
+
+.PHONY: build test lint reproduce reference
+
+build:
+	CGO_ENABLED=0 go build -o $(ETCDLAB) ./cmd/etcdlab
+
+# Most tests wait for a TTL, so more of them run at once than there are cores.
+# The race detector needs a C compiler on Linux; without one the tests run plain.
+test:
+	go test $(if $(filter 1,$(shell go env CGO_ENABLED)),-race) -parallel 6 ./...
+
+lint: $(LINT)
+	$(LINT) run
+
+$(LINT):
+	GOBIN="$(CURDIR)/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	mv bin/golangci-lint $@
+
+# The Markdown is written even when the run finds something.
+reproduce: build
+	@mkdir -p results/local && rm -f results/local/reproduce.*
+	@$(ETCDLAB) reproduce --out results/local/reproduce.json; status=$$?; \
+	$(ETCDLAB) report results/local/reproduce.json --format markdown > results/local/reproduce.md; \
+	exit $$status
+
+# Renews the committed reference run. Use an idle machine.
+reference: reproduce
+	cp results/local/reproduce.json results/local/reproduce.md results/
