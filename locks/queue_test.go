@@ -1,0 +1,226 @@
+package locks_test
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/client/v3/concurrency"
+	"go.etcd.io/etcd/client/v3/namespace"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/libtest"
+	"github.com/etcdlab/etcdlab/locks"
+	"github.com/etcdlab/etcdlab/session"
+)
+
+func TestQueueIsFirstComeFirstServed(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, queue)
+	held := r.acquire(r.lock())
+	var waiters []*libtest.Call[*locks.Held]
+	var joins []*lab.FirstPut
+	for i := range int64(6) {
+		ctx, join := lab.TrackFirstPut(r.ctx)
+		waiters, joins = append(waiters, libtest.Go(ctx, r.lock(new(lab.Meter).Option()).Acquire)), append(joins, join)
+		r.awaitKeys(i + 2)
+	}
+	for i, waiter := range waiters {
+		r.release(held)
+		if held = libtest.Must(waiter.Wait()); int64(held.Token()) != joins[i].Revision() {
+			t.Errorf("token %d, but joined at revision %d", held.Token(), joins[i].Revision())
+		}
+	}
+}
+
+// It is not parallel, for the other tests' compactions would cost requests.
+func TestQueueRequests(t *testing.T) {
+	r := newRig(t, queue)
+	var meter, idleMeter lab.Meter
+	lock := r.lock(meter.Option())
+	r.release(r.acquire(lock))
+	if got := meter.Take(); got[lab.Txn] != 2 || got[lab.Get] != 0 || got[lab.Watch] > 1 { // a slow test makes a long hold
+		t.Errorf("uncontended: %v", got)
+	}
+
+	// Time costs nothing, although it is long enough for a quiet watch to be suspected.
+	held := r.acquire(r.lock(idleMeter.Option()))
+	waiter := libtest.Go(r.ctx, lock.Acquire)
+	time.Sleep(3500 * time.Millisecond)
+	r.release(held)
+	r.release(libtest.Must(waiter.Wait()))
+	if got := meter.Take(); got.Total() > 6 {
+		t.Errorf("contended: %v", got)
+	}
+	if got := idleMeter.Take(); got.Total() != 3 {
+		t.Errorf("long hold: %v", got)
+	}
+
+	alone := r.acquire(r.lock(idleMeter.Option())) // the newest revision is now its own
+	time.Sleep(3500 * time.Millisecond)
+	r.release(alone)
+	if got := idleMeter.Take(); got.Total() != 3 {
+		t.Errorf("long hold on an idle cluster: %v", got)
+	}
+}
+
+func TestDeadWaiterNeverHolds(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, queue)
+	held, s := r.acquire(r.lock()), r.session()
+	waiter := libtest.Go(r.ctx, queue(s, r.name).Acquire)
+	r.awaitKeys(2)
+	libtest.Must(r.outside.Revoke(r.ctx, s.Lease()))
+	r.release(held)
+	_, err := waiter.Wait()
+	libtest.Is(t, err, session.ErrLost)
+}
+
+func TestStuckWaiterIsTold(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, queue)
+	r.acquire(r.lock())
+	s := libtest.Session(t, r.site, 4*time.Second)
+	waiter := libtest.Go(r.ctx, queue(s, r.name).Acquire)
+	r.awaitKeys(2)
+	libtest.Must(r.outside.Revoke(r.ctx, s.Lease()))
+	_, err := waiter.Wait()
+	libtest.Is(t, err, session.ErrLost)
+}
+
+func TestLateWatch(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, queue)
+	holder := r.lock()
+	held := r.acquire(holder)
+	var fault libtest.Fault
+	var again *libtest.Call[*locks.Held]
+	fault.Next(libtest.Puts, func(send libtest.Send) error {
+		defer func() { // the holder leaves, and is back under the same key before the watch begins
+			_ = held.Release(r.ctx)
+			again = libtest.Go(r.ctx, holder.Acquire)
+			r.awaitKeys(2)
+		}()
+		return send()
+	})
+	r.release(r.acquire(r.lock(fault.Option())))
+	libtest.Must(again.Wait())
+}
+
+func TestWaiterDoesNotTrustAMemberThatLags(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, queue)
+	held := r.acquire(r.lock())
+	var staleReads atomic.Int64
+	lagging := grpc.WithChainUnaryInterceptor(func(ctx context.Context, method string, request, reply any,
+		conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
+	) error {
+		if txn, ok := request.(*pb.TxnRequest); ok && txn.Success[0].GetRequestRange().GetSerializable() {
+			staleReads.Add(1)
+			reply.(*pb.TxnResponse).Header = &pb.ResponseHeader{Revision: int64(held.Token())} // before the waiter joined
+			return nil
+		}
+		return invoke(ctx, method, request, reply, conn, options...)
+	})
+	waiter := libtest.Go(r.ctx, r.lock(lab.Dial(lagging)).Acquire)
+	r.awaitKeys(2)
+	waiter.StaysBlocked(t)
+	r.release(held)
+	if libtest.Must(waiter.Wait()); staleReads.Load() == 0 {
+		t.Error("the fault missed")
+	}
+}
+
+// The session survives such a fault, so a waiter that slept on would block the queue for good.
+func TestWaiterLeavesASilentMember(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, queue)
+	held := r.acquire(r.lock())
+	link := libtest.Must(r.site.Link())
+	s := r.session(lab.Via(link.Endpoints()...))
+	waiter := libtest.Go(r.ctx, queue(s, r.name).Acquire)
+	r.awaitKeys(2)
+	waiter.StaysBlocked(t)
+	s.Client().SetEndpoints(append(link.Endpoints(), r.outside.Endpoints()...)...)
+	link.Stall()
+	r.release(held)
+	r.release(libtest.Must(waiter.Wait()))
+}
+
+func TestQueueInANamespace(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, queue)
+	client := labtest.Client(t, r.site)
+	client.KV, client.Watcher = namespace.NewKV(client.KV, r.site.Prefix), namespace.NewWatcher(client.Watcher, r.site.Prefix)
+	s := libtest.Must(session.NewKeeper(client).Open(r.ctx, libtest.LongTTL))
+	libtest.Is(t, r.contend(queue(s, "jobs"), r.lock()), nil)
+}
+
+func TestQueueAndStockMutexExcludeEachOther(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, queue)
+	ours, stock := r.lock(), concurrency.NewMutex(libtest.Must(concurrency.NewSession(r.outside)), r.name)
+
+	held := r.acquire(ours)
+	locking := libtest.Go(r.ctx, func(ctx context.Context) (struct{}, error) { return struct{}{}, stock.Lock(ctx) })
+	r.awaitKeys(2)
+	locking.StaysBlocked(t)
+	r.release(held)
+	libtest.Must(locking.Wait())
+
+	waiter := libtest.Go(r.ctx, ours.Acquire)
+	r.awaitKeys(2)
+	waiter.StaysBlocked(t)
+	libtest.Is(t, stock.Unlock(r.ctx), nil)
+	libtest.Must(waiter.Wait())
+}
+
+// BenchmarkQueue takes the queue lock and the stock mutex in turn, with no hold, and reports the ratio.
+func BenchmarkQueue(b *testing.B) {
+	for _, threads := range []int{1, 20, 1000} {
+		b.Run(fmt.Sprint(threads), func(b *testing.B) {
+			r := newRig(b, queue)
+			keeper := session.NewKeeper(r.outside)
+			var ours, stock []func() error
+			for range threads {
+				s := libtest.Must(keeper.Open(r.ctx, libtest.LongTTL))
+				ours = append(ours, func() error { return libtest.Must(queue(s, r.name).Acquire(b.Context())).Release(b.Context()) })
+				mutex := concurrency.NewMutex(libtest.Must(concurrency.NewSession(r.outside, concurrency.WithLease(s.Lease()))), r.name)
+				stock = append(stock, func() error {
+					if err := mutex.Lock(b.Context()); err != nil {
+						return err
+					}
+					return mutex.Unlock(b.Context())
+				})
+			}
+			run := func(turns []func() error) time.Duration {
+				libtest.Must(r.outside.Compact(b.Context(), libtest.Must(r.outside.Put(b.Context(), r.site.Prefix, "")).Header.Revision, clientv3.WithCompactPhysical()))
+				start := time.Now()
+				var group errgroup.Group
+				for _, turn := range turns {
+					group.Go(func() (err error) {
+						for i := 0; i < max(2, 400/threads) && err == nil; i++ {
+							err = turn()
+						}
+						return err
+					})
+				}
+				libtest.Is(b, group.Wait(), nil)
+				return time.Since(start)
+			}
+			var ourTime, stockTime time.Duration
+			for b.Loop() {
+				ourTime += run(ours)
+				stockTime += run(stock)
+			}
+			b.ReportMetric(float64(stockTime)/float64(ourTime), "x-stock")
+		})
+	}
+}

@@ -1,0 +1,264 @@
+package session_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+
+	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/libtest"
+	"github.com/etcdlab/etcdlab/session"
+)
+
+// onReply calls see with each renewal's reply, before the keeper gets it.
+func onReply(see func(context.Context, *pb.LeaseKeepAliveResponse)) lab.Option {
+	return lab.Dial(grpc.WithChainStreamInterceptor(func(ctx context.Context, desc *grpc.StreamDesc,
+		conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption,
+	) (grpc.ClientStream, error) {
+		stream, err := open(ctx, desc, conn, method, options...)
+		return replyTap{stream, ctx, see}, err
+	}))
+}
+
+type replyTap struct {
+	grpc.ClientStream
+	ctx context.Context
+	see func(context.Context, *pb.LeaseKeepAliveResponse)
+}
+
+func (r replyTap) RecvMsg(message any) error {
+	err := r.ClientStream.RecvMsg(message)
+	if reply, ok := message.(*pb.LeaseKeepAliveResponse); ok && err == nil {
+		r.see(r.ctx, reply)
+		return r.ctx.Err()
+	}
+	return err
+}
+
+func alive(t *testing.T, s *session.Session) {
+	t.Helper()
+	libtest.Is(t, s.Err(), nil)
+	labtest.Eventually(t, "etcd confirms the lease", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		resp, err := s.Client().TimeToLive(ctx, s.Lease())
+		return err == nil && resp.TTL >= 0
+	})
+}
+
+func TestOpenRefusesBadTTLs(t *testing.T) {
+	t.Parallel()
+	keeper := session.NewKeeper(labtest.Client(t, labtest.Site(t)))
+	for _, ttl := range []time.Duration{0, -time.Second, 5, 1500 * time.Millisecond} {
+		if _, err := keeper.Open(t.Context(), ttl); err == nil || !strings.Contains(err.Error(), "whole number") {
+			t.Errorf("TTL %v: got %v", ttl, err)
+		}
+	}
+}
+
+func TestTTLIsAsGranted(t *testing.T) {
+	t.Parallel()
+	if ttl := libtest.Session(t, labtest.Site(t), time.Second).TTL(); ttl != 2*time.Second {
+		t.Errorf("TTL %v, want etcd's floor of 2s", ttl)
+	}
+}
+
+func TestSessionsOutliveTheirTTLAndTheContextThatOpenedThem(t *testing.T) {
+	t.Parallel()
+	keeper := session.NewKeeper(labtest.Client(t, labtest.Site(t)))
+	ctx, cancel := context.WithCancel(labtest.Context(t))
+	sessions := make([]*session.Session, 200)
+	var opening errgroup.Group
+	for i := range sessions {
+		opening.Go(func() (err error) {
+			sessions[i], err = keeper.Open(ctx, 4*time.Second)
+			return err
+		})
+	}
+	libtest.Is(t, opening.Wait(), nil)
+	cancel()
+
+	revoked := sessions[0]
+	libtest.Must(revoked.Client().Revoke(labtest.Context(t), revoked.Lease()))
+	time.Sleep(5 * time.Second)
+	for _, s := range sessions[1:] {
+		alive(t, s)
+	}
+	if err := context.Cause(revoked.Context()); !errors.Is(err, session.ErrLost) || !strings.Contains(err.Error(), "revoked") {
+		t.Errorf("the revoked session ended with %v", err)
+	}
+}
+
+func TestCloseRevokesTheLease(t *testing.T) {
+	t.Parallel()
+	ctx := labtest.Context(t)
+	s := libtest.Session(t, labtest.Site(t), libtest.LongTTL)
+	for range 2 {
+		libtest.Is(t, s.Close(ctx), nil)
+		libtest.Is(t, s.Err(), session.ErrClosed)
+	}
+	if ttl := libtest.Must(s.Client().TimeToLive(ctx, s.Lease())).TTL; ttl != -1 {
+		t.Errorf("the lease has %d s left", ttl)
+	}
+}
+
+func TestSessionsEndWithTheirKeeperOrClient(t *testing.T) {
+	t.Parallel()
+	for _, closeClient := range []bool{false, true} {
+		client := labtest.Client(t, labtest.Site(t))
+		keeper := session.NewKeeper(client)
+		s := libtest.Must(keeper.Open(labtest.Context(t), libtest.LongTTL))
+		if closeClient {
+			_ = client.Close()
+		} else {
+			keeper.Close()
+		}
+		libtest.Is(t, libtest.AwaitEnd(s.Context(), t), session.ErrLost)
+		_, err := keeper.Open(t.Context(), libtest.LongTTL)
+		libtest.Is(t, err, session.ErrClosed)
+		if err := s.Close(t.Context()); (err != nil) != closeClient {
+			t.Errorf("client closed: %v, but Close returned %v", closeClient, err)
+		}
+	}
+}
+
+func TestCallsReturnAtTheirDeadlineWhileEtcdIsSilent(t *testing.T) {
+	t.Parallel()
+	site := labtest.Site(t)
+	link := libtest.Must(site.Link())
+	keeper := session.NewKeeper(labtest.Client(t, site, lab.Via(link.Endpoints()...)))
+	s := libtest.Must(keeper.Open(labtest.Context(t), libtest.LongTTL))
+	link.Stall()
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	_, err := keeper.Open(ctx, libtest.LongTTL)
+	libtest.Is(t, err, context.DeadlineExceeded)
+	libtest.Is(t, s.Close(ctx), context.DeadlineExceeded)
+	keeper.Close()
+}
+
+// Replies take a second. Counted from a reply, the deadline would pass after etcd's.
+func TestSlowLinkKeepsTheSessionAndCutOffEndsItBeforeEtcdDoes(t *testing.T) {
+	t.Parallel()
+	ctx, site := labtest.Context(t), labtest.Site(t)
+	link := libtest.Must(site.Link())
+	var replies atomic.Int64
+	s := libtest.Session(t, site, 4*time.Second, lab.Via(link.Endpoints()...),
+		onReply(func(ctx context.Context, _ *pb.LeaseKeepAliveResponse) {
+			if lab.Sleep(ctx, time.Second) == nil {
+				replies.Add(1)
+			}
+		}))
+	outside := labtest.Client(t, site)
+	put := libtest.Must(outside.Put(ctx, site.Prefix, "", clientv3.WithLease(s.Lease())))
+	deleted := outside.Watch(ctx, site.Prefix, clientv3.WithRev(put.Header.Revision+1))
+
+	labtest.Eventually(t, "two renewals are acknowledged", func() bool { return replies.Load() >= 2 })
+	libtest.Is(t, s.Err(), nil)
+	link.Stall()
+	libtest.Must(lab.Receive(ctx, deleted))
+	libtest.Is(t, context.Cause(s.Context()), session.ErrLost)
+}
+
+// sleeper spins on Err, and reports the last time at which a call that returned nil began.
+var sleeper = lab.NewRole("sleeper", func(ctx context.Context, stage lab.Stage, ttl time.Duration) error {
+	s, err := session.NewKeeper(stage.Client).Open(ctx, ttl)
+	if err != nil {
+		return err
+	}
+	if err := stage.Say(lab.Cue{Name: "open"}); err != nil {
+		return err
+	}
+	var trusted history.Instant
+	for asked := history.Now(); s.Err() == nil; asked = history.Now() {
+		trusted = asked
+	}
+	if err := stage.Say(lab.Cue{Name: "lost", Value: int64(trusted)}); err != nil {
+		return err
+	}
+	<-ctx.Done()
+	return nil
+})
+
+func TestErrIsRightJustAfterAPause(t *testing.T) {
+	t.Parallel()
+	ctx := labtest.Context(t)
+	actor := libtest.Must(sleeper.Start(labtest.Site(t), 2*time.Second))
+	libtest.Must(actor.Expect(ctx, "open"))
+	libtest.Must(actor.Freeze())
+	time.Sleep(2 * time.Second)
+	expired := history.Now()
+	libtest.Must(actor.Thaw())
+	if trusted := history.Instant(libtest.Must(actor.Expect(ctx, "lost")).Value); trusted > expired {
+		t.Errorf("the session was trusted %v after its TTL had passed", trusted.Sub(expired))
+	}
+}
+
+func TestSessionsRideOutAFailedMember(t *testing.T) {
+	t.Parallel()
+	for name, fault := range map[string]struct {
+		leader bool
+		strike func(*lab.Process) (history.Instant, error)
+		ttl    time.Duration
+	}{
+		"silent follower": {false, (*lab.Process).Freeze, 5 * time.Second},
+		"killed leader":   {true, (*lab.Process).Kill, 7 * time.Second}, // room for a split vote
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			ctx, cluster := labtest.Context(t), labtest.Start(t, 3)
+			site := labtest.SiteOn(t, cluster)
+			var victim *lab.Member
+			var victimID uint64
+			for _, m := range cluster.Members() {
+				status := libtest.Must(labtest.Client(t, site).Status(ctx, m.Endpoint))
+				if id := status.Header.MemberId; (id == status.Leader) == fault.leader {
+					victim, victimID = m, id
+				}
+			}
+			// The first renewals go through the victim, as it is the only member that the client knows.
+			var carrier atomic.Uint64
+			s := libtest.Session(t, site, fault.ttl, lab.Via(victim.Endpoint),
+				onReply(func(_ context.Context, reply *pb.LeaseKeepAliveResponse) { carrier.Store(reply.Header.MemberId) }))
+			labtest.Eventually(t, "the victim carries a renewal", func() bool { return carrier.Load() == victimID })
+			s.Client().SetEndpoints(cluster.Endpoints()...)
+
+			libtest.Must(fault.strike(victim.Process))
+			time.Sleep(fault.ttl)
+			alive(t, s)
+			_, _ = victim.Kill() // so that tidying up does not wait for it
+		})
+	}
+}
+
+// BenchmarkKeeper holds 10,000 sessions on one keeper for two TTLs.
+func BenchmarkKeeper(b *testing.B) {
+	const ttl = 10 * time.Second
+	for b.Loop() {
+		keeper := session.NewKeeper(labtest.Client(b, labtest.Site(b)))
+		sessions := make([]*session.Session, 10_000)
+		var opening errgroup.Group
+		opening.SetLimit(200)
+		for i := range sessions {
+			opening.Go(func() (err error) {
+				sessions[i], err = keeper.Open(b.Context(), ttl)
+				return err
+			})
+		}
+		libtest.Is(b, opening.Wait(), nil)
+		time.Sleep(2 * ttl)
+		for _, s := range sessions {
+			libtest.Is(b, s.Err(), nil)
+		}
+	}
+}
