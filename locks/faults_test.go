@@ -89,6 +89,9 @@ func TestDeleteThatLandsAfterTheNextAcquisitionIsHarmless(t *testing.T) {
 		r.release(r.acquire(lock))
 		held := r.acquire(lock)
 		libtest.Is(r, (<-late)(), nil)
+		if !r.owns(held) {
+			r.Fatal("the late delete took the new holder's key")
+		}
 		r.release(held)
 	})
 }

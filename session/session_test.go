@@ -3,6 +3,7 @@ package session_test
 import (
 	"context"
 	"errors"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -155,6 +156,9 @@ func TestSlowLinkKeepsTheSessionAndCutOffEndsItBeforeEtcdDoes(t *testing.T) {
 	var replies atomic.Int64
 	s := libtest.Session(t, site, 4*time.Second, lab.Via(link.Endpoints()...),
 		onReply(func(ctx context.Context, _ *pb.LeaseKeepAliveResponse) {
+			if replies.Load() > 0 {
+				link.Stall() // this reply is the last to get through
+			}
 			if lab.Sleep(ctx, time.Second) == nil {
 				replies.Add(1)
 			}
@@ -165,7 +169,6 @@ func TestSlowLinkKeepsTheSessionAndCutOffEndsItBeforeEtcdDoes(t *testing.T) {
 
 	labtest.Eventually(t, "two renewals are acknowledged", func() bool { return replies.Load() >= 2 })
 	libtest.Is(t, s.Err(), nil)
-	link.Stall()
 	libtest.Must(lab.Receive(ctx, deleted))
 	libtest.Is(t, context.Cause(s.Context()), session.ErrLost)
 }
@@ -176,6 +179,7 @@ var sleeper = lab.NewRole("sleeper", func(ctx context.Context, stage lab.Stage, 
 	if err != nil {
 		return err
 	}
+	runtime.GOMAXPROCS(1) // so that on waking the loop runs before the keeper does
 	if err := stage.Say(lab.Cue{Name: "open"}); err != nil {
 		return err
 	}
@@ -195,6 +199,7 @@ func TestErrIsRightJustAfterAPause(t *testing.T) {
 	ctx := labtest.Context(t)
 	actor := libtest.Must(sleeper.Start(labtest.Site(t), 2*time.Second))
 	libtest.Must(actor.Expect(ctx, "open"))
+	libtest.Must(lab.Receive(ctx, actor.Renewals))
 	libtest.Must(actor.Freeze())
 	time.Sleep(2 * time.Second)
 	expired := history.Now()

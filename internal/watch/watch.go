@@ -38,6 +38,9 @@ func Responses(ctx context.Context, client *clientv3.Client, key string, opts ..
 
 		for resp := range client.Watch(watching, key, opts...) {
 			if resp.Err() != nil {
+				if resp.CompactRevision == 0 {
+					s.retire() // a stream whose auth token has expired refuses every new watch
+				}
 				break
 			}
 			s.heard.Store(true)
@@ -60,17 +63,17 @@ type stream struct {
 }
 
 var (
-	mu       sync.Mutex
-	streams  = map[*clientv3.Client]*stream{}
-	silences atomic.Int64
+	mu      sync.Mutex
+	streams = map[*clientv3.Client]*stream{} // where each client's new watches go
+	retired int64
 )
 
 func join(client *clientv3.Client) *stream {
 	mu.Lock()
 	defer mu.Unlock()
 	s := streams[client]
-	if s == nil || s.ctx.Err() != nil {
-		s = &stream{client: client, id: strconv.FormatInt(silences.Load(), 10)}
+	if s == nil {
+		s = &stream{client: client, id: strconv.FormatInt(retired, 10)}
 		s.ctx, s.abandon = context.WithCancel(context.Background())
 		streams[client] = s
 		go s.probe()
@@ -91,6 +94,16 @@ func (s *stream) leave() {
 	}
 }
 
+// retire sends the client's new watches to a new stream.
+func (s *stream) retire() {
+	mu.Lock()
+	defer mu.Unlock()
+	if streams[s.client] == s {
+		delete(streams, s.client)
+		retired++
+	}
+}
+
 // route directs a call to this stream. etcd's client keeps one stream for each set of metadata,
 // and opens each on the next member in turn.
 func (s *stream) route(ctx context.Context) context.Context {
@@ -103,7 +116,7 @@ func (s *stream) probe() {
 		case s.heard.Swap(false):
 			asked = false
 		case asked:
-			silences.Add(1)
+			s.retire()
 			s.abandon()
 		default:
 			asked = true

@@ -1,0 +1,48 @@
+package locks_test
+
+import (
+	"testing"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/libtest"
+	"github.com/etcdlab/etcdlab/session"
+)
+
+func TestQueueAsALimitedUserWhoseTokenIsWithdrawn(t *testing.T) {
+	t.Parallel()
+	ctx, site := labtest.Context(t), labtest.SiteOn(t, labtest.Start(t, 1))
+	as := func(user string) lab.Option {
+		return func(config *clientv3.Config) { config.Username, config.Password = user, "secret" }
+	}
+	admin, name := labtest.Client(t, site), site.Prefix+"jobs"
+	for _, user := range []string{"root", "worker"} {
+		libtest.Must(admin.RoleAdd(ctx, user))
+		libtest.Must(admin.UserAdd(ctx, user, "secret"))
+		libtest.Must(admin.UserGrantRole(ctx, user, user))
+	}
+	libtest.Must(admin.RoleGrantPermission(ctx, "worker", name+"/", clientv3.GetPrefixRangeEnd(name+"/"), clientv3.PermissionType(clientv3.PermReadWrite)))
+	libtest.Must(admin.AuthEnable(ctx))
+	r := rig{t, ctx, site, labtest.Client(t, site, as("root")), name, queue}
+	defer r.outside.AuthDisable(ctx) //nolint:errcheck // only so that the site can tidy up
+
+	var meter lab.Meter
+	keeper := session.NewKeeper(labtest.Client(t, site, as("worker"), meter.Option()))
+	first, second := libtest.Must(keeper.Open(ctx, libtest.LongTTL)), libtest.Must(keeper.Open(ctx, libtest.LongTTL))
+	held := r.acquire(queue(first, name))
+	labtest.Eventually(t, "the holder watches its key", func() bool { return meter.Take()[lab.Watch] > 0 })
+	libtest.Must(r.outside.UserChangePassword(ctx, "worker", "secret")) // withdraws the watch stream's token
+
+	waiter := libtest.Go(ctx, queue(second, name).Acquire)
+	r.awaitKeys(2)
+	for range 5 {
+		waiter.StaysBlocked(t)
+	}
+	if watches := meter.Take()[lab.Watch]; watches > 3 {
+		t.Errorf("the waiter made %d attempts to watch", watches)
+	}
+	r.release(held)
+	r.release(libtest.Must(waiter.Wait()))
+}
