@@ -36,7 +36,11 @@ func Responses(ctx context.Context, client *clientv3.Client, key string, opts ..
 		defer cancel()
 		defer context.AfterFunc(s.ctx, cancel)()
 
-		for resp := range client.Watch(watching, key, opts...) {
+		responses := client.Watch(watching, key, opts...)
+		if watching.Err() == nil {
+			s.heard.Store(true) // etcd acknowledged it, but answers no probe while it catches up
+		}
+		for resp := range responses {
 			if resp.Err() != nil {
 				if resp.CompactRevision == 0 {
 					s.retire() // a stream whose auth token has expired refuses every new watch
