@@ -25,6 +25,7 @@ type MetricChange struct {
 	Name   string    `json:"name"`
 	Unit   Unit      `json:"unit"`
 	Better Direction `json:"better"`
+	Slack  float64   `json:"slack,omitempty"`
 	Old    Summary   `json:"old"`
 	New    Summary   `json:"new"`
 	// P is the two-sided p-value of a Mann-Whitney U test, and 1 where none was made.
@@ -58,7 +59,7 @@ func compareMetrics(before, after Result, sameMachine bool) []MetricChange {
 			metric, metric.Samples = old, nil
 		}
 		change := MetricChange{
-			Name: name, Unit: metric.Unit, Better: metric.Better, P: 1,
+			Name: name, Unit: metric.Unit, Better: metric.Better, Slack: min(old.Slack, metric.Slack), P: 1,
 			Old: summarize(old.Samples), New: summarize(metric.Samples),
 			Gates: (old.Headline || metric.Headline) && (sameMachine || old.Portable && metric.Portable),
 		}
@@ -127,7 +128,7 @@ func (c *Comparison) ruleOnMetrics() {
 				continue
 			}
 			tested = append(tested, &change.Metrics[i])
-			if metric.Gates && relativeChange(metric.lowest, metric.highest) > c.Threshold {
+			if metric.Gates && metric.matters(metric.lowest, metric.highest, c.Threshold) {
 				chances++
 			}
 		}
@@ -139,13 +140,12 @@ func (c *Comparison) ruleOnMetrics() {
 }
 
 func (m MetricChange) rule(threshold, level float64) Ruling {
-	const rounding = 1e-9 // 1.1 against 1 is not past 10%
 	worsening := relativeChange(m.Old.Median, m.New.Median)
 	if m.Better == Higher {
 		worsening = -worsening
 	}
 	switch {
-	case math.Abs(worsening) <= threshold+rounding:
+	case !m.matters(m.Old.Median, m.New.Median, threshold):
 		return Same
 	case m.P <= level && worsening > 0:
 		return Regressed
@@ -156,6 +156,12 @@ func (m MetricChange) rule(threshold, level float64) Ruling {
 	default:
 		return Noise
 	}
+}
+
+// matters says that a step passes both the threshold and the slack.
+func (m MetricChange) matters(from, to, threshold float64) bool {
+	const rounding = 1e-9 // 1.1 against 1 is not past 10%
+	return math.Abs(relativeChange(from, to)) > threshold+rounding && math.Abs(to-from) > m.Slack
 }
 
 // relativeChange is infinite for any step away from zero.

@@ -76,6 +76,12 @@ func elsewhere(f *File)  { f.Env.Machine = "there" }
 func stopped(f *File)    { f.Stopped = "interrupted" }
 func unfinished(f *File) { f.Results[0].Unfinished = "etcd died" }
 
+func slack(f *File) {
+	m := f.Results[0].Metrics["throughput"]
+	m.Slack = 40
+	f.Results[0].Metrics["throughput"] = m
+}
+
 func noHeadlines(f *File) {
 	for name, m := range f.Results[0].Metrics {
 		m.Headline = false
@@ -111,6 +117,9 @@ func TestCompare(t *testing.T) {
 		{"away from zero", []edit{zeros}, nil, Finding, "from 0"},
 		{"noisy", nil, []edit{samples("throughput", 60, 70, 80, 85, 120, 130)}, AsExpected, "within noise"},
 		{"halved, behind one stall", []edit{samples("throughput", 100, 101, 99, 102, 98, 30)}, []edit{samples("throughput", times(0.5, steady)...)}, Inconclusive, "--trials 12"},
+		{"within the slack", []edit{slack}, []edit{slack, slower}, AsExpected, "-30.0%"},
+		{"past the slack", []edit{slack}, []edit{slack, samples("throughput", times(0.5, steady)...)}, Finding, "-50.0%"},
+		{"slack given afterwards", nil, []edit{slack, slower}, Finding, "-30.0%"},
 		{"not a headline", nil, []edit{samples("wait_max", times(2, steady)...)}, AsExpected, "worse"},
 		{"no longer a headline", nil, []edit{noHeadlines, laidOut, slower}, Finding, "REGRESSED"},
 		{"required fields only", []edit{noHeadlines}, []edit{noHeadlines, samples("wait_max", times(2, steady)...)}, Finding, "wait_max"},

@@ -14,7 +14,9 @@ type Metric struct {
 	Headline bool `json:"headline,omitempty"`
 	// Portable marks a figure that does not follow the disk or the processor, so that it can be
 	// compared across machines.
-	Portable  bool       `json:"portable,omitempty"`
+	Portable bool `json:"portable,omitempty"`
+	// Slack is a change too small to matter, in the metric's unit, however large a share it is.
+	Slack     float64    `json:"slack,omitempty"`
 	Published *Published `json:"published,omitempty"`
 }
 

@@ -83,7 +83,9 @@ func (s *failoverScenario) failover(election subjectName, ttl time.Duration, fau
 				return err
 			}
 			// The TTL decides how long a crash takes; the disk decides for a resignation.
-			record.measure(t, lower("failover", report.Seconds).headline().portable(fault == crashFault))
+			failover := lower("failover", report.Seconds).headline().portable(fault == crashFault)
+			failover.Slack = 0.05 // resigning takes a few milliseconds, which a busy machine doubles
+			record.measure(t, failover)
 			t.note("successor", "c0→"+record.successor().Who)
 			t.check("single_leader", report.Held, history.OneAtATime(record.tenures))
 			t.check("successor_order", report.Held, history.NextInLine(record.successor(), record.joins))

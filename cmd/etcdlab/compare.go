@@ -1,0 +1,72 @@
+package main
+
+import (
+	"errors"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/etcdlab/etcdlab/report"
+)
+
+func compareCommand() *cobra.Command {
+	format, threshold := comparisonFormat{report.FormatTable}, percentage(10)
+	cmd := &cobra.Command{
+		Use:   "compare OLD NEW",
+		Short: "Look for regressions between two saved runs",
+		Long: "Look for regressions between two saved runs. OLD and NEW are each a file written by --out,\n" +
+			"or a folder of them, measured with --trials 6 or more.\n\n" +
+			"Exits 0 if nothing regressed, 1 if something did, and 3 if the runs cannot tell.",
+		Example: "  etcdlab compare before.json after.json\n" +
+			"  etcdlab compare base/ head/ --threshold 20% --format markdown",
+		Args: cobra.ExactArgs(2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			before, err := report.LoadRun(args[0])
+			if err != nil {
+				return err
+			}
+			after, err := report.LoadRun(args[1])
+			if err != nil {
+				return err
+			}
+			comparison := report.Compare(before, after, float64(threshold)/100)
+			if err := format.WriteComparison(cmd.OutOrStdout(), comparison); err != nil {
+				return err
+			}
+			return exitFor(comparison.Outcome(), "")
+		},
+	}
+	cmd.Flags().Var(&threshold, "threshold", "how much worse a median may get")
+	cmd.Flags().Var(&format, "format", "what to print: "+comparisonFormats)
+	return cmd
+}
+
+const comparisonFormats = "table, markdown, json, html"
+
+// comparisonFormat is any format but benchstat's, which holds one run.
+type comparisonFormat struct{ report.Format }
+
+func (f *comparisonFormat) Set(name string) error {
+	if f.Format.Set(name) != nil || f.Format == report.FormatBenchstat {
+		return errors.New("choose one of " + comparisonFormats)
+	}
+	return nil
+}
+
+// percentage insists on its sign, since a bare 0.5 may mean a half or half a percent.
+type percentage float64
+
+func (p *percentage) Set(text string) error {
+	digits, signed := strings.CutSuffix(text, "%")
+	value, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
+	if !signed || err != nil || value < 0 || math.IsNaN(value) || math.IsInf(value, 0) {
+		return errors.New("give a percentage with its sign, such as 10%")
+	}
+	*p = percentage(value)
+	return nil
+}
+
+func (p percentage) String() string { return strconv.FormatFloat(float64(p), 'f', -1, 64) + "%" }
+func (percentage) Type() string     { return "percentage" }

@@ -1,0 +1,57 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/etcdlab/etcdlab/report"
+)
+
+// savedRequests saves a run in which each trial made the same number of requests.
+func savedRequests(t *testing.T, path string, requests float64, trials int) string {
+	metric := report.Metric{Unit: report.Count, Better: report.Lower, Headline: true, Samples: slices.Repeat([]float64{requests}, trials)}
+	result := report.Result{Scenario: "locks", Metrics: map[string]report.Metric{"requests": metric}}
+	if err := report.Save(path, report.File{Results: []report.Result{result}}); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestCompare(t *testing.T) {
+	t.Parallel()
+	files, halves := t.TempDir(), t.TempDir()
+	five := savedRequests(t, filepath.Join(files, "five.json"), 5, 6)
+	six := savedRequests(t, filepath.Join(files, "six.json"), 6, 6)
+	half := savedRequests(t, filepath.Join(halves, "a.json"), 6, 3)
+	savedRequests(t, filepath.Join(halves, "b.json"), 6, 3)
+	cut := filepath.Join(files, "cut.json")
+	if err := os.WriteFile(cut, must(os.ReadFile(five))[:80], 0o644); err != nil {
+		t.Fatal(err)
+	}
+
+	for _, test := range []struct {
+		args []string
+		code exitCode
+		says string
+	}{
+		{[]string{five, five}, exitOK, "Passed"},
+		{[]string{five, six}, exitFinding, "requests went from 5 to 6"},
+		{[]string{five, six, "--threshold", "25%"}, exitOK, "Passed"},
+		{[]string{five, six, "--format", "markdown"}, exitFinding, "**REGRESSED**"},
+		{[]string{five, six, "--format", "json"}, exitFinding, `"outcome": "failed"`},
+		{[]string{five, half}, exitInconclusive, "--trials 6"},
+		{[]string{five, halves}, exitFinding, "requests went from 5 to 6"},
+		{[]string{five, cut}, exitUsage, "cut.json: it is truncated"},
+		{[]string{five, six, "--threshold", "0.1"}, exitUsage, "such as 10%"},
+		{[]string{five, six, "--threshold", "NaN%"}, exitUsage, "such as 10%"},
+		{[]string{five, six, "--format", "benchstat"}, exitUsage, "table, markdown, json, html"},
+	} {
+		p := start(t, append([]string{"compare"}, test.args...)...).expect(test.code)
+		if said := p.stdout.String() + p.stderr.String(); !strings.Contains(said, test.says) {
+			t.Errorf("%v: no %q in:\n%s", test.args, test.says, said)
+		}
+	}
+}
