@@ -86,7 +86,7 @@ func served(t *testing.T, l *lab.Lab) map[string]int64 {
 	response := must(http.Get("http://" + l.Endpoints()[0] + "/metrics"))
 	defer response.Body.Close()
 	counts := map[string]int64{}
-	line := regexp.MustCompile(`grpc_server_(msg_received|started)_total\{grpc_method="(\w+)".*\} (\d+)`)
+	line := regexp.MustCompile(`grpc_server_(msg_received|started)_total\{grpc_method="(\w+)",grpc_service="etcdserverpb.*\} (\d+)`)
 	for _, match := range line.FindAllStringSubmatch(string(must(io.ReadAll(response.Body))), -1) {
 		name := match[2]
 		if match[1] == "started" {

@@ -73,7 +73,7 @@ func pauseHolder(ctx context.Context, t *Trial, at seat, pause time.Duration, mo
 		return record, err
 	}
 	if record.bEntered = b.From; b.From < record.frozen {
-		return record, errors.New("B entered before A was frozen, so the lock does not exclude")
+		return record, errors.New("the lock let B in before A was frozen, so it does not exclude")
 	}
 	read := resource.read("B", b.held.Token())
 	writeB := func() { resource.write("B", b.held.Token(), read.Value+1) }
