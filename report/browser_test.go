@@ -65,7 +65,7 @@ const flaws = `(() => {
 func TestPagesInABrowser(t *testing.T) {
 	t.Parallel()
 	ctx := browser(t)
-	svg, err := gallery(t).SVG("failover")
+	svg, err := fixture(t).SVG("failover")
 	must(t, err)
 	phoneAndDesk := []int64{360, 1100}
 	for _, page := range []struct {
@@ -73,6 +73,7 @@ func TestPagesInABrowser(t *testing.T) {
 		charts     int
 		widths     []int64
 	}{
+		{"reproduce.html", draw(t, FormatHTML, fixture(t)), 9, phoneAndDesk},
 		{"gallery.html", draw(t, FormatHTML, gallery(t)), 4, phoneAndDesk},
 		{"markup.html", draw(t, FormatHTML, tainted(gallery(t), markup)), 4, phoneAndDesk},
 		{"comparison.html", drawComparison(t, FormatHTML, sampleComparison(t)), 0, phoneAndDesk},

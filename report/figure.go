@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -71,15 +70,15 @@ func (c cases) figures(charts []Chart) []figure {
 }
 
 func (c cases) drawPercentiles(f *figure, wanted Chart) {
-	const stepsPerNine, mostNines = 40, 5
+	const stepsPerNine, mostNines = 40, 9
 	var series []chart.Series
 	for _, result := range c.results {
 		histogram, err := result.Distributions[wanted.Of].Histogram()
 		if err != nil || histogram.TotalCount() == 0 {
 			continue // Load refuses a damaged one, so this case has none.
 		}
-		// A curve ends where the values run out: 300 of them say nothing of the 99.9th percentile.
-		nines := min(math.Log10(float64(histogram.TotalCount())), mostNines)
+		// A curve ends just after the rank of its greatest value, at 1 - 1/2n.
+		nines := min(math.Log10(2.5*float64(histogram.TotalCount())), mostNines)
 		s := chart.Series{Name: c.brief(result, "")}
 		for step := 0.0; step < nines*stepsPerNine+1; step++ {
 			x := min(step/stepsPerNine, nines)
@@ -91,7 +90,7 @@ func (c cases) drawPercentiles(f *figure, wanted Chart) {
 		}
 	}
 	if len(series) > 0 {
-		f.Picture = chart.Percentiles(f.legible(series), Seconds.tick)
+		f.Picture = chart.Percentiles(f.legible(series), Seconds.label)
 	}
 }
 
@@ -115,7 +114,7 @@ func (c cases) drawDots(f *figure, wanted Chart) {
 		strips = append(strips, strip)
 	}
 	if len(strips) > 0 {
-		f.Picture = chart.Strips(strips, unit.tick, oneLine(wanted.Against), oneLine(strings.Join(distinct(sources), ", ")))
+		f.Picture = chart.Strips(strips, unit.label, oneLine(wanted.Against), oneLine(strings.Join(distinct(sources), ", ")))
 	}
 }
 
@@ -144,7 +143,7 @@ func (c cases) drawLines(f *figure, wanted Chart) {
 	}
 	// With one point each there are no lines, and the table says it better.
 	if slices.ContainsFunc(series, func(s chart.Series) bool { return len(s.Points) > 1 }) {
-		f.Picture = chart.Lines(f.legible(series), oneLine(wanted.Against), xUnit.tick, yUnit.tick)
+		f.Picture = chart.Lines(f.legible(series), oneLine(wanted.Against), xUnit.label, yUnit.label)
 	}
 }
 
@@ -180,12 +179,7 @@ func quantity(param string) (float64, Unit, bool) {
 	return duration.Seconds(), Seconds, err == nil
 }
 
-var idleZeros = regexp.MustCompile(`\.0+\b|(\.\d*[1-9])0+\b`)
-
-// tick writes a value for a chart: "2 s" for "2.00 s".
-func (u Unit) tick(value float64) string {
-	if value == 0 {
-		return "0"
-	}
-	return displaywidth.TruncateString(oneLine(idleZeros.ReplaceAllString(u.Format(value), "$1")), 14, "…")
+// label writes a value for a chart, where a long unit has no room.
+func (u Unit) label(value float64) string {
+	return displaywidth.TruncateString(oneLine(u.Format(value)), 14, "…")
 }

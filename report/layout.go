@@ -27,9 +27,9 @@ func (f File) document() document {
 func (f File) verdict() cell {
 	outcome := f.Outcome()
 	text := [...]string{
-		AsExpected:   "Every case was measured, and no check came out otherwise than expected.",
+		AsExpected:   "Every case was measured, and every check came out as expected.",
 		Inconclusive: "Inconclusive: not everything could be measured or judged.",
-		Finding:      "A finding: a check or a claim came out otherwise than expected.",
+		Finding:      "A finding: a check or a claim did not come out as expected.",
 	}[outcome]
 	return cell{text, outcome.tone()}
 }

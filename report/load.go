@@ -64,7 +64,7 @@ func parse(data []byte) (File, error) {
 		return File{}, damaged(data, err)
 	case head.Schema > Schema:
 		return File{}, fmt.Errorf("it has schema %d, newer than this etcdlab's %d; update etcdlab", head.Schema, Schema)
-	case head.Schema < 1 || head.Results == nil:
+	case head.Results == nil || head.Schema < 1 && err == nil:
 		return File{}, errForeign
 	}
 	if err := within(maxCases, len(head.Results), "cases"); err != nil {

@@ -26,7 +26,7 @@ func (t Timeline) figure(caseName string) figure {
 		lane := &lanes[index[s.Who]]
 		lane.Events = append(lane.Events, chart.Event{Text: oneLine(s.What), Kind: s.Kind.drawn(), From: s.From, To: s.To})
 	}
-	f.Picture, f.Events = chart.Lanes(lanes, Seconds.tick), t.events()
+	f.Picture, f.Events = chart.Lanes(lanes, Seconds.label), t.events()
 	return f
 }
 
@@ -45,11 +45,11 @@ func (t Timeline) events() grid {
 	return g
 }
 
-func (k SpanKind) drawn() chart.Kind {
+func (k SpanKind) drawn() string {
 	switch k {
 	case SpanActive, SpanFault, SpanRefused, SpanHarm:
-		return chart.Kind(k)
+		return string(k)
 	default:
-		return chart.Kind(SpanWaiting)
+		return string(SpanWaiting)
 	}
 }

@@ -2,11 +2,22 @@ package chart
 
 import (
 	"math"
+	"regexp"
 	"slices"
 )
 
 // Format writes a value with its unit.
 type Format func(float64) string
+
+var idleZeros = regexp.MustCompile(`\.0+\b|(\.\d*[1-9])0+\b`)
+
+// tick writes a round value without its idle zeros: "2 s" for "2.00 s".
+func (f Format) tick(value float64) tick {
+	if value == 0 {
+		return tick{0, "0"}
+	}
+	return tick{value, idleZeros.ReplaceAllString(f(value), "$1")}
+}
 
 // axis maps values to shares of a length.
 type axis struct {
@@ -49,7 +60,7 @@ func linear(values []float64, format Format) axis {
 		}
 	}
 	for i := math.Ceil(a.low / step); i*step <= a.high; i++ {
-		a.ticks = append(a.ticks, tick{i * step, format(i * step)})
+		a.ticks = append(a.ticks, format.tick(i*step))
 	}
 	return a
 }
@@ -64,7 +75,7 @@ func logarithmic(values []float64, format Format) axis {
 	first, last := math.Floor(math.Log10(slices.Min(values))), math.Ceil(math.Log10(slices.Max(values)))
 	a := axis{low: math.Pow(10, first), high: math.Pow(10, last), logarithmic: true}
 	for power := first; power <= last; power += math.Ceil((last - first) / 8) {
-		a.ticks = append(a.ticks, tick{math.Pow(10, power), format(math.Pow(10, power))})
+		a.ticks = append(a.ticks, format.tick(math.Pow(10, power)))
 	}
 	return a
 }
@@ -79,14 +90,14 @@ func (a across) at(value float64) float64 { return a.left + a.share(value)*(a.ri
 
 // label writes the ticks under the picture so far, leaving out any that would touch the one before.
 func (a across) label(p *Picture) {
-	const gap = 6
+	const gap, overhang = 6, 14
 	taken := math.Inf(-1)
 	for _, t := range a.ticks {
 		x, width := a.at(t.value)*narrowest, textWidth(t.text)
 		start, class := x-width/2, "soft middle"
-		if start < 0 {
+		if start < -overhang {
 			start, class = x, "soft"
-		} else if x+width/2 > narrowest {
+		} else if x+width/2 > narrowest+overhang {
 			start, class = x-width, "soft end"
 		}
 		if start >= taken+gap {

@@ -22,7 +22,7 @@ func Lines(series []Series, xName string, xFormat, yFormat Format) Picture {
 	xs := coordinates(series, func(p Point) float64 { return p.X })
 	x := axis{low: xs[0], high: xs[len(xs)-1], logarithmic: spread(xs, 20)}
 	for _, value := range xs {
-		x.ticks = append(x.ticks, tick{value, xFormat(value)})
+		x.ticks = append(x.ticks, xFormat.tick(value))
 	}
 	return plot(series, x, xName, yFormat, func(s Series, p Point) string {
 		return fmt.Sprintf("%s, %s %s: %s", s.Name, xName, xFormat(p.X), yFormat(p.Y))

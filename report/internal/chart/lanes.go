@@ -13,13 +13,11 @@ type Lane struct {
 
 // Event is a bar, or a dot if it takes no time.
 type Event struct {
-	Text     string
-	Kind     Kind
+	Text string
+	// Kind is a class in the style sheet, and a word in the legend: active, waiting, fault, refused or harm.
+	Kind     string
 	From, To float64
 }
-
-// Kind is a class in the style sheet, and a word in the legend: active, waiting, fault, refused or harm.
-type Kind = string
 
 const barHeight = 18
 
@@ -35,6 +33,7 @@ func Lanes(lanes []Lane, format Format) Picture {
 			}
 		}
 	}
+	slices.SortFunc(keys, func(a, b key) int { return cmp.Compare(a.text, b.text) })
 	x := across{linear(times, format), 0.02, 0.98}
 	var p Picture
 	p.legend(keys)

@@ -123,7 +123,7 @@ const (
 
 // legend flows the keys into lines at the bottom of the picture so far.
 func (p *Picture) legend(keys []key) {
-	const swatchWidth, gap = 19, 6
+	const swatchWidth, gap = 19, 9
 	x := 0.0
 	for _, k := range keys {
 		text := shorten(k.text, narrowest-swatchWidth)

@@ -15,7 +15,7 @@ type Strip struct {
 
 // Strips draws each value as a dot, on one axis for all rows. The names are for the legend.
 func Strips(strips []Strip, format Format, markName, quotedName string) Picture {
-	const bandHeight, rowGap = 20, 7
+	const bandHeight, rowGap = 20, 10
 	var values []float64
 	for _, s := range strips {
 		values = append(values, slices.Concat(s.Values, s.Marks, s.Quoted)...)
