@@ -44,6 +44,16 @@ func upTo(most time.Duration) Kind[time.Duration] {
 	}}
 }
 
+func decimal(least, most float64) Kind[float64] {
+	return Kind[float64]{"number", func(text string) (float64, error) {
+		n, err := strconv.ParseFloat(text, 64)
+		if err != nil || !(least <= n && n <= most) {
+			return 0, fmt.Errorf("want a number from %g to %.0f", least, most)
+		}
+		return n, nil
+	}}
+}
+
 // TTL is a lease's time to live. A bare number means seconds.
 var TTL = Kind[time.Duration]{"ttl", func(text string) (time.Duration, error) {
 	if _, err := strconv.ParseFloat(text, 64); err == nil {

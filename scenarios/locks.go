@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"time"
 
@@ -17,29 +16,35 @@ import (
 var locksBench = Bench{
 	Name:    "locks",
 	Summary: "Let threads take turns at a lock: throughput, requests, waits and fairness",
-	Example: "etcdlab bench locks --lock queue,mutex --threads 2,20",
+	Example: "etcdlab bench locks --lock queue,mutex --threads 1,2,20,200 --hold 0",
 	Trials:  1,
 	New:     func() Scenario { return newLocks() },
 }
 
 const (
-	maxThreads    = 20_000
-	maxIterations = 1_000_000
+	maxThreads     = 20_000
+	maxConnections = 1000
+	maxIterations  = 1_000_000
+	maxRate        = 1_000_000
+	longestTrial   = 24 * time.Hour
 )
 
 type locksScenario struct {
-	locks      []subjectName
-	threads    []int
-	ttls       []time.Duration
-	iterations int
-	hold       time.Duration
-	backoff    time.Duration
+	workload
+	locks       []subjectName
+	threads     []int
+	ttls        []time.Duration
+	backoff     time.Duration
+	reads       float64
+	connections int
+	timeout     time.Duration
 }
 
 func newLocks() *locksScenario {
 	return &locksScenario{
-		locks: []subjectName{"cas", "queue", "mutex"}, threads: []int{20}, ttls: []time.Duration{10 * time.Second},
-		iterations: 15, hold: 5 * time.Millisecond, backoff: defaultBackoff,
+		workload: workload{iterations: 15, hold: 5 * time.Millisecond},
+		locks:    []subjectName{"cas", "queue", "mutex"}, threads: []int{20}, ttls: []time.Duration{10 * time.Second},
+		backoff: defaultBackoff, reads: 0.9, connections: 1,
 	}
 }
 
@@ -49,14 +54,21 @@ func (s *locksScenario) Flags(flags *pflag.FlagSet) {
 	flags.Var(Between(1, maxIterations).One(&s.iterations), "iterations", "acquisitions per thread")
 	flags.Var(upTo(time.Minute).One(&s.hold), "hold", "time spent inside the lock")
 	flags.Var(upTo(time.Minute).One(&s.backoff), "backoff", "longest random pause between two tries of the cas lock")
+	flags.Var(decimal(0, 1).One(&s.reads), "reads", "share of the rw lock's acquisitions that only read")
+	flags.Var(decimal(0.01, maxRate).One(&s.rate), "rate", "arrivals a second, with waits counted from when each was due")
+	flags.Var(Between(1, maxConnections).One(&s.connections), "connections", "clients that the threads share")
+	flags.Var(upTo(longestTrial).One(&s.timeout), "timeout", "time for one trial (default: ample for the workload)")
 	ttlFlag(flags, &s.ttls)
 }
 
 func (s *locksScenario) Plan(trials int) (Plan, error) {
-	plan := Plan{Section: locksSection, Trials: trials, Conclude: concludeLocks}
+	plan := Plan{Section: s.section(), Trials: trials, Conclude: concludeLocks}
 	for _, threads := range s.threads {
 		if threads*s.iterations < 2 {
 			return Plan{}, errors.New("one acquisition proves nothing; use --iterations 2 or more")
+		}
+		if s.rate > 0 && float64(threads*s.iterations)/s.rate > longestTrial.Seconds() {
+			return Plan{}, fmt.Errorf("the arrivals would take over %v; raise --rate or lower --iterations", longestTrial)
 		}
 		for _, ttl := range s.ttls {
 			for _, lock := range s.locks {
@@ -68,46 +80,93 @@ func (s *locksScenario) Plan(trials int) (Plan, error) {
 }
 
 func (s *locksScenario) contention(lock subjectName, threads int, ttl time.Duration) Case {
-	// Ample for the slowest known behaviour: stock's 100 ms a round, and a slow disk's 20 ms a turn.
-	round := 100*time.Millisecond + s.backoff + time.Duration(threads)*(s.hold+20*time.Millisecond)
-	limit := min(30+float64(s.iterations+1)*round.Seconds(), (24 * time.Hour).Seconds())
 	return Case{
-		Params: report.Params{
-			"lock": string(lock), "threads": strconv.Itoa(threads), "iterations": strconv.Itoa(s.iterations),
-			"hold": s.hold.String(), "backoff": s.backoff.String(), "ttl": ttl.String(),
-		},
-		TTL: ttl, Limit: time.Duration(limit) * time.Second,
+		Params: s.params(lock, threads, ttl), TTL: ttl, Limit: s.limit(threads),
 		Run: func(ctx context.Context, t *Trial) error {
+			ceiling, err := commitRate(ctx, t)
+			if err != nil {
+				return fmt.Errorf("probing the commit rate: %w", err)
+			}
 			at := t.seat(lock, ttl)
-			at.Backoff = s.backoff
+			at.Backoff, at.Reads = s.backoff, s.reads
 			var meter lab.Meter
-			contenders, err := gather(ctx, t, at, threads, &meter)
+			contenders, err := gather(ctx, t, at, threads, s.connections, &meter)
 			if err != nil {
 				return err
 			}
-			if _, err := takeTurns(ctx, contenders, 1, 0); err != nil {
+			if _, err := (workload{iterations: 1}).run(ctx, contenders); err != nil {
 				return fmt.Errorf("warming up: %w", err)
 			}
 			meter.Take()
-			turns, err := takeTurns(ctx, contenders, s.iterations, s.hold)
+			taken, err := s.run(ctx, contenders)
 			if err != nil {
 				return err
 			}
-			return turns.record(t, lock.find(), meter.Take())
+			recordRequests(t, lock.find(), meter.Take())
+			s.recordSpeed(t, taken, ceiling)
+			judgeTurns(t, lock.find(), taken)
+			return t.distribute("wait", taken.waits)
 		},
 	}
 }
 
-func (taken *turns) record(t *Trial, lock subject, requests lab.Requests) error {
-	acquisitions := float64(taken.witness.Entries())
-	t.measure(higher("acquisitions", report.Count), acquisitions)
-	t.measure(lower("elapsed", report.Seconds), taken.elapsed.Seconds())
-	t.measure(higher("throughput", report.PerSecond).headline(), acquisitions/taken.elapsed.Seconds())
+func (s *locksScenario) params(lock subjectName, threads int, ttl time.Duration) report.Params {
+	params := report.Params{
+		"lock": string(lock), "threads": strconv.Itoa(threads), "iterations": strconv.Itoa(s.iterations),
+		"hold": s.hold.String(), "backoff": s.backoff.String(), "ttl": ttl.String(), "connections": strconv.Itoa(s.connections),
+	}
+	if lock == "rw" {
+		params["reads"] = fmt.Sprint(s.reads)
+	}
+	if s.rate > 0 {
+		params["rate"] = strconv.FormatFloat(s.rate, 'f', -1, 64)
+	}
+	return params
+}
+
+// limit allows for the slowest known behaviour: stock's 100 ms a round, and a slow disk's 20 ms a turn.
+func (s *locksScenario) limit(threads int) time.Duration {
+	if s.timeout > 0 {
+		return s.timeout
+	}
+	round := 100*time.Millisecond + s.backoff + time.Duration(threads)*(s.hold+20*time.Millisecond)
+	seconds := 30 + float64(s.iterations+1)*round.Seconds() + s.dueAfter(threads*s.iterations).Seconds()
+	return time.Duration(min(seconds, longestTrial.Seconds())) * time.Second
+}
+
+func recordRequests(t *Trial, lock subject, requests lab.Requests) {
 	// How often a lock without a queue must retry depends on the machine's speed.
 	t.measure(lower("requests", report.Count).headline().portable(lock.queued), float64(requests.Total()))
 	for kind, count := range requests {
 		t.measure(lower("requests_"+lab.RequestKind(kind).String(), report.Count), float64(count))
 	}
+}
+
+const overloaded = "overloaded"
+
+func (w workload) recordSpeed(t *Trial, taken *turns, ceiling float64) {
+	acquisitions := taken.witness.Entries()
+	throughput := float64(acquisitions) / taken.elapsed.Seconds()
+	t.measure(higher("acquisitions", report.Count), float64(acquisitions))
+	t.measure(lower("elapsed", report.Seconds), taken.elapsed.Seconds())
+	t.measure(higher("throughput", report.PerSecond).headline(), throughput)
+	t.measure(higher("ceiling", report.PerSecond), ceiling)
+	t.measure(higher("ceiling_share", report.Share), throughput/ceiling)
+	if w.rate == 0 {
+		return
+	}
+	// A lock that keeps up ends about one hold after the last arrival, or one of etcd's 100 ms watch loops.
+	lastDue := w.dueAfter(acquisitions - 1)
+	behind := taken.elapsed - lastDue - w.hold
+	t.measure(lower("behind", report.Seconds), max(behind, 0).Seconds())
+	if behind > lastDue/50+150*time.Millisecond {
+		t.note("load", overloaded)
+	} else {
+		t.note("load", "kept up")
+	}
+}
+
+func judgeTurns(t *Trial, lock subject, taken *turns) {
 	t.measure(lower("max_holders", report.Count), float64(taken.witness.MostInside()))
 	t.check("mutual_exclusion", report.Held, taken.witness.MutualExclusion())
 	if lock.queued {
@@ -115,50 +174,5 @@ func (taken *turns) record(t *Trial, lock subject, requests lab.Requests) error 
 			t.measure(higher("fifo_share", report.Share), share)
 		}
 		t.check("fifo", report.Held, taken.witness.FIFO())
-	}
-	return t.distribute("wait", taken.waits)
-}
-
-var locksSection = report.Section{
-	Scenario: "locks",
-	Title:    "Locks under contention",
-	About:    "Each thread acquires, holds and releases, again and again.",
-	Params:   []string{"lock", "threads", "iterations", "hold", "backoff", "ttl"},
-	Tables: []report.Table{{Columns: []report.Column{
-		{Heading: "most holders", Metric: "max_holders", Stat: report.Max},
-		{Heading: "total", Metric: "elapsed"},
-		{Heading: "rate", Metric: "throughput"},
-		{Heading: "requests", Metric: "requests"},
-		{Heading: "wait p50", Metric: "wait_p50"},
-		{Heading: "p99", Metric: "wait_p99"},
-		{Heading: "max", Metric: "wait_max", Stat: report.Max},
-		{Heading: "FIFO", Metric: "fifo_share", Stat: report.Min},
-	}}, {Title: "Requests by kind; the last two are not part of the total", Columns: []report.Column{
-		{Heading: "txn", Metric: "requests_txn"},
-		{Heading: "get", Metric: "requests_get"},
-		{Heading: "put", Metric: "requests_put"},
-		{Heading: "delete", Metric: "requests_delete"},
-		{Heading: "watch", Metric: "requests_watch"},
-		{Heading: "watch cancel", Metric: "requests_watch_cancel"},
-		{Heading: "lease", Metric: "requests_lease"},
-	}}},
-	Charts: []report.Chart{{Kind: report.Percentiles, Title: "Wait for the lock", Of: "wait"}},
-}
-
-func concludeLocks(results []report.Result) string {
-	threads := results[len(results)-1].Params["threads"]
-	results = where(results, "threads", threads)
-	fastest := slices.MaxFunc(results, byMedian("throughput"))
-	steadiest := slices.MinFunc(results, byMedian("wait_p99"))
-	rate := report.PerSecond.Format(median(fastest, "throughput"))
-	wait := report.Seconds.Format(median(steadiest, "wait_p99"))
-	lead := fmt.Sprintf("Never two holders; at --threads %s, %s", threads, fastest.Params["lock"])
-	switch {
-	case len(results) == 1:
-		return fmt.Sprintf("%s reached %s, with a p99 wait of %s.", lead, rate, wait)
-	case fastest.Params["lock"] == steadiest.Params["lock"]:
-		return fmt.Sprintf("%s had the best rate (%s) and p99 wait (%s).", lead, rate, wait)
-	default:
-		return fmt.Sprintf("%s had the best rate (%s) and %s the best p99 wait (%s).", lead, rate, steadiest.Params["lock"], wait)
 	}
 }

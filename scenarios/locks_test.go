@@ -2,6 +2,7 @@ package scenarios
 
 import (
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"regexp"
 	"strconv"
@@ -48,15 +49,45 @@ func TestUnfairLockViolatesFIFOOnly(t *testing.T) {
 	expectCheck(t, result, "mutual_exclusion", report.Held)
 }
 
+func TestOverloadIsSaidAndWaitsCountFromWhenTheyWereDue(t *testing.T) {
+	t.Parallel()
+	// One thread never waits for the lock itself, but its last arrival is due after 9 ms and is
+	// served after nine holds.
+	file := runBench(t, locksBench, "--lock=queue", "--threads=1", "--iterations=10", "--hold=50ms", "--rate=1000")
+	if wait := median(file.Results[0], "wait_max"); !(wait > 0.44) || !strings.Contains(file.Sections[0].Conclusion, "overloaded queue") {
+		t.Errorf("longest wait %v s; conclusion %q", wait, file.Sections[0].Conclusion)
+	}
+}
+
+func TestArrivalsAreNotServedBeforeTheyAreDue(t *testing.T) {
+	t.Parallel()
+	result := runBench(t, locksBench, "--lock=queue", "--threads=3", "--iterations=2", "--rate=10").Results[0]
+	if median(result, "acquisitions") != 6 || median(result, "elapsed") < 0.5 {
+		t.Errorf("%v acquisitions in %v s", median(result, "acquisitions"), median(result, "elapsed"))
+	}
+}
+
+func TestCaseThatRunsOutOfTimeDoesNotStopTheRest(t *testing.T) {
+	t.Parallel()
+	plan := planOf(t, locksBench, 1, "--lock=mutex", "--hold=1m", "--timeout=1s")
+	plan.Cases = append(plan.Cases, planOf(t, locksBench, 1, "--lock=queue", "--threads=1").Cases...)
+	file := runPlan(t, labtest.Shared(), plan)
+	expectOutcome(t, file, report.Inconclusive)
+	if slow := file.Results[0]; slow.Unfinished != "did not finish within 1s" || len(slow.Metrics) > 0 {
+		t.Errorf("got %+v", slow)
+	}
+	expectCheck(t, file.Results[1], "mutual_exclusion", report.Held)
+}
+
 func TestRequestCountsMatchTheServersOwn(t *testing.T) {
 	t.Parallel()
 	l := labtest.Start(t, 1)
 	for _, name := range lockFamily.names() {
-		ctx, trial := labtest.Context(t), &Trial{Site: labtest.SiteOn(t, l)}
+		ctx, trial := labtest.Context(t), &Trial{Site: labtest.SiteOn(t, l), Rand: rand.New(rand.NewPCG(1, 1))}
 		var meter lab.Meter
 		before := served(t, l)
-		contenders := must(gather(ctx, trial, trial.seat(name, time.Minute), 5, &meter))
-		must(takeTurns(ctx, contenders, 4, time.Millisecond))
+		contenders := must(gather(ctx, trial, trial.seat(name, time.Minute), 5, 2, &meter))
+		must(workload{iterations: 4, hold: time.Millisecond}.run(ctx, contenders))
 
 		var counted lab.Requests
 		labtest.Eventually(t, string(name)+"'s counts agree with the server's", func() bool {

@@ -54,12 +54,18 @@ type turn interface {
 	Release(context.Context) error
 }
 
+// sharedTurn is a reader's.
+type sharedTurn struct{ turn }
+
 // seat says what to contend for, and how. It can be sent to an actor.
 type seat struct {
 	Subject subjectName
 	Name    string
 	TTL     time.Duration
 	Backoff time.Duration
+	// Reads is the share of turns that a read-write lock takes as a reader, drawn from Seed.
+	Reads float64
+	Seed  uint64
 }
 
 // defaultBackoff is the cas lock's, where a scenario has no flag for it.

@@ -15,6 +15,8 @@ func expect(t *testing.T, what string, got Judgement, want report.Verdict) {
 }
 
 func TestWitness(t *testing.T) {
+	w := func(token, joined int64) Entry { return Entry{Token: token, Joined: joined} }
+	r := func(token, joined int64) Entry { return Entry{Token: token, Joined: joined, Shared: true} }
 	for _, c := range []struct {
 		name            string
 		entries         []Entry
@@ -22,18 +24,23 @@ func TestWitness(t *testing.T) {
 		exclusion, fifo report.Verdict
 		share           float64
 	}{
-		{"orderly", []Entry{{1, 1}, {2, 2}, {5, 5}}, false, report.Held, report.Held, 1},
-		{"two inside", []Entry{{1, 1}, {2, 2}}, true, report.Violated, report.Held, 1},
-		{"token repeats", []Entry{{1, 1}, {1, 2}}, false, report.Violated, report.Held, 1},
-		{"overtaken", []Entry{{1, 1}, {2, 9}, {3, 5}}, false, report.Held, report.Violated, 0.5},
-		{"join unseen", []Entry{{1, 0}, {2, 2}}, false, report.Held, report.Unknown, 0},
-		{"one entry", []Entry{{1, 1}}, false, report.Unknown, report.Unknown, 0},
+		{"orderly", []Entry{w(1, 1), w(2, 2), w(5, 5)}, false, report.Held, report.Held, 1},
+		{"two inside", []Entry{w(1, 1), w(2, 2)}, true, report.Violated, report.Held, 1},
+		{"token repeats", []Entry{w(1, 1), w(1, 2)}, false, report.Violated, report.Held, 1},
+		{"overtaken", []Entry{w(1, 1), w(2, 9), w(3, 5)}, false, report.Held, report.Violated, 0.5},
+		{"join unseen", []Entry{w(1, 0), w(2, 2)}, false, report.Held, report.Unknown, 0},
+		{"readers together, in any order", []Entry{r(2, 2), r(1, 1)}, true, report.Held, report.Held, 1},
+		{"writer joins a reader", []Entry{r(1, 1), w(2, 2)}, true, report.Violated, report.Held, 1},
+		{"reader joins a writer", []Entry{w(1, 1), r(2, 2)}, true, report.Violated, report.Held, 1},
+		{"reader passes a writer", []Entry{r(1, 3), r(1, 1), w(2, 2)}, false, report.Held, report.Violated, 1},
+		{"writer's token is below a reader's", []Entry{r(5, 1), r(3, 2), w(4, 3)}, false, report.Violated, report.Held, 1},
+		{"one entry", []Entry{w(1, 1)}, false, report.Unknown, report.Unknown, 0},
 	} {
 		var witness Witness
 		for _, entry := range c.entries {
 			witness.Enter(entry)
 			if !c.overlap {
-				witness.Leave()
+				witness.Leave(entry)
 			}
 		}
 		expect(t, c.name, witness.MutualExclusion(), c.exclusion)

@@ -10,21 +10,25 @@ type Entry struct {
 	Token int64
 	// Joined is the revision at which the contender joined the queue, or 0 if that was not seen.
 	Joined int64
+	// Shared entries are readers, which may be inside together and in any order among themselves.
+	Shared bool
 }
 
 // Witness stands inside the critical section. Contenders call Enter after they have acquired and
 // Leave before they release, so an overlap that it sees is real. It keeps tallies, not events, so
 // its size does not grow with the run. The zero Witness is ready.
 type Witness struct {
-	mu         sync.Mutex
-	entries    int
-	inside     int
-	mostInside int
-	last       Entry
-	inOrder    int
-	unseenJoin bool
-	staleToken string
-	overtaking string
+	mu               sync.Mutex
+	entries          int
+	readers, writers int // inside now
+	mostInside       int
+	last             Entry
+	// The highest token and joining revision so far, of anybody and of writers.
+	highest, highestWriter Entry
+	inOrder                int
+	unseenJoin             bool
+	overlapped             bool
+	staleToken, overtaking string
 }
 
 // Enter records that a contender is inside.
@@ -32,31 +36,48 @@ func (w *Witness) Enter(entry Entry) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.entries++
-	w.inside++
-	w.mostInside = max(w.mostInside, w.inside)
 	w.unseenJoin = w.unseenJoin || entry.Joined == 0
-	if w.entries > 1 {
-		w.compare(w.last, entry)
+	if w.entries > 1 && (entry.Joined > w.last.Joined || entry.Shared && w.last.Shared) {
+		w.inOrder++
 	}
+	if entry.Shared {
+		w.readers++
+		w.follow(w.highestWriter, entry)
+	} else {
+		w.writers++
+		w.follow(w.highest, entry)
+		w.highestWriter.raiseTo(entry)
+	}
+	w.highest.raiseTo(entry)
 	w.last = entry
+	w.mostInside = max(w.mostInside, w.readers+w.writers)
+	w.overlapped = w.overlapped || w.writers > 0 && w.readers+w.writers > 1
 }
 
-func (w *Witness) compare(earlier, later Entry) {
-	if later.Token <= earlier.Token && w.staleToken == "" {
-		w.staleToken = fmt.Sprintf("entry %d had token %d, after token %d", w.entries, later.Token, earlier.Token)
+// follow holds an entry against the highest of those that it has to come after.
+func (w *Witness) follow(earlier, entry Entry) {
+	stale := entry.Token < earlier.Token || entry.Token == earlier.Token && !entry.Shared
+	if stale && w.staleToken == "" {
+		w.staleToken = fmt.Sprintf("entry %d had token %d, after token %d", w.entries, entry.Token, earlier.Token)
 	}
-	if later.Joined > earlier.Joined {
-		w.inOrder++
-	} else if w.overtaking == "" {
-		w.overtaking = fmt.Sprintf("one that joined at revision %d entered before one that joined at %d", earlier.Joined, later.Joined)
+	if entry.Joined <= earlier.Joined && w.overtaking == "" {
+		w.overtaking = fmt.Sprintf("one that joined at revision %d entered before one that joined at %d", earlier.Joined, entry.Joined)
 	}
+}
+
+func (e *Entry) raiseTo(other Entry) {
+	e.Token, e.Joined = max(e.Token, other.Token), max(e.Joined, other.Joined)
 }
 
 // Leave records that a contender is about to release.
-func (w *Witness) Leave() {
+func (w *Witness) Leave(entry Entry) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.inside--
+	if entry.Shared {
+		w.readers--
+	} else {
+		w.writers--
+	}
 }
 
 // The rest is for when every contender has finished.
@@ -78,12 +99,14 @@ func (w *Witness) FIFOShare() (share float64, known bool) {
 // MutualExclusion also wants growing tokens, since a short hold leaves little time to see an overlap.
 func (w *Witness) MutualExclusion() Judgement {
 	switch {
-	case w.mostInside > 1:
-		return Violated("%d entries, up to %d inside at once", w.entries, w.mostInside)
+	case w.overlapped:
+		return Violated("%d entries; one that should have been alone was not, with up to %d inside", w.entries, w.mostInside)
 	case w.staleToken != "":
 		return Violated("%s", w.staleToken)
 	case w.entries < 2:
 		return Unknown("fewer than two entries")
+	case w.mostInside > 1:
+		return Held("%d entries, up to %d readers inside, and every writer alone", w.entries, w.mostInside)
 	default:
 		return Held("%d entries, at most 1 inside", w.entries)
 	}

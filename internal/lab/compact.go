@@ -1,0 +1,25 @@
+package lab
+
+import (
+	"context"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+// Compact keeps about the last keep revisions until ctx ends, so that a long run does not fill
+// etcd. It leaves alone a cluster that the lab did not start, whose history is not ours.
+func (l *Lab) Compact(ctx context.Context, keep int64) {
+	if len(l.config.Endpoints) > 0 {
+		return
+	}
+	for compacted := int64(0); Sleep(ctx, time.Second) == nil; {
+		response, err := l.admin.Get(ctx, l.prefix(), clientv3.WithCountOnly(), clientv3.WithSerializable())
+		if err != nil || response.Header.Revision-compacted < 2*keep {
+			continue
+		}
+		if _, err := l.admin.Compact(ctx, response.Header.Revision-keep); err == nil {
+			compacted = response.Header.Revision - keep
+		}
+	}
+}

@@ -1,0 +1,35 @@
+package lab_test
+
+import (
+	"errors"
+	"testing"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+)
+
+func TestOnlyTheLabThatStartedEtcdCompactsIt(t *testing.T) {
+	t.Parallel()
+	ctx, own := labtest.Context(t), labtest.Start(t, 1)
+	site := labtest.SiteOn(t, own)
+	client := labtest.Client(t, site)
+	first := must(client.Put(ctx, site.Prefix, "")).Header.Revision
+	for range 10 {
+		must(client.Put(ctx, site.Prefix, ""))
+	}
+	compacted := func() bool {
+		_, err := client.Get(ctx, site.Prefix, clientv3.WithRev(first))
+		return errors.Is(err, rpctypes.ErrCompacted)
+	}
+
+	guest := must(lab.Open(ctx, lab.Config{Endpoints: own.Endpoints()}))
+	defer guest.Close()
+	if guest.Compact(ctx, 2); compacted() {
+		t.Fatal("compacted somebody else's cluster")
+	}
+	go own.Compact(ctx, 2)
+	labtest.Eventually(t, "the history is compacted", compacted)
+}
