@@ -18,6 +18,9 @@ import (
 // expiryScan is how often etcd looks for expired leases.
 const expiryScan = 500 * time.Millisecond
 
+// keptRevisions is far more history than any watch of a trial lags by.
+const keptRevisions = 100_000
+
 // Observer follows a run. Its methods are called one at a time.
 type Observer interface {
 	// Advanced counts trials.
@@ -43,6 +46,7 @@ func Run(ctx context.Context, l *lab.Lab, study Study, seed int64, observer Obse
 		}
 		return report.File{}, err
 	}
+	go l.Compact(ctx, keptRevisions)
 	var waiting []*tally
 	for i := range study.Plans {
 		if plan := &study.Plans[i]; plan.SideBySide {
