@@ -69,6 +69,14 @@ var TTL = Kind[time.Duration]{"ttl", func(text string) (time.Duration, error) {
 	return ttl, nil
 }}
 
+// Members is the size of a cluster.
+var Members = Kind[int]{"number", func(text string) (int, error) {
+	if _, err := oneOf("1", "3", "5").parse(text); err != nil {
+		return 0, err
+	}
+	return strconv.Atoi(text)
+}}
+
 func oneOf[T ~string](valid ...T) Kind[T] {
 	return Kind[T]{"name", func(text string) (T, error) {
 		if !slices.Contains(valid, T(text)) {

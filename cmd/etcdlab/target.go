@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/scenarios"
 )
 
 // targetFlags choose the etcd to measure. No environment variable does: an inherited
@@ -30,10 +31,13 @@ func targetFlags(cmd *cobra.Command, config *lab.Config) {
 	cmd.Flags().StringVar(&config.Prefix, "prefix", config.Prefix, "write only under a fresh child of this `key`")
 	ownEtcdFlags(cmd, config)
 	cmd.MarkFlagsMutuallyExclusive("endpoints", "etcd-bin")
+	cmd.MarkFlagsMutuallyExclusive("endpoints", "members")
 }
 
 // ownEtcdFlags shape an etcd that we start.
 func ownEtcdFlags(cmd *cobra.Command, config *lab.Config) {
+	config.Members = max(config.Members, 1)
+	cmd.Flags().Var(scenarios.Members.One(&config.Members), "members", "size of the cluster to start: 1, 3 or 5")
 	cmd.Flags().Func("etcd-bin", "start this etcd `program` (3.4 to 3.7) instead of the built-in one", func(path string) (err error) {
 		config.EtcdBin, err = exec.LookPath(path)
 		return err

@@ -20,6 +20,9 @@ func upCommand() *cobra.Command {
 		Example: "  etcdlab up --port 0",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := config.Check(); err != nil {
+				return err
+			}
 			l, err := lab.Open(cmd.Context(), config)
 			if err != nil {
 				return cannotMeasure(err)
@@ -38,7 +41,7 @@ func upCommand() *cobra.Command {
 			return nil
 		},
 	}
-	cmd.Flags().Var(scenarios.Between(0, 65535).One(&config.Port), "port", "client port; 0 takes a free one")
+	cmd.Flags().Var(scenarios.Between(0, 65535).One(&config.Port), "port", "first member's client port, which the others follow; 0 takes free ones")
 	ownEtcdFlags(cmd, &config)
 	return cmd
 }

@@ -93,10 +93,7 @@ func (s *Site) startActor(role string, brief briefing) (*Actor, error) {
 		return nil, err
 	}
 	actor := &Actor{Process: process, Renewals: NewLatest[history.Instant]()}
-	actor.Line = newLine(conn, func() error {
-		<-process.ended
-		return process.exitError()
-	})
+	actor.Line = newLine(conn, process.awaitExit)
 	heardAll := make(chan struct{})
 	go func() {
 		defer close(heardAll)

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"slices"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -13,34 +13,36 @@ import (
 const startLimit = 12 * time.Second
 
 // Members returns the servers that the lab started: none if it targets somebody's cluster.
-func (l *Lab) Members() []*Member { return l.members }
+func (l *Lab) Members() []*Member {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.members)
+}
 
 // startCluster starts every member before it waits for one, since none serves without a quorum.
 func (l *Lab) startCluster(ctx context.Context) error {
-	var members []*Member
-	var peers []string
 	for i := range max(l.config.Members, 1) {
 		port := l.config.Port
 		if port != 0 {
 			port += i
 		}
-		m, err := newMember(fmt.Sprintf("m%d", i+1), port)
+		m, err := l.newMember(port)
 		if err != nil {
 			return err
 		}
-		members = append(members, m)
-		peers = append(peers, m.Name+"="+m.peerURL)
+		l.endpoints = append(l.endpoints, m.Endpoint)
 	}
-	for _, m := range members {
-		if err := l.startMember(m, strings.Join(peers, ",")); err != nil {
+	for _, m := range l.members {
+		if err := m.configure("new"); err != nil {
 			return err
 		}
-		l.members = append(l.members, m)
-		l.endpoints = append(l.endpoints, m.Endpoint)
+		if err := m.start(); err != nil {
+			return err
+		}
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, startLimit, fmt.Errorf("etcd did not start serving within %v", startLimit))
 	defer cancel()
-	for _, m := range members {
+	for _, m := range l.members {
 		if err := m.awaitServing(ctx); err != nil {
 			return err
 		}
@@ -49,18 +51,14 @@ func (l *Lab) startCluster(ctx context.Context) error {
 }
 
 func (m *Member) awaitServing(ctx context.Context) error {
-	client, err := connect(ctx, []string{m.Endpoint})
-	if err != nil {
-		return err
-	}
-	defer client.Close()
 	for !m.hasEnded() {
 		attempt, cancel := context.WithTimeout(ctx, 250*time.Millisecond)
-		list, err := client.MemberList(clientv3.WithRequireLeader(attempt))
+		list, err := m.client.MemberList(clientv3.WithRequireLeader(attempt))
 		cancel()
 		if err == nil {
 			for _, listed := range list.Members {
 				if len(listed.PeerURLs) == 1 && listed.PeerURLs[0] == m.peerURL {
+					m.id = listed.ID
 					return nil
 				}
 			}

@@ -36,13 +36,13 @@ func (l *Lab) watchOver() {
 func (l *Lab) awaitAnswer(ctx context.Context, limit time.Duration) error {
 	for deadline := time.Now().Add(limit); ; {
 		attempt, cancel := context.WithTimeout(ctx, min(probeLimit, time.Until(deadline)))
-		_, err := l.admin.MemberList(clientv3.WithRequireLeader(attempt), clientv3.WithSerializable())
+		_, err := l.probe.MemberList(clientv3.WithRequireLeader(attempt), clientv3.WithSerializable())
 		cancel()
 		if err == nil {
 			return nil
 		}
-		if len(l.members) == 1 && l.members[0].hasEnded() {
-			return l.members[0].exitError()
+		if err := l.soleMemberEnded(); err != nil {
+			return err
 		}
 		if time.Until(deadline) < probePause {
 			return l.explain(err)
@@ -51,6 +51,15 @@ func (l *Lab) awaitAnswer(ctx context.Context, limit time.Duration) error {
 			return err
 		}
 	}
+}
+
+func (l *Lab) soleMemberEnded() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.members) == 1 && l.members[0].hasEnded() {
+		return l.members[0].exitError()
+	}
+	return nil
 }
 
 // explain turns the error of one of the lab's own requests into its cause and the way out. The
@@ -63,7 +72,7 @@ func (l *Lab) explain(err error) error {
 		return errors.New("etcd has no leader: most of its members are down or cut off")
 	case !errors.Is(err, context.DeadlineExceeded):
 		return fmt.Errorf("etcd refuses to serve: %w", err)
-	case l.admin.ActiveConnection().GetState() == connectivity.TransientFailure:
+	case l.probe.ActiveConnection().GetState() == connectivity.TransientFailure:
 		return errors.New("cannot connect to etcd: it is not running, or is not at that address")
 	default:
 		return errors.New("etcd does not answer: it is frozen, cut off or overloaded, or it is not etcd")
@@ -115,7 +124,7 @@ func (l *Lab) Describe(ctx context.Context) (Cluster, error) {
 		return Cluster{}, l.explain(err)
 	}
 	cluster := Cluster{Version: status.Version, Members: len(list.Members)}
-	if len(l.members) == 0 {
+	if len(l.config.Endpoints) > 0 {
 		cluster.ID = fmt.Sprintf("%x", list.Header.ClusterId)
 	}
 	return cluster, nil

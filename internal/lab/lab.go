@@ -7,7 +7,9 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -29,6 +31,24 @@ type Config struct {
 	Members int
 	// Port is the first member's client port, and the others follow it. 0 takes free ones.
 	Port int
+	// Partitions lets members be isolated, at the price of a proxy between them.
+	Partitions bool
+}
+
+// ErrNotOurs refuses to touch the members of a cluster that the lab did not start.
+var ErrNotOurs = errors.New("etcdlab harms only members that it started; leave out --endpoints")
+
+// Check fails if the settings make no sense together.
+func (c Config) Check() error {
+	switch {
+	case c.Partitions && len(c.Endpoints) > 0:
+		return ErrNotOurs
+	case c.Partitions && c.EtcdBin != "":
+		return errors.New("only members of the built-in etcd can be cut off from their peers; leave out --etcd-bin, or choose another fault")
+	case c.Port+c.Members-1 > math.MaxUint16:
+		return fmt.Errorf("%d members need the ports from %d to %d; choose a lower --port", c.Members, c.Port, c.Port+c.Members-1)
+	}
+	return nil
 }
 
 // Lab is one etcd cluster, watched over for as long as it is open.
@@ -36,11 +56,18 @@ type Lab struct {
 	config    Config
 	id        string
 	workspace *workspace
-	members   []*Member
 	endpoints []string
 	admin     *clientv3.Client
-	sites     atomic.Int64
-	actors    *semaphore.Weighted
+	// probe is the health watch's alone, so that its requests go to each member in turn.
+	probe  *clientv3.Client
+	sites  atomic.Int64
+	actors *semaphore.Weighted
+
+	mu      sync.Mutex // guards the list, and each member's Process against the health watch
+	members []*Member
+
+	open  context.Context
+	close context.CancelFunc
 
 	healthy context.Context
 	giveUp  context.CancelCauseFunc
@@ -48,6 +75,9 @@ type Lab struct {
 
 // Open starts etcd, or finds it, and returns once it answers. ctx bounds only that wait.
 func Open(ctx context.Context, config Config) (_ *Lab, err error) {
+	if err := config.Check(); err != nil {
+		return nil, err
+	}
 	l := &Lab{
 		config: config, id: strings.ToLower(rand.Text()[:10]),
 		endpoints: config.Endpoints, actors: semaphore.NewWeighted(MaxActors),
@@ -55,6 +85,7 @@ func Open(ctx context.Context, config Config) (_ *Lab, err error) {
 	if l.workspace, err = newWorkspace(); err != nil {
 		return nil, err
 	}
+	l.open, l.close = context.WithCancel(context.Background())
 	l.healthy, l.giveUp = context.WithCancelCause(context.Background())
 	defer func() {
 		if err != nil {
@@ -67,6 +98,9 @@ func Open(ctx context.Context, config Config) (_ *Lab, err error) {
 		}
 	}
 	if l.admin, err = connect(l.healthy, l.endpoints); err != nil {
+		return nil, err
+	}
+	if l.probe, err = connect(l.healthy, l.endpoints); err != nil {
 		return nil, err
 	}
 	if err := l.awaitAnswer(ctx, firstAnswerLimit); err != nil {
@@ -82,11 +116,17 @@ func (l *Lab) Endpoints() []string { return l.endpoints }
 // Close ends the members and removes their data. Sites must be closed first.
 func (l *Lab) Close() error {
 	l.giveUp(errors.New("the lab is closed"))
-	if l.admin != nil {
-		_ = l.admin.Close()
+	l.close()
+	for _, client := range []*clientv3.Client{l.admin, l.probe} {
+		if client != nil {
+			_ = client.Close()
+		}
 	}
-	for _, m := range l.members {
-		m.end()
+	for _, m := range l.Members() {
+		_ = m.client.Close()
+		if m.Process != nil {
+			m.end()
+		}
 	}
 	return l.workspace.close()
 }

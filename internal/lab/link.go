@@ -5,15 +5,20 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"time"
 )
 
 // Link carries a client's bytes to etcd and back, and can hold them up. Nothing is dropped and no
 // connection breaks, as when a cable is out for a while.
 type Link struct {
 	endpoints []string
+	running   sync.WaitGroup
 
 	mu      sync.Mutex
 	flowing chan struct{} // closed unless the link is stalled
+	stalled bool
+	held    bool
+	delay   time.Duration
 }
 
 // Link returns a link to the given endpoints, or to the whole cluster if there are none.
@@ -21,24 +26,31 @@ func (s *Site) Link(to ...string) (*Link, error) {
 	if len(to) == 0 {
 		to = s.lab.endpoints
 	}
+	link, err := newLink(s.ctx, to...)
+	if err == nil {
+		s.onClose(link.running.Wait)
+	}
+	return link, err
+}
+
+// newLink returns a link that lasts until ctx ends.
+func newLink(ctx context.Context, to ...string) (*Link, error) {
 	link := &Link{flowing: make(chan struct{})}
 	close(link.flowing)
-	var running sync.WaitGroup
-	s.onClose(running.Wait)
 	for _, endpoint := range to {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
 			return nil, err
 		}
-		context.AfterFunc(s.ctx, func() { _ = listener.Close() })
+		context.AfterFunc(ctx, func() { _ = listener.Close() })
 		link.endpoints = append(link.endpoints, listener.Addr().String())
-		running.Go(func() {
+		link.running.Go(func() {
 			for {
 				client, err := listener.Accept()
 				if err != nil {
 					return
 				}
-				running.Go(func() { link.serve(s.ctx, client, strings.TrimPrefix(endpoint, "http://")) })
+				link.running.Go(func() { link.serve(ctx, client, strings.TrimPrefix(endpoint, "http://")) })
 			}
 		})
 	}
@@ -52,10 +64,8 @@ func (l *Link) Endpoints() []string { return l.endpoints }
 func (l *Link) Stall() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	select {
-	case <-l.flowing:
-		l.flowing = make(chan struct{})
-	default:
+	if !l.stalled {
+		l.stalled, l.held, l.flowing = true, false, make(chan struct{})
 	}
 }
 
@@ -63,11 +73,24 @@ func (l *Link) Stall() {
 func (l *Link) Resume() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	select {
-	case <-l.flowing:
-	default:
+	if l.stalled {
+		l.stalled = false
 		close(l.flowing)
 	}
+}
+
+// Held reports whether the latest stall has held up any traffic, which proves that it landed.
+func (l *Link) Held() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.held
+}
+
+// Delay makes bytes take d longer in each direction from now on, so a round trip takes 2d longer.
+func (l *Link) Delay(d time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.delay = d
 }
 
 func (l *Link) serve(ctx context.Context, client net.Conn, address string) {
@@ -77,25 +100,55 @@ func (l *Link) serve(ctx context.Context, client net.Conn, address string) {
 		return
 	}
 	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
 	context.AfterFunc(ctx, func() { _, _ = client.Close(), server.Close() })
 	var directions sync.WaitGroup
-	directions.Go(func() { l.carry(ctx, client, server); hangUp() })
-	directions.Go(func() { l.carry(ctx, server, client); hangUp() })
+	for from, to := range map[net.Conn]net.Conn{client: server, server: client} {
+		// Reading goes on while parcels wait, or their delays would add up.
+		underWay := make(chan parcel, 256)
+		directions.Go(func() { l.collect(ctx, from, underWay) })
+		directions.Go(func() { l.deliver(ctx, underWay, to); hangUp() })
+	}
 	directions.Wait()
 }
 
-// carry copies one direction. A stall holds up the news of a closed connection too.
-func (l *Link) carry(ctx context.Context, from, to net.Conn) {
+// parcel is what one read returned. The news of a closed connection travels, and waits, like any other.
+type parcel struct {
+	bytes []byte
+	last  bool
+	due   time.Time
+}
+
+func (l *Link) collect(ctx context.Context, from net.Conn, underWay chan<- parcel) {
 	buffer := make([]byte, 32<<10)
+	for last := false; !last; {
+		n, err := from.Read(buffer)
+		last = err != nil
+		l.mu.Lock()
+		due := time.Now().Add(l.delay)
+		l.mu.Unlock()
+		select {
+		case underWay <- parcel{append([]byte(nil), buffer[:n]...), last, due}:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (l *Link) deliver(ctx context.Context, underWay <-chan parcel, to net.Conn) {
 	for {
-		n, readErr := from.Read(buffer)
+		p, err := Receive(ctx, underWay)
+		if err != nil || Sleep(ctx, time.Until(p.due)) != nil {
+			return
+		}
 		l.mu.Lock()
 		flowing := l.flowing
+		l.held = l.held || l.stalled
 		l.mu.Unlock()
 		if _, err := Receive(ctx, flowing); err != nil {
 			return
 		}
-		if _, err := to.Write(buffer[:n]); err != nil || readErr != nil {
+		if _, err := to.Write(p.bytes); err != nil || p.last {
 			return
 		}
 	}

@@ -17,6 +17,9 @@ func TestStalledLinkHoldsTrafficUntilResumed(t *testing.T) {
 	key := site.Prefix + "key"
 	must(linked.Put(ctx, key, "before"))
 
+	if link.Held() {
+		t.Fatal("the link claims to have held traffic before any stall")
+	}
 	link.Stall()
 	brief, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
 	defer cancel()
@@ -26,6 +29,23 @@ func TestStalledLinkHoldsTrafficUntilResumed(t *testing.T) {
 	if got := string(must(direct.Get(ctx, key)).Kvs[0].Value); got != "before" {
 		t.Fatalf("etcd has %q while the link is stalled", got)
 	}
+	labtest.Eventually(t, "the stall has held traffic", link.Held)
 	link.Resume()
 	must(linked.Put(ctx, key, "after"))
+}
+
+func TestDelayedLinkSlowsBothDirections(t *testing.T) {
+	t.Parallel()
+	ctx, site := labtest.Context(t), labtest.Site(t)
+	link := must(site.Link())
+	client := labtest.Client(t, site, lab.Via(link.Endpoints()...))
+	must(client.Get(ctx, site.Prefix))
+
+	const delay = 150 * time.Millisecond
+	link.Delay(delay)
+	began := time.Now()
+	must(client.Get(ctx, site.Prefix))
+	if took := time.Since(began); took < 2*delay {
+		t.Errorf("a round trip took %v", took)
+	}
 }

@@ -9,16 +9,25 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 
-	"go.etcd.io/etcd/server/v3/embed"
+	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
 // Member is an etcd server that the lab started.
 type Member struct {
+	// Process is replaced by Restart.
 	*Process
 	Name     string
 	Endpoint string // host:port for clients
-	peerURL  string
+
+	lab    *Lab
+	id     uint64
+	client *clientv3.Client // to this member alone
+	line   *Line
+	// Peers dial peerURL, which is peerAddress itself, or else a gate in front of it.
+	peerAddress, peerURL string
+	gate                 *Link
 }
 
 // memberConfig is etcd's own configuration file, which every version from 3.4 reads. Whatever it
@@ -31,63 +40,85 @@ type memberConfig struct {
 	ListenPeerURLs      string   `json:"listen-peer-urls"`
 	AdvertisePeerURLs   string   `json:"initial-advertise-peer-urls"`
 	InitialCluster      string   `json:"initial-cluster"`
+	State               string   `json:"initial-cluster-state"`
 	Token               string   `json:"initial-cluster-token"`
 	Logger              string   `json:"logger"`
 	LogLevel            string   `json:"log-level"`
 	LogOutputs          []string `json:"log-outputs"`
 }
 
-// newMember picks the addresses of a member. A clientPort of 0 takes any free one.
-func newMember(name string, clientPort int) (*Member, error) {
-	endpoint, err := freeAddress(clientPort)
-	if err != nil {
+// newMember picks the addresses of a member, and lists it. A clientPort of 0 takes any free one.
+func (l *Lab) newMember(clientPort int) (m *Member, err error) {
+	m = &Member{Name: fmt.Sprintf("m%d", len(l.Members())+1), lab: l}
+	if m.Endpoint, err = freeAddress(clientPort); err != nil {
 		return nil, err
 	}
-	peer, err := freeAddress(0)
-	return &Member{Name: name, Endpoint: endpoint, peerURL: "http://" + peer}, err
+	if m.peerAddress, err = freeAddress(0); err != nil {
+		return nil, err
+	}
+	m.peerURL = "http://" + m.peerAddress
+	if l.config.Partitions {
+		if m.gate, err = newLink(l.open, m.peerAddress); err != nil {
+			return nil, err
+		}
+		m.peerURL = "http://" + m.gate.endpoints[0]
+	}
+	if m.client, err = connect(l.open, []string{m.Endpoint}); err != nil {
+		return nil, err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.members = append(l.members, m)
+	return m, nil
 }
 
-func (l *Lab) startMember(m *Member, initialCluster string) error {
+func (m *Member) dataDir() string { return filepath.Join(m.lab.workspace.folder, m.Name) }
+
+// configure writes the member's configuration file. state says whether the cluster is "new" or "existing".
+func (m *Member) configure(state string) error {
+	var peers []string
+	for _, peer := range m.lab.Members() {
+		peers = append(peers, peer.Name+"="+peer.peerURL)
+	}
 	config, err := json.Marshal(memberConfig{
-		Name: m.Name, DataDir: filepath.Join(l.workspace.folder, m.Name),
+		Name: m.Name, DataDir: m.dataDir(),
 		ListenClientURLs: "http://" + m.Endpoint, AdvertiseClientURLs: "http://" + m.Endpoint,
-		ListenPeerURLs: m.peerURL, AdvertisePeerURLs: m.peerURL,
-		InitialCluster: initialCluster, Token: l.id,
+		ListenPeerURLs: "http://" + m.peerAddress, AdvertisePeerURLs: m.peerURL,
+		InitialCluster: strings.Join(peers, ","), State: state, Token: m.lab.id,
 		Logger: "zap", LogLevel: "error", LogOutputs: []string{"stderr"},
 	})
 	if err != nil {
 		return err
 	}
-	path := filepath.Join(l.workspace.folder, m.Name+".json")
-	if err := os.WriteFile(path, config, 0o600); err != nil {
-		return err
-	}
-	args := []string{l.config.EtcdBin, "--config-file", path}
+	return os.WriteFile(m.dataDir()+".json", config, 0o600)
+}
+
+func (m *Member) start() (err error) {
+	l, configPath := m.lab, m.dataDir()+".json"
+	args := []string{l.config.EtcdBin, "--config-file", configPath}
 	if l.config.EtcdBin == "" {
-		if args, err = childArgs("member", path); err != nil {
+		if args, err = childArgs("member", configPath); err != nil {
 			return err
 		}
 	}
-	m.Process, err = l.workspace.start("etcd", args)
-	return err
-}
-
-// runMember is the child's side: etcd itself, until it is killed.
-func runMember(configPath string) error {
-	config, err := embed.ConfigFromFile(configPath)
+	conn, theirs, err := socketPair()
 	if err != nil {
 		return err
 	}
-	etcd, err := embed.StartEtcd(config)
+	defer theirs.Close()
+	process, err := l.workspace.start("etcd", args, theirs)
 	if err != nil {
-		return err
+		return errors.Join(err, conn.Close())
 	}
-	select {
-	case err := <-etcd.Err():
-		return err
-	case <-etcd.Server.StopNotify():
-		return errors.New("the server stopped")
-	}
+	line := newLine(conn, process.awaitExit)
+	go func() {
+		defer conn.Close()
+		line.listen(l.open, json.NewDecoder(conn), func(message) {})
+	}()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	m.Process, m.line = process, line
+	return nil
 }
 
 // freeAddress returns a loopback address that nobody listens on. For port 0 it picks one below

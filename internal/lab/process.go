@@ -125,6 +125,11 @@ func (p *Process) end() {
 	<-p.ended
 }
 
+func (p *Process) awaitExit() error {
+	<-p.ended
+	return p.exitError()
+}
+
 // exitError describes an end that we did not ask for, with the last words of the process.
 func (p *Process) exitError() error {
 	if p.status.Signaled() {

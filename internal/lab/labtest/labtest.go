@@ -63,7 +63,7 @@ func Shared() *lab.Lab {
 // Start returns a cluster of the test's own, whose members it may harm.
 func Start(t testing.TB, members int) *lab.Lab {
 	t.Helper()
-	l, err := lab.Open(t.Context(), lab.Config{Members: members})
+	l, err := lab.Open(t.Context(), lab.Config{Members: members, Partitions: members > 1})
 	if err != nil {
 		t.Fatal(err)
 	}

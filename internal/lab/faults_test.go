@@ -1,0 +1,79 @@
+package lab_test
+
+import (
+	"testing"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+)
+
+// localValue reads what one member has applied.
+func localValue(t *testing.T, site *lab.Site, m *lab.Member) string {
+	t.Helper()
+	client := labtest.Client(t, site, lab.Via(m.Endpoint))
+	for _, kv := range must(client.Get(labtest.Context(t), site.Prefix, clientv3.WithSerializable())).Kvs {
+		return string(kv.Value)
+	}
+	return ""
+}
+
+func TestHarmedLeaderIsReplacedAndCatchesUp(t *testing.T) {
+	t.Parallel()
+	for name, fault := range map[string]struct {
+		strike, heal func(*testing.T, *lab.Member)
+		standing     lab.Standing
+	}{
+		"kill": {
+			func(_ *testing.T, m *lab.Member) { must(m.Kill()) },
+			func(t *testing.T, m *lab.Member) { must(m.Restart(t.Context())) }, lab.Silent,
+		},
+		"isolate": {
+			func(t *testing.T, m *lab.Member) { must(m.Isolate(t.Context())) },
+			func(t *testing.T, m *lab.Member) { must(m.Mend(t.Context())) }, lab.Leaderless,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			ctx, l := labtest.Context(t), labtest.Start(t, 3)
+			site, old := labtest.SiteOn(t, l), must(l.Leader(ctx))
+			term := old.Status(ctx).Term
+
+			fault.strike(t, old)
+			successor := must(l.Leader(ctx))
+			must(labtest.Client(t, site, lab.Via(successor.Endpoint)).Put(ctx, site.Prefix, "missed"))
+			if got := old.Status(ctx).Standing; got != fault.standing || successor == old {
+				t.Fatalf("%s is %s, and %s leads", old.Name, got, successor.Name)
+			}
+			if fault.standing == lab.Leaderless && localValue(t, site, old) != "" {
+				t.Error("a write crossed the partition")
+			}
+
+			fault.heal(t, old)
+			if status := old.Status(ctx); status.Term <= term || localValue(t, site, old) != "missed" {
+				t.Errorf("%s has not caught up: %+v", old.Name, status)
+			}
+		})
+	}
+}
+
+func TestLeadershipMovesToAPromotedLearner(t *testing.T) {
+	t.Parallel()
+	ctx, l := labtest.Context(t), labtest.Start(t, 1)
+	learner, _, err := l.AddLearner(ctx)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := learner.Status(ctx).Standing; got != lab.Learning {
+		t.Fatalf("the new member is %s", got)
+	}
+	if _, err := l.MoveLeader(ctx, learner); err == nil {
+		t.Fatal("a learner was made the leader")
+	}
+	must(learner.Promote(ctx))
+	must(l.MoveLeader(ctx, learner))
+	if got := learner.Status(ctx).Standing; got != lab.Leading {
+		t.Errorf("the new member is %s", got)
+	}
+}

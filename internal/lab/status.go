@@ -1,0 +1,127 @@
+package lab
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+)
+
+const (
+	statusLimit = 500 * time.Millisecond
+	pollPause   = 20 * time.Millisecond
+	// raftLimit is ample for several elections in a row.
+	raftLimit = 20 * time.Second
+)
+
+// Standing is a member's part in Raft, in its own opinion.
+type Standing string
+
+// The standings.
+const (
+	Leading    Standing = "leader"
+	Following  Standing = "follower"
+	Learning   Standing = "learner"
+	Leaderless Standing = "leaderless" // cut off, or in an election
+	Silent     Standing = "silent"     // dead, frozen or starting
+)
+
+// Status is what a member says of itself. A silent one has no figures.
+type Status struct {
+	Standing Standing
+	Term     uint64
+	// Committed and Applied are indexes in the Raft log.
+	Committed, Applied uint64
+
+	leader uint64
+}
+
+// Status asks the member, and waits half a second at most.
+func (m *Member) Status(ctx context.Context) Status {
+	ctx, cancel := context.WithTimeout(ctx, statusLimit)
+	defer cancel()
+	said, err := pb.NewMaintenanceClient(m.client.ActiveConnection()).Status(ctx, &pb.StatusRequest{})
+	if err != nil {
+		m.client.ActiveConnection().ResetConnectBackoff() // or a member that starts would be seen late
+		return Status{Standing: Silent}
+	}
+	status := Status{Following, said.RaftTerm, said.RaftIndex, said.RaftAppliedIndex, said.Leader}
+	switch {
+	case said.Leader == 0:
+		status.Standing = Leaderless
+	case said.Leader == said.Header.MemberId:
+		status.Standing = Leading
+	case said.IsLearner:
+		status.Standing = Learning
+	}
+	return status
+}
+
+// Leader waits until a member leads and most voters follow it. One that only believes so does not count.
+func (l *Lab) Leader(ctx context.Context) (leader *Member, err error) {
+	members := l.Members()
+	if len(members) == 0 {
+		return nil, ErrNotOurs
+	}
+	err = poll(ctx, "etcd has no leader", func(ctx context.Context) (bool, error) {
+		statuses := make([]Status, len(members))
+		var asking sync.WaitGroup
+		for i, m := range members {
+			asking.Go(func() { statuses[i] = m.Status(ctx) })
+		}
+		asking.Wait()
+		for i, claim := range statuses {
+			agreeing := slices.DeleteFunc(slices.Clone(statuses), func(s Status) bool {
+				return s.Standing == Learning || s.leader != claim.leader || s.Term != claim.Term
+			})
+			if claim.Standing == Leading && len(agreeing) > len(l.endpoints)/2 {
+				leader = members[i]
+			}
+		}
+		return leader != nil, nil
+	})
+	return leader, err
+}
+
+// Followers returns the members other than leader.
+func (l *Lab) Followers(leader *Member) []*Member {
+	return slices.DeleteFunc(l.Members(), func(m *Member) bool { return m == leader })
+}
+
+// CatchUp waits until the member follows, and has applied all that was committed when it was first seen to.
+func (m *Member) CatchUp(ctx context.Context) error {
+	var goal uint64
+	return poll(ctx, m.Name+" has not caught up", func(ctx context.Context) (bool, error) {
+		if m.hasEnded() {
+			return false, m.exitError()
+		}
+		if status := m.Status(ctx); status.leader == 0 {
+			return false, nil
+		}
+		if goal == 0 {
+			leader, err := m.lab.Leader(ctx)
+			if err != nil {
+				return false, err
+			}
+			goal = leader.Status(ctx).Committed
+		}
+		return goal != 0 && m.Status(ctx).Applied >= goal, nil
+	})
+}
+
+// poll waits until done says so, or fails. otherwise is what to say if that takes too long.
+func poll(ctx context.Context, otherwise string, done func(context.Context) (bool, error)) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, raftLimit, fmt.Errorf("%s after %v", otherwise, raftLimit))
+	defer cancel()
+	for {
+		if ok, err := done(ctx); ok || err != nil {
+			return err
+		}
+		if err := Sleep(ctx, pollPause); err != nil {
+			return err
+		}
+	}
+}
