@@ -2,7 +2,7 @@ ETCDLAB := bin/etcdlab
 LINT_VERSION := v2.15.0
 LINT := bin/golangci-lint-$(LINT_VERSION)
 
-.PHONY: build test lint reproduce reference
+.PHONY: build test lint reproduce reference regress baseline
 
 build:
 	CGO_ENABLED=0 go build -o $(ETCDLAB) ./cmd/etcdlab
@@ -29,3 +29,14 @@ reproduce: build
 # Renews the committed reference run. Use an idle machine.
 reference: reproduce
 	cp results/local/reproduce.json results/local/reproduce.md results/
+	go run ./scripts/chart results/reproduce.json failover docs/failover.svg
+
+# BASE=<git ref> measures that commit too, so that speed is gated. See docs/ci.md.
+regress: build
+	scripts/regress.sh "$(BASE)"
+
+# Renews what regress compares with.
+baseline: build
+	rm -rf results/baseline
+	scripts/suite.sh speed results/baseline
+	scripts/suite.sh faults results/baseline

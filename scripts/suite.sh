@@ -1,0 +1,33 @@
+#!/bin/sh
+# Runs one part of the regression suite with this tree's etcdlab: suite.sh PART FOLDER [TRIALS]
+set -eu
+etcdlab=$(dirname "$0")/../bin/etcdlab
+part=$1 folder=$2 trials=${3:-8}
+mkdir -p "$folder"
+
+# A finding (1) or an unfinished case (3) is in the file, for compare to report.
+bench() {
+	name=$1
+	shift
+	file=$folder/$name.json
+	n=1
+	while [ -e "$file" ]; do n=$((n + 1)) file=$folder/$name-$n.json; done
+	"$etcdlab" bench "$@" --out "$file" >/dev/null || [ -s "$file" ]
+}
+
+locks=queue
+case $part in
+speed)
+	bench free locks --lock $locks --threads 1 --iterations 300 --hold 0 --trials "$trials"
+	bench contended locks --lock $locks --threads 20 --iterations 6 --hold 5ms --trials "$trials"
+	;;
+faults)
+	bench crash crash --lock cas,$locks --ttl 3s --phase renewal --trials 12
+	bench fencing fencing --lock $locks --ttl 3s --pause 5s --trials 1
+	bench failover failover --election etcdlab --ttl 3s --phase renewal --trials 12
+	;;
+*)
+	echo "suite.sh: the parts are speed and faults" >&2
+	exit 2
+	;;
+esac
