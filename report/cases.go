@@ -24,10 +24,11 @@ func casesOf(section Section, all []Result) cases {
 	}
 	present := namesIn(c.results, func(r Result) map[string]string { return r.Params })
 	for _, name := range distinct(slices.Concat(section.Params, present)) {
-		switch {
+		switch _, used := slices.BinarySearch(present, name); {
+		case !used:
 		case slices.ContainsFunc(c.results, func(r Result) bool { return r.Params[name] != c.results[0].Params[name] }):
 			c.varying = append(c.varying, name)
-		case slices.Contains(present, name):
+		default:
 			c.shared = append(c.shared, name)
 		}
 	}

@@ -16,7 +16,7 @@ func gallery(t testing.TB) File {
 	f := sample()
 	for rank, lock := range []string{"cas", "queue", "mutex", "handoff"} {
 		for threads := 1; threads <= 10000; threads *= 10 {
-			waits := hdrhistogram.New(1, 3600e6, 3)
+			waits := hdrhistogram.New(1, 3600e6, 2)
 			for range 3000 {
 				must(t, waits.RecordValue(int64(1000*float64(threads*(1+rank))*math.Exp(random.NormFloat64()/3))))
 			}
