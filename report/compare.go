@@ -6,10 +6,11 @@ import (
 
 // Comparison holds a new run against an old one.
 type Comparison struct {
-	Old Env `json:"old"`
-	New Env `json:"new"`
-	// SameMachine is false when only checks and portable headlines can gate.
+	Old         Env  `json:"old"`
+	New         Env  `json:"new"`
 	SameMachine bool `json:"same_machine"`
+	// GatesSpeed is false when only checks and portable headlines can gate.
+	GatesSpeed bool `json:"gates_speed"`
 	// Threshold is the share by which a median may worsen.
 	Threshold float64 `json:"threshold"`
 	// Level is the p-value at or below which a change is significant.
@@ -37,19 +38,28 @@ type CheckChange struct {
 	Ruling Ruling `json:"ruling"`
 }
 
-// Compare matches the cases of two runs by scenario and parameters. Threshold is a share, such as 0.1.
-func Compare(before, after Run, threshold float64) Comparison {
+// Gate says what counts as a regression.
+type Gate struct {
+	// Threshold is a share, such as 0.1.
+	Threshold float64
+	// Portable keeps speeds from gating even on one machine.
+	Portable bool
+}
+
+// Compare matches the cases of two runs by scenario and parameters.
+func Compare(before, after Run, gate Gate) Comparison {
 	c := Comparison{
-		Old: before.env, New: after.env, Threshold: threshold,
+		Old: before.env, New: after.env, Threshold: gate.Threshold,
 		SameMachine: before.env.Machine == after.env.Machine && before.env.Cluster == after.env.Cluster,
 		Gaps:        slices.Concat(before.gaps("OLD"), after.gaps("NEW")),
 		Cases:       []CaseChange{},
 	}
+	c.GatesSpeed = c.SameMachine && !gate.Portable
 	for _, old := range before.results {
 		if result, ok := after.find(old); ok {
 			c.Cases = append(c.Cases, CaseChange{
 				Scenario: old.Scenario, Params: old.Params,
-				Metrics: compareMetrics(old, result, c.SameMachine), Checks: compareChecks(old, result),
+				Metrics: compareMetrics(old, result, c.GatesSpeed), Checks: compareChecks(old, result),
 			})
 		} else {
 			c.Cases = append(c.Cases, CaseChange{Scenario: old.Scenario, Params: old.Params, Unmatched: Missing})

@@ -47,7 +47,7 @@ type Summary struct {
 }
 
 // compareMetrics rules only on what cannot be tested. The rest waits for ruleOnMetrics.
-func compareMetrics(before, after Result, sameMachine bool) []MetricChange {
+func compareMetrics(before, after Result, gatesSpeed bool) []MetricChange {
 	var changes []MetricChange
 	for _, name := range namesIn([]Result{before, after}, func(r Result) map[string]Metric { return r.Metrics }) {
 		old, inOld := before.Metrics[name]
@@ -61,7 +61,7 @@ func compareMetrics(before, after Result, sameMachine bool) []MetricChange {
 		change := MetricChange{
 			Name: name, Unit: metric.Unit, Better: metric.Better, Slack: min(old.Slack, metric.Slack), P: 1,
 			Old: summarize(old.Samples), New: summarize(metric.Samples),
-			Gates: (old.Headline || metric.Headline) && (sameMachine || old.Portable && metric.Portable),
+			Gates: (old.Headline || metric.Headline) && (gatesSpeed || old.Portable && metric.Portable),
 		}
 		switch {
 		case !inNew:

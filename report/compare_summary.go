@@ -9,10 +9,14 @@ import (
 func (c Comparison) summary() part {
 	p := part{Title: "Summary", Conclusion: c.conclusion()}
 	p.Notes = []note{{Label: cell{Text: "OLD"}, Text: c.Old.place()}, {Label: cell{Text: "NEW"}, Text: c.New.place()}}
-	if !c.SameMachine {
+	if !c.GatesSpeed {
+		reason := "As asked,"
+		if !c.SameMachine {
+			reason = "These are different machines, so"
+		}
 		p.Notes = append(p.Notes, note{
 			Label: cell{"note", doubtful},
-			Text:  "These are different machines, so speeds do not gate: only checks and portable figures do.",
+			Text:  reason + " speeds do not gate: only checks and portable figures do.",
 		})
 	}
 	for _, change := range c.Cases {
@@ -89,7 +93,7 @@ func (c Comparison) conclusion() string {
 			plural(counts[Suspect], "metric"), 2*c.suspectTrials())
 	case counts[Undecided] > 0:
 		return fmt.Sprintf("Inconclusive: %s could not be judged.", plural(counts[Undecided], "measure"))
-	case decided == 0 && !c.SameMachine:
+	case decided == 0 && !c.GatesSpeed:
 		return "Inconclusive: nothing here carries across machines. Measure both sides on one."
 	case decided == 0:
 		return "Inconclusive: the runs share no headline metric, and no check that could fail."

@@ -13,8 +13,9 @@ import (
 )
 
 var (
-	steady = []float64{100, 101, 99, 102, 98, 100}
-	fives  = []float64{5, 5, 5, 5, 5, 5}
+	steady     = []float64{100, 101, 99, 102, 98, 100}
+	tenPercent = Gate{Threshold: 0.1}
+	fives      = []float64{5, 5, 5, 5, 5, 5}
 )
 
 func times(factor float64, samples []float64) []float64 {
@@ -97,6 +98,16 @@ func pooled(t testing.TB, files ...File) Run {
 	return run
 }
 
+func TestPortableGateIgnoresSpeedButNotRequests(t *testing.T) {
+	gate := Gate{Threshold: 0.1, Portable: true}
+	for metric, want := range map[string]Outcome{"throughput": AsExpected, "requests": Finding} {
+		worse := map[string][]float64{"throughput": times(0.5, steady), "requests": times(2, fives)}[metric]
+		if got := Compare(pooled(t, baseline()), pooled(t, edited(samples(metric, worse...))), gate).Outcome(); got != want {
+			t.Errorf("worse %s: got %v, want %v", metric, got, want)
+		}
+	}
+}
+
 func TestCompare(t *testing.T) {
 	slower := samples("throughput", times(0.7, steady)...)
 	zeros := samples("requests", times(0, fives)...)
@@ -156,7 +167,7 @@ func TestCompare(t *testing.T) {
 		{"new unfinished", nil, []edit{unfinished}, Inconclusive, "etcd died"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			c := Compare(pooled(t, edited(test.old...)), pooled(t, edited(test.new...)), 0.1)
+			c := Compare(pooled(t, edited(test.old...)), pooled(t, edited(test.new...)), tenPercent)
 			text := drawComparison(t, FormatTable, c)
 			closing := [...]string{AsExpected: "\nPassed:", Inconclusive: "\nInconclusive:", Finding: "\nFailed:"}[test.want]
 			if c.Outcome() != test.want || !strings.Contains(text, test.says) || !strings.Contains(text, closing) {
@@ -178,7 +189,7 @@ func drawComparison(t testing.TB, format Format, c Comparison) string {
 func sampleComparison(t testing.TB) Comparison {
 	return Compare(
 		pooled(t, edited(another("cas", Held), another("mutex", Held))),
-		pooled(t, edited(samples("requests", times(1.2, fives)...), another("cas", Violated))), 0.1)
+		pooled(t, edited(samples("requests", times(1.2, fives)...), another("cas", Violated))), tenPercent)
 }
 
 func TestComparisonLayout(t *testing.T) {
@@ -207,8 +218,8 @@ func TestChanceSeldomFailsAndRealChangeSeldomPasses(t *testing.T) {
 	unchanged, doubled := map[Outcome]int{}, map[Outcome]int{}
 	for range pairs {
 		old := pooled(t, noisySuite(random, 1))
-		unchanged[Compare(old, pooled(t, noisySuite(random, 1)), 0.1).Outcome()]++
-		doubled[Compare(old, pooled(t, noisySuite(random, 2)), 0.1).Outcome()]++
+		unchanged[Compare(old, pooled(t, noisySuite(random, 1)), tenPercent).Outcome()]++
+		doubled[Compare(old, pooled(t, noisySuite(random, 2)), tenPercent).Outcome()]++
 	}
 	t.Logf("unchanged: %v; doubled: %v", unchanged, doubled)
 	if unchanged[Finding] > pairs/21 || unchanged[AsExpected] < pairs*9/10 || doubled[Finding] < pairs*95/100 || doubled[AsExpected] > 0 {
@@ -272,7 +283,7 @@ func TestFolderIsPooled(t *testing.T) {
 	must(t, Save(filepath.Join(folder, "notes.txt"), edited(elsewhere)))
 	run, err := LoadRun(folder)
 	must(t, err)
-	if c := Compare(pooled(t, baseline()), run, 0.1); !slices.Equal(c.rulings(), []Ruling{Same, Regressed, Same}) {
+	if c := Compare(pooled(t, baseline()), run, tenPercent); !slices.Equal(c.rulings(), []Ruling{Same, Regressed, Same}) {
 		t.Errorf("got %v", c.rulings())
 	}
 
@@ -286,7 +297,7 @@ func TestFolderIsPooled(t *testing.T) {
 func TestPoolingKeepsTheWorst(t *testing.T) {
 	for want, e := range map[Outcome]edit{Finding: fifo(Held, Violated), Inconclusive: unfinished} {
 		run := pooled(t, baseline(), edited(e), baseline())
-		if got := Compare(pooled(t, baseline()), run, 0.1).Outcome(); got != want {
+		if got := Compare(pooled(t, baseline()), run, tenPercent).Outcome(); got != want {
 			t.Errorf("got %s, want %s", got.word(), want.word())
 		}
 	}

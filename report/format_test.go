@@ -78,7 +78,7 @@ func TestLongTextIsWrapped(t *testing.T) {
 
 func TestNoFormatPassesOnControlCharacters(t *testing.T) {
 	f := tainted(gallery(t), markup)
-	texts := map[string]string{"comparison": drawComparison(t, FormatTable, Compare(pooled(t, f), pooled(t, f), 0.1))}
+	texts := map[string]string{"comparison": drawComparison(t, FormatTable, Compare(pooled(t, f), pooled(t, f), tenPercent))}
 	for _, format := range Formats() {
 		texts[format] = draw(t, Format(format), f)
 	}

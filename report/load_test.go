@@ -151,7 +151,7 @@ func FuzzLoad(f *testing.F) {
 		}
 		var run Run
 		if run.Add(file) == nil {
-			wantNarrow(t, drawComparison(t, FormatTable, Compare(run, run, 0.1)))
+			wantNarrow(t, drawComparison(t, FormatTable, Compare(run, run, tenPercent)))
 		}
 		wantNarrow(t, draw(t, FormatTable, file))
 	})

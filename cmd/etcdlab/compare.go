@@ -13,6 +13,7 @@ import (
 
 func compareCommand() *cobra.Command {
 	format, threshold := comparisonFormat{report.FormatTable}, percentage(10)
+	var portable bool
 	cmd := &cobra.Command{
 		Use:   "compare OLD NEW",
 		Short: "Look for regressions between two saved runs",
@@ -31,7 +32,7 @@ func compareCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			comparison := report.Compare(before, after, float64(threshold)/100)
+			comparison := report.Compare(before, after, report.Gate{Threshold: float64(threshold) / 100, Portable: portable})
 			if err := format.WriteComparison(cmd.OutOrStdout(), comparison); err != nil {
 				return err
 			}
@@ -39,6 +40,7 @@ func compareCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().Var(&threshold, "threshold", "how much worse a median may get")
+	cmd.Flags().BoolVar(&portable, "portable", false, "gate only what carries across machines, even on one machine")
 	cmd.Flags().Var(&format, "format", "what to print: "+comparisonFormats)
 	return cmd
 }
