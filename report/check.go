@@ -16,6 +16,9 @@ type Check struct {
 	Expected Verdict `json:"expected"`
 	Observed Verdict `json:"observed"`
 	Evidence string  `json:"evidence"`
+	// Why and Remedy explain a violation. One that has them is shown even if it was expected.
+	Why    string `json:"why,omitempty"`
+	Remedy string `json:"remedy,omitempty"`
 }
 
 // Outcome holds the observation against the expectation. A control that was meant to fail and

@@ -50,6 +50,34 @@ func (c cases) grid(table Table) grid {
 	return g
 }
 
+// transposed has a column for each case, and a row for each of the table's columns.
+func (c cases) transposed(table Table) grid {
+	g := grid{Title: table.Title, Keys: 1, Columns: []gridColumn{{}}}
+	for _, column := range table.Columns {
+		g.Rows = append(g.Rows, row{Cells: []cell{{Text: column.Heading}}})
+	}
+	filled := func(c cell) bool { return c.Text != noFigure }
+	for _, result := range c.results {
+		var cells []cell
+		for _, column := range table.Columns {
+			cells = append(cells, column.cell(result))
+		}
+		if !slices.ContainsFunc(cells, filled) {
+			continue
+		}
+		var heading []string
+		for _, key := range c.keys(result) {
+			heading = append(heading, key.Text)
+		}
+		g.Columns = append(g.Columns, gridColumn{Heading: strings.Join(heading, " ")})
+		for i, cell := range cells {
+			g.Rows[i].Cells = append(g.Rows[i].Cells, cell)
+		}
+	}
+	g.Rows = slices.DeleteFunc(g.Rows, func(r row) bool { return !slices.ContainsFunc(r.Cells[1:], filled) })
+	return g
+}
+
 // sources lists who has published a figure for this row.
 func (t Table) sources(result Result) []string {
 	var sources []string
@@ -79,7 +107,7 @@ func (c cases) captions() grid {
 	g.Columns = append(g.Columns, gridColumn{Heading: "what happened"})
 	for _, result := range c.results {
 		for _, timeline := range result.Timelines {
-			if timeline.Caption != "" {
+			if timeline.Caption != "" && timeline.Check == "" {
 				g.Rows = append(g.Rows, row{Cells: append(c.keys(result), cell{Text: timeline.Caption})})
 			}
 		}

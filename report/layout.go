@@ -63,8 +63,12 @@ func (s Section) part(c cases) part {
 		tables = []Table{c.everything()}
 	}
 	for _, table := range tables {
-		if len(table.Columns) > 0 {
-			p.Grids = append(p.Grids, c.grid(table))
+		draw := c.grid
+		if table.Transposed {
+			draw = c.transposed
+		}
+		if g := draw(table); len(table.Columns) > 0 && len(g.Rows) > 0 {
+			p.Grids = append(p.Grids, g)
 		}
 	}
 	return p
@@ -90,9 +94,10 @@ func (c cases) notes() []note {
 	var notes []note
 	for _, result := range c.results {
 		for _, name := range slices.Sorted(maps.Keys(result.Checks)) {
-			if check := result.Checks[name]; check.Outcome() != AsExpected {
+			if check := result.Checks[name]; check.Outcome() != AsExpected || check.Why != "" {
 				text := joinPresent(": ", c.name(result), name, check.Evidence)
-				notes = append(notes, note{Label: check.cell(), Text: text})
+				details := present(detail{"steps", result.steps(name)}, detail{"why", check.Why}, detail{"remedy", check.Remedy})
+				notes = append(notes, note{Label: check.cell(), Text: text, Details: details})
 			}
 		}
 		if result.Unfinished != "" {
@@ -103,14 +108,27 @@ func (c cases) notes() []note {
 	return notes
 }
 
+// steps tells what led to a check's verdict.
+func (r Result) steps(check string) string {
+	for _, timeline := range r.Timelines {
+		if timeline.Check == check {
+			return timeline.Caption
+		}
+	}
+	return ""
+}
+
+func present(details ...detail) []detail {
+	return slices.DeleteFunc(details, func(d detail) bool { return d.Text == "" })
+}
+
 func claimsPart(claims []Claim) part {
 	p := part{Title: "Published claims"}
 	for _, claim := range claims {
-		details := []detail{{"published", claim.Published}, {"measured", claim.Measured}, {"caveat", claim.Caveat}}
 		p.Notes = append(p.Notes, note{
 			Label:   claim.cell(),
 			Text:    claim.Statement,
-			Details: slices.DeleteFunc(details, func(d detail) bool { return d.Text == "" }),
+			Details: present(detail{"published", claim.Published}, detail{"measured", claim.Measured}, detail{"caveat", claim.Caveat}),
 		})
 	}
 	return p

@@ -50,7 +50,9 @@ type Timeline struct {
 	Title string `json:"title"`
 	// Caption tells the story in one line, for formats that cannot draw.
 	Caption string `json:"caption,omitempty"`
-	Spans   []Span `json:"spans"`
+	// Check names the check that this is evidence for, if any. The caption then goes with that.
+	Check string `json:"check,omitempty"`
+	Spans []Span `json:"spans"`
 }
 
 // Span is a stretch of a timeline, in seconds from its start, or a moment if From equals To.

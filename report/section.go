@@ -19,6 +19,9 @@ type Section struct {
 type Table struct {
 	Title   string   `json:"title,omitempty"`
 	Columns []Column `json:"columns"`
+	// Transposed turns the table on its side, for many checks of few cases. Cases and columns
+	// that would be empty are left out.
+	Transposed bool `json:"transposed,omitempty"`
 }
 
 // Column shows one of a metric, a check or a fact.

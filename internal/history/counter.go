@@ -45,6 +45,36 @@ func (a Accesses) NoLostUpdate() Judgement {
 	}
 }
 
+// TokenOf returns the token of somebody's first access.
+func (a Accesses) TokenOf(who string) int64 {
+	for _, access := range a {
+		if access.Who == who {
+			return access.Token
+		}
+	}
+	return 0
+}
+
+// ShortestLoss returns the fewest accesses in a row that prove a lost update: a read, somebody
+// else's write, and the write that was based on that read. It is empty if there is none.
+func (a Accesses) ShortestLoss() Accesses {
+	var shortest Accesses
+	lastRead, lastWrite := map[string]int{}, -1
+	for i, access := range a {
+		switch {
+		case access.Refused:
+		case !access.Write:
+			lastRead[access.Who] = i
+		default:
+			if read := lastRead[access.Who]; lastWrite > read && (shortest == nil || i-read < len(shortest)-1) {
+				shortest = a[read : i+1]
+			}
+			lastWrite = i
+		}
+	}
+	return shortest
+}
+
 // Story tells the writes in one line: "A(7) writes → B(9) writes → A(7) refused".
 func (a Accesses) Story() string {
 	var steps []string

@@ -1,0 +1,58 @@
+package history
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/etcdlab/etcdlab/report"
+)
+
+// Step is something that somebody did or suffered.
+type Step struct {
+	Who, What string
+	Kind      report.SpanKind
+	At        Instant
+	// Lasting steps go on until Who's next step. Others are moments.
+	Lasting bool
+}
+
+// Story collects the steps of a scripted experiment, to show as evidence. The zero Story is ready.
+type Story struct {
+	mu    sync.Mutex
+	steps []Step
+}
+
+// Add records a step. One without a time happens now.
+func (s *Story) Add(step Step) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	step.At = cmp.Or(step.At, Now())
+	s.steps = append(s.steps, step)
+}
+
+// Timeline draws the story up to end, and tells it in its caption.
+func (s *Story) Timeline(title string, end Instant) report.Timeline {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	slices.SortStableFunc(s.steps, func(a, b Step) int { return cmp.Compare(a.At, b.At) })
+	timeline := report.Timeline{Title: title}
+	var told []string
+	for i, step := range s.steps {
+		until := step.At
+		if step.Lasting {
+			until = max(end, step.At)
+			if next := slices.IndexFunc(s.steps[i+1:], func(later Step) bool { return later.Who == step.Who }); next >= 0 {
+				until = s.steps[i+1+next].At
+			}
+		}
+		start := s.steps[0].At
+		timeline.Spans = append(timeline.Spans, report.Span{
+			Who: step.Who, What: step.What, Kind: step.Kind, From: step.At.Sub(start).Seconds(), To: until.Sub(start).Seconds(),
+		})
+		told = append(told, step.Who+" "+step.What)
+	}
+	timeline.Caption = strings.Join(told, " → ")
+	return timeline
+}
