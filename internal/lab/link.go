@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// Link carries a client's bytes to etcd and back, and can hold them up. Nothing is dropped and no
-// connection breaks, as when a cable is out for a while.
+// Link carries a client's bytes to etcd and back, and can hold them up. A stall drops nothing and
+// breaks no connection, as when a cable is out for a while.
 type Link struct {
 	endpoints []string
 	running   sync.WaitGroup
@@ -19,6 +19,7 @@ type Link struct {
 	stalled bool
 	held    bool
 	delay   time.Duration
+	hangUps []func() // one for each connection so far
 }
 
 // Link returns a link to the given endpoints, or to the whole cluster if there are none.
@@ -69,6 +70,14 @@ func (l *Link) Stall() {
 	}
 }
 
+// Sever is Stall, except that the connections so far are broken, and lose what was under way.
+func (l *Link) Sever() {
+	l.Stall()
+	for _, hangUp := range take(&l.mu, &l.hangUps) {
+		hangUp()
+	}
+}
+
 // Resume delivers what was held up.
 func (l *Link) Resume() {
 	l.mu.Lock()
@@ -101,7 +110,11 @@ func (l *Link) serve(ctx context.Context, client net.Conn, address string) {
 	}
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
-	context.AfterFunc(ctx, func() { _, _ = client.Close(), server.Close() })
+	closeBoth := func() { _, _ = client.Close(), server.Close() }
+	context.AfterFunc(ctx, closeBoth)
+	l.mu.Lock()
+	l.hangUps = append(l.hangUps, closeBoth)
+	l.mu.Unlock()
 	var directions sync.WaitGroup
 	for from, to := range map[net.Conn]net.Conn{client: server, server: client} {
 		// Reading goes on while parcels wait, or their delays would add up.

@@ -1,4 +1,4 @@
-// Package libtest holds what the tests of the session, locks and election packages share.
+// Package libtest holds what the tests of the libraries share.
 package libtest
 
 import (

@@ -1,0 +1,188 @@
+package discovery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdlab/etcdlab/internal/retry"
+	"github.com/etcdlab/etcdlab/internal/watch"
+	"github.com/etcdlab/etcdlab/session"
+)
+
+// The pauses between attempts to register again.
+const (
+	firstPause = 100 * time.Millisecond
+	maxPause   = 5 * time.Second
+)
+
+// ErrWithdrawn is what [Registration.Err] returns after [Registration.Close].
+var ErrWithdrawn = errors.New("the instance was withdrawn")
+
+// A Registration keeps one instance listed. It is safe for concurrent use.
+type Registration struct {
+	keeper         *session.Keeper
+	service, value string
+	ttl            time.Duration
+
+	ctx      context.Context
+	withdraw context.CancelCauseFunc
+	revoking sync.WaitGroup // the leases of earlier listings
+	done     chan struct{}  // closed once closeErr is set
+	closeErr error
+
+	mu      sync.Mutex
+	trouble error
+}
+
+// A listing is the instance's key on one session. The key is named after the lease, so neither a
+// late request nor an old lease's expiry can touch a later listing of the same address.
+type listing struct {
+	session *session.Session
+	key     string
+	seen    int64 // a revision at which the key existed
+}
+
+// Register lists an instance, and returns once etcd has it. ctx bounds that wait only. The instance
+// is listed again whenever its lease or key is lost, until the registration or the keeper is closed.
+// If the process dies, the instance goes when its lease expires.
+func Register(ctx context.Context, keeper *session.Keeper, service string, instance Instance, ttl time.Duration) (*Registration, error) {
+	r := &Registration{keeper: keeper, service: service, ttl: ttl, done: make(chan struct{})}
+	var first listing
+	var err error
+	if service == "" {
+		err = errNoService
+	} else if r.value, err = instance.encode(); err == nil {
+		first, err = r.list(ctx)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("register in %q: %w", service, err)
+	}
+	r.ctx, r.withdraw = context.WithCancelCause(context.Background())
+	go r.keep(first)
+	return r, nil
+}
+
+// Err returns nil while the instance is known to be listed, and else why it may not be. That
+// passes by itself, unless the error matches [ErrWithdrawn] or session.ErrClosed.
+func (r *Registration) Err() error {
+	if r.ctx.Err() != nil {
+		return context.Cause(r.ctx)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.trouble
+}
+
+// Close withdraws the instance at once. If ctx ends first, that goes on in the background; if it
+// fails, the lease expires by itself. Calling it again is harmless.
+func (r *Registration) Close(ctx context.Context) error {
+	r.withdraw(ErrWithdrawn)
+	var err error
+	select {
+	case <-r.done:
+		err = r.closeErr
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if err != nil {
+		return fmt.Errorf("withdraw from %q: %w", r.service, err)
+	}
+	return nil
+}
+
+func (r *Registration) keep(current listing) {
+	for {
+		r.report(current.awaitLoss(r.ctx))
+		next, ok := r.listAgain()
+		if !ok {
+			break
+		}
+		// A session ends before its lease does. Revoking that only now leaves followers no gap.
+		r.discard(current)
+		current = next
+		r.report(nil)
+	}
+	r.closeErr = current.session.Close(context.Background())
+	r.revoking.Wait()
+	close(r.done)
+}
+
+// listAgain outlasts refusals too: a full etcd gets compacted, and a permission gets restored.
+func (r *Registration) listAgain() (next listing, ok bool) {
+	for pause := firstPause; r.ctx.Err() == nil; pause = min(2*pause, maxPause) {
+		next, err := r.list(r.ctx)
+		if err == nil {
+			return next, true
+		}
+		if errors.Is(err, session.ErrClosed) {
+			r.withdraw(err)
+		}
+		r.report(err)
+		_ = retry.Sleep(r.ctx, pause/2+rand.N(pause/2))
+	}
+	return listing{}, false
+}
+
+func (r *Registration) list(ctx context.Context) (listing, error) {
+	s, err := r.keeper.Open(ctx, r.ttl)
+	if err != nil {
+		return listing{}, err
+	}
+	ctx, cancel := both(ctx, s.Context())
+	defer cancel()
+	l := listing{session: s, key: fmt.Sprintf("%s/%x", r.service, s.Lease())}
+	put, err := retry.Do(ctx, func(ctx context.Context) (*clientv3.PutResponse, error) {
+		return s.Client().Put(ctx, l.key, r.value, clientv3.WithLease(s.Lease()))
+	})
+	if err != nil {
+		r.discard(l) // the put may have been applied, or may be yet
+		return listing{}, err
+	}
+	l.seen = put.Header.Revision
+	return l, nil
+}
+
+func (r *Registration) discard(l listing) {
+	r.revoking.Go(func() { _ = l.session.Close(context.Background()) })
+}
+
+func (r *Registration) report(trouble error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.trouble = trouble
+}
+
+// awaitLoss returns when the session or ctx ends, or the key is deleted.
+func (l listing) awaitLoss(ctx context.Context) error {
+	ctx, cancel := both(ctx, l.session.Context())
+	defer cancel()
+	client := l.session.Client()
+	deleted := fmt.Errorf("%w: key %q was deleted, or its lease ended", session.ErrLost, l.key)
+	for {
+		for resp := range watch.Responses(ctx, client, l.key, clientv3.WithRev(l.seen), clientv3.WithFilterPut()) {
+			if len(resp.Events) > 0 {
+				return deleted
+			}
+		}
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		look, err := retry.Do(ctx, func(ctx context.Context) (*clientv3.GetResponse, error) {
+			return client.Get(ctx, l.key, clientv3.WithCountOnly())
+		})
+		switch {
+		case err != nil:
+			_ = retry.Sleep(ctx, maxPause)
+		case look.Count == 0:
+			return deleted
+		default:
+			l.seen = look.Header.Revision
+		}
+	}
+}

@@ -1,0 +1,91 @@
+package discovery
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"sync"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+)
+
+// A roster is a follower's copy of a service's keys. Changes go in a whole response at a time, so a
+// reader never sees half of a transaction.
+type roster struct {
+	prefix  string
+	changed chan struct{} // holds a signal if there is something new to read
+
+	mu     sync.Mutex
+	byKey  map[string]*entry
+	sorted []*entry
+}
+
+type entry struct {
+	Instance
+	key      string
+	modified int64
+}
+
+// order goes by address, and puts first the newest of the keys that share one: a process that
+// restarts is listed beside its dead self until the old lease expires.
+func order(a, b *entry) int {
+	if a.Addr != b.Addr {
+		return strings.Compare(a.Addr, b.Addr)
+	}
+	return cmp.Or(cmp.Compare(b.modified, a.modified), strings.Compare(a.key, b.key))
+}
+
+func newRoster(prefix string) *roster {
+	return &roster{prefix: prefix, changed: make(chan struct{}, 1), byKey: map[string]*entry{}}
+}
+
+func (r *roster) replace(all []*mvccpb.KeyValue) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.byKey, r.sorted = map[string]*entry{}, nil
+	r.take(all)
+}
+
+func (r *roster) update(changes []*mvccpb.KeyValue) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.take(changes)
+}
+
+// take records the keys' new states. A deleted key comes without a value, so it is no instance.
+func (r *roster) take(kvs []*mvccpb.KeyValue) {
+	for _, kv := range kvs {
+		key := string(kv.Key)
+		if strings.Contains(key[len(r.prefix):], "/") {
+			continue // it belongs to a nested service
+		}
+		if old := r.byKey[key]; old != nil {
+			i, _ := slices.BinarySearchFunc(r.sorted, old, order)
+			r.sorted = slices.Delete(r.sorted, i, i+1)
+			delete(r.byKey, key)
+		}
+		if instance, ok := decode(kv.Value); ok {
+			e := &entry{instance, key, kv.ModRevision}
+			i, _ := slices.BinarySearchFunc(r.sorted, e, order)
+			r.sorted = slices.Insert(r.sorted, i, e)
+			r.byKey[key] = e
+		}
+	}
+	select {
+	case r.changed <- struct{}{}:
+	default:
+	}
+}
+
+// instances is never nil.
+func (r *roster) instances() []Instance {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	instances := make([]Instance, 0, len(r.sorted))
+	for i, e := range r.sorted {
+		if i == 0 || e.Addr != r.sorted[i-1].Addr {
+			instances = append(instances, e.Instance)
+		}
+	}
+	return instances
+}
