@@ -17,13 +17,16 @@ func conclude(plan *Plan, results []report.Result) string {
 	case worst.Outcome() == report.AsExpected && len(results) == len(plan.Cases):
 		return plan.Conclude(results)
 	case worst.Outcome() == report.Finding:
-		failed := slices.DeleteFunc(slices.Sorted(maps.Keys(worst.Checks)), func(name string) bool {
-			return worst.Checks[name].Outcome() != report.Finding
-		})
-		return fmt.Sprintf("Failed: %s was violated with %s.", failed[0], worst.Params)
+		return fmt.Sprintf("Failed: %s was violated with %s.", failedCheck(worst), worst.Params)
 	default:
 		return "Inconclusive: not every case could be measured and judged."
 	}
+}
+
+// failedCheck names the first check of a result that is a finding.
+func failedCheck(result report.Result) string {
+	names := slices.Sorted(maps.Keys(result.Checks))
+	return names[slices.IndexFunc(names, func(name string) bool { return result.Checks[name].Outcome() == report.Finding })]
 }
 
 // where keeps the results that have a parameter at the given value.

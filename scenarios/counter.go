@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/etcdlab/etcdlab/internal/history"
@@ -32,6 +33,12 @@ func (c *counter) read(who string, token locks.Token) history.Access {
 
 func (c *counter) write(who string, token locks.Token, value int64) {
 	c.serve(history.Access{Who: who, Token: int64(token), Write: true, Value: value}, c.fencing != noFencing)
+}
+
+func (c *counter) accesses() history.Accesses {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.log)
 }
 
 func (c *counter) serve(access history.Access, fenced bool) history.Access {

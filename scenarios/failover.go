@@ -2,6 +2,9 @@ package scenarios
 
 import (
 	"context"
+	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"time"
 
@@ -25,9 +28,28 @@ const maxCandidates = 20
 type leaderFault string
 
 const (
-	crashFault  leaderFault = "crash"
-	resignFault leaderFault = "resign"
+	crashFault         leaderFault = "crash"
+	resignFault        leaderFault = "resign"
+	pauseFault         leaderFault = "pause"
+	cutOffFault        leaderFault = "cut-off"
+	crashWithEtcdFault leaderFault = "crash-with-etcd"
 )
+
+// leaderFaults says how each is brought about.
+var leaderFaults = map[leaderFault]struct {
+	phrase  string
+	install install
+	actors  int
+	harm    Harm
+	// livesOn says that the old leader is still there when its successor enters.
+	livesOn bool
+}{
+	crashFault:         {phrase: "a crash", install: crashing, actors: 1},
+	resignFault:        {phrase: "a resignation", install: resigning},
+	pauseFault:         {phrase: "a pause", install: pausing, actors: 1, livesOn: true},
+	cutOffFault:        {phrase: "a cut-off", install: cuttingOff, livesOn: true},
+	crashWithEtcdFault: {phrase: "a crash along with etcd's leader", install: crashingWithEtcd, actors: 1, harm: MemberFaults},
+}
 
 type failoverScenario struct {
 	elections  []subjectName
@@ -46,14 +68,17 @@ func newFailover() *failoverScenario {
 
 func (s *failoverScenario) Flags(flags *pflag.FlagSet) {
 	flags.Var(oneOf(electionFamily.names()...).List(&s.elections), "election", "etcdlab's, or etcd's own: stock")
-	flags.Var(oneOf(crashFault, resignFault).List(&s.faults), "fault", "how the leader goes: crash (SIGKILL) or resign")
+	flags.Var(oneOf(slices.Sorted(maps.Keys(leaderFaults))...).List(&s.faults), "fault",
+		"how the leader goes: crash, resign, pause, cut-off, or crash-with-etcd (needs --members 3)")
 	flags.Var(Between(2, maxCandidates).One(&s.candidates), "candidates", "candidates, the leader included")
 	ttlFlag(flags, &s.ttls)
 	phaseFlag(flags, &s.phases)
 }
 
-func (s *failoverScenario) Plan(trials int) (Plan, error) {
-	plan := Plan{Section: failoverSection, Trials: trials, SideBySide: true, Conclude: concludeFailover}
+func (s *failoverScenario) Plan(trials int) (Plan, error) { return s.plan(trials), nil }
+
+func (s *failoverScenario) plan(trials int) Plan {
+	plan := Plan{Section: s.section(), Trials: trials, SideBySide: true, Conclude: s.conclude}
 	for _, fault := range s.faults {
 		for _, ttl := range s.ttls {
 			for _, when := range s.phases {
@@ -63,56 +88,77 @@ func (s *failoverScenario) Plan(trials int) (Plan, error) {
 			}
 		}
 	}
-	return plan, nil
+	return plan
 }
 
 func (s *failoverScenario) failover(election subjectName, ttl time.Duration, fault leaderFault, when phase) Case {
-	leader, actors := resigning, 0
-	if fault == crashFault {
-		leader, actors = crashing, 1
-	}
+	how := leaderFaults[fault]
 	return Case{
 		Params: report.Params{
 			"election": string(election), "ttl": ttl.String(), "fault": string(fault), "phase": string(when),
 			"candidates": strconv.Itoa(s.candidates),
 		},
-		TTL: ttl, Limit: successionLimit(ttl), Actors: actors,
+		TTL: ttl, Limit: successionLimit(ttl), Actors: how.actors, Harm: how.harm,
 		Run: func(ctx context.Context, t *Trial) error {
-			record, err := depose(ctx, t, t.seat(election, ttl), leader, when, s.candidates)
+			record, err := depose(ctx, t, t.seat(election, ttl), how.install, when, s.candidates)
 			if err != nil {
 				return err
 			}
-			// The TTL decides how long a crash takes; the disk decides for a resignation.
-			failover := lower("failover", report.Seconds).headline().portable(fault == crashFault)
+			// The TTL decides how long a fault takes; the disk decides for a resignation.
+			failover := lower("failover", report.Seconds).headline().portable(fault != resignFault)
 			failover.Slack = 0.05 // resigning takes a few milliseconds, which a busy machine doubles
 			record.measure(t, failover)
 			t.note("successor", "c0→"+record.successor().Who)
-			t.check("single_leader", report.Held, history.OneAtATime(record.tenures))
+			if how.livesOn {
+				t.measure(lower("two_leaders", report.Seconds), record.overlap().Seconds())
+			}
+			// Stock does not promise to tell a leader before its lease expires.
+			t.check("single_leader", heldUnless(how.livesOn && election == "stock"), history.OneAtATime(record.tenures))
 			t.check("successor_order", report.Held, history.NextInLine(record.successor(), record.joins))
 			return nil
 		},
 	}
 }
 
-var failoverSection = report.Section{
-	Scenario: "failover",
-	Title:    "Election failover",
-	About:    "The time from the leader's SIGKILL, or its call to resign, until the next candidate leads.",
-	Params:   []string{"election", "ttl", "fault", "phase", "candidates"},
-	Tables: []report.Table{{Columns: spreadColumns("failover",
-		report.Column{Heading: "successor", Fact: "successor"},
-		report.Column{Heading: "one leader", Check: "single_leader"},
-	)}},
-	Charts: []report.Chart{{Kind: report.Dots, Title: "Failover against the TTL", Of: "failover", Against: "ttl"}},
+func (s *failoverScenario) section() report.Section {
+	section := report.Section{
+		Scenario: "failover",
+		Title:    "Election failover",
+		About:    "The time from the fault, or the leader's call to resign, until the next candidate leads.",
+		Params:   []string{"election", "ttl", "fault", "phase", "candidates"},
+		Charts:   []report.Chart{{Kind: report.Dots, Title: "Failover against the TTL", Of: "failover", Against: "ttl"}},
+	}
+	columns := spreadColumns("failover", report.Column{Heading: "successor", Fact: "successor"})
+	oneLeader := report.Column{Heading: "one leader", Check: "single_leader"}
+	if !slices.ContainsFunc(s.faults, func(f leaderFault) bool { return leaderFaults[f].livesOn }) {
+		section.Tables = []report.Table{{Columns: append(columns, oneLeader)}}
+		return section
+	}
+	section.About += " A paused leader wakes as soon as it has a successor, and at once asks whether it leads; " +
+		"only fencing stops work that it had already begun."
+	section.Tables = []report.Table{{Columns: columns}, {Title: "Time for which two believed that they led", Columns: []report.Column{
+		{Heading: "median", Metric: "two_leaders"}, {Heading: "max", Metric: "two_leaders", Stat: report.Max}, oneLeader,
+	}}}
+	return section
 }
 
-func concludeFailover(results []report.Result) string {
+func (s *failoverScenario) conclude(results []report.Result) string {
 	var parts []string
-	if crashes := where(results, "fault", crashFault); len(crashes) > 0 {
-		parts = append(parts, "a crash took "+extentByTTL(crashes, "failover"))
+	for _, fault := range s.faults {
+		took := extentByTTL(where(results, "fault", fault), "failover")
+		if fault == resignFault {
+			took = extent(report.Seconds, pool(where(results, "fault", fault), "failover"))
+		}
+		parts = append(parts, leaderFaults[fault].phrase+" took "+took)
 	}
-	if resignations := where(results, "fault", resignFault); len(resignations) > 0 {
-		parts = append(parts, "a resignation took "+extent(report.Seconds, pool(resignations, "failover")))
+	for _, election := range s.elections {
+		overlaps := pool(where(results, "election", election), "two_leaders")
+		if both := slices.DeleteFunc(slices.Clone(overlaps), func(s float64) bool { return s == 0 }); len(both) > 0 {
+			parts = append(parts, fmt.Sprintf("%s had two leaders in %d of %d trials, for up to %s",
+				election, len(both), len(overlaps), report.Seconds.Format(slices.Max(both))))
+		} else if len(overlaps) > 0 {
+			parts = append(parts, fmt.Sprintf("%s had two leaders in none of %d trials", election, len(overlaps)))
+		}
 	}
 	return "The next in line always took over; " + join(parts, "; ") + "."
 }

@@ -2,6 +2,8 @@ package scenarios
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
@@ -11,8 +13,13 @@ import (
 type incumbent struct {
 	since    history.Instant
 	renewals lab.Latest[history.Instant]
-	// depose returns the last moment at which the incumbent surely still held.
+	// depose returns the moment of the fault, at which the incumbent surely still held.
 	depose func() (history.Instant, error)
+	// linger is set for one that lives on. It is called once a successor has entered, and returns
+	// the last moment at which the incumbent still believed that it held, or 0 if it knew by then.
+	linger func() (history.Instant, error)
+	// rivalTTL is set if those who wait need another TTL than the incumbent's.
+	rivalTTL time.Duration
 }
 
 // install has an incumbent take the seat.
@@ -37,6 +44,12 @@ func enter(ctx context.Context, stage lab.Stage, at seat) (turn, error) {
 		return nil, err
 	}
 	return held, stage.Say(lab.Cue{Name: cueHeld, Token: int64(held.Token())})
+}
+
+// named returns a seat like this one, at another lock.
+func (at seat) named(name string) seat {
+	at.Name += "-" + name
+	return at
 }
 
 // take opens a session and acquires with it.
@@ -69,4 +82,106 @@ func resigning(ctx context.Context, t *Trial, at seat) (incumbent, error) {
 	return incumbent{since: history.Now(), renewals: renewals, depose: func() (history.Instant, error) {
 		return history.Now(), held.Release(ctx)
 	}}, err
+}
+
+// crashingWithEtcd is killed together with etcd's leader, as when they share a machine.
+func crashingWithEtcd(ctx context.Context, t *Trial, at seat) (incumbent, error) {
+	first, err := crashing(ctx, t, at)
+	crash := first.depose
+	first.rivalTTL = patientTTL
+	first.depose = func() (killed history.Instant, err error) {
+		err = t.unseat(ctx, func(leader *lab.Member) (err error) {
+			if killed, err = crash(); err == nil {
+				_, err = leader.Kill()
+			}
+			return err
+		})
+		return killed, err
+	}
+	return first, err
+}
+
+const cueBelief lab.CueName = "belief"
+
+// believer holds, and when asked says until when it believed so.
+var believer = lab.NewRole("believer", func(ctx context.Context, stage lab.Stage, at seat) error {
+	held, err := enter(ctx, stage, at)
+	if err != nil {
+		return err
+	}
+	if _, err := stage.Expect(ctx, cueBelief); err != nil {
+		return err
+	}
+	last, err := lastBelief(ctx, held)
+	if err != nil {
+		return err
+	}
+	return stage.Say(lab.Cue{Name: cueBelief, Value: int64(last)})
+})
+
+// lastBelief reads the clock before it asks, so a slow machine cannot lengthen the belief.
+func lastBelief(ctx context.Context, held turn) (last history.Instant, err error) {
+	for now := history.Now(); err == nil && held.Err() == nil; now = history.Now() {
+		last, err = now, lab.Sleep(ctx, time.Millisecond)
+	}
+	return last, err
+}
+
+// pausing is a process that is frozen until it has a successor.
+func pausing(ctx context.Context, t *Trial, at seat) (incumbent, error) {
+	actor, err := believer.Start(t.Site, at)
+	if err != nil {
+		return incumbent{}, err
+	}
+	held, err := actor.Expect(ctx, cueHeld)
+	return incumbent{since: held.At, renewals: actor.Renewals, depose: actor.Freeze, linger: func() (history.Instant, error) {
+		// The question is there before it wakes, so that asking is the first thing it does.
+		if err := actor.Say(lab.Cue{Name: cueBelief}); err != nil {
+			return 0, err
+		}
+		if _, err := actor.Thaw(); err != nil {
+			return 0, err
+		}
+		answer, err := actor.Expect(ctx, cueBelief)
+		return history.Instant(answer.Value), err
+	}}, err
+}
+
+// linkedHolder reaches etcd over a link of its own.
+type linkedHolder struct {
+	held     turn
+	link     *lab.Link
+	renewals lab.Latest[history.Instant]
+}
+
+func takeOverLink(ctx context.Context, t *Trial, at seat) (h linkedHolder, err error) {
+	h.renewals = lab.NewLatest[history.Instant]()
+	if h.link, err = t.Link(); err != nil {
+		return h, err
+	}
+	via, err := t.connect(lab.Via(h.link.Endpoints()...), lab.OnRenewal(h.renewals.Set))
+	if err != nil {
+		return h, err
+	}
+	h.held, err = at.take(ctx, via)
+	return h, err
+}
+
+// cuttingOff keeps running, but its link to etcd stalls for good.
+func cuttingOff(ctx context.Context, t *Trial, at seat) (incumbent, error) {
+	h, err := takeOverLink(ctx, t, at)
+	return incumbent{
+		since: history.Now(), renewals: h.renewals,
+		depose: func() (history.Instant, error) {
+			h.link.Stall()
+			return history.Now(), h.held.Err()
+		},
+		linger: func() (history.Instant, error) {
+			last, err := lastBelief(ctx, h.held)
+			if err == nil && !h.link.Held() {
+				err = errors.New("the fault missed: the stall held up no traffic")
+			}
+			return last, err
+		},
+	}, err
 }

@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"fmt"
 	"slices"
 	"sync"
 
@@ -53,6 +54,13 @@ func (l *ledger) add(c *tally, record report.Result, broke error) {
 	}
 }
 
+// repeat enters that an attempt was thrown away.
+func (l *ledger) repeat(c *tally) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c.repeats++
+}
+
 // close returns the final file. cause is why the run ended early, if it did.
 func (l *ledger) close(cause error) report.File {
 	if cause == nil {
@@ -75,7 +83,9 @@ func (l *ledger) file(whyStopped string) report.File {
 	for i := range l.study.Plans {
 		plan := &l.study.Plans[i]
 		var results []report.Result
+		repeats := 0
 		for _, c := range l.casesOf(plan) {
+			repeats += c.repeats
 			if result, ok := l.results[c]; ok {
 				results = append(results, result)
 			}
@@ -83,6 +93,9 @@ func (l *ledger) file(whyStopped string) report.File {
 		if len(results) > 0 {
 			section := plan.Section
 			section.Conclusion = conclude(plan, results)
+			if repeats > 0 {
+				section.About += fmt.Sprintf(" Attempts thrown away and repeated because of an unplanned Raft election: %d.", repeats)
+			}
 			file.Sections = append(file.Sections, section)
 			file.Results = append(file.Results, results...)
 		}

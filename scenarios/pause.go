@@ -91,7 +91,7 @@ func pauseHolder(ctx context.Context, t *Trial, at seat, pause time.Duration, mo
 	if order == betweenOrder {
 		writeB()
 	}
-	record.accesses = resource.log
+	record.accesses = resource.accesses()
 	return record, b.held.Release(ctx)
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -21,6 +22,9 @@ const expiryScan = 500 * time.Millisecond
 // keptRevisions is far more history than any watch of a trial lags by.
 const keptRevisions = 100_000
 
+// maxAttempts bounds how often a disturbed trial is run.
+const maxAttempts = 3
+
 // Observer follows a run. Its methods are called one at a time.
 type Observer interface {
 	// Advanced counts trials.
@@ -35,6 +39,9 @@ type UsageError struct{ error }
 // Run performs a study on a lab. An error means that nothing was measured. If ctx ends or etcd is
 // lost on the way, the file has the cases that had finished, and says why it stopped.
 func Run(ctx context.Context, l *lab.Lab, study Study, seed int64, observer Observer) (report.File, error) {
+	if err := study.Check(l.Config()); err != nil {
+		return report.File{}, UsageError{err}
+	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	defer context.AfterFunc(l.Healthy(), func() { stop(context.Cause(l.Healthy())) })()
@@ -47,15 +54,17 @@ func Run(ctx context.Context, l *lab.Lab, study Study, seed int64, observer Obse
 		return report.File{}, err
 	}
 	go l.Compact(ctx, keptRevisions)
-	var waiting []*tally
 	for i := range study.Plans {
-		if plan := &study.Plans[i]; plan.SideBySide {
-			waiting = append(waiting, r.ledger.casesOf(plan)...)
-		} else {
+		if plan := &study.Plans[i]; !plan.SideBySide {
 			r.oneByOne(ctx, plan)
 		}
 	}
-	r.sideBySide(ctx, waiting)
+	// Starting a cluster is work, which trials on the shared one should not feel.
+	for _, ownCluster := range []bool{false, true} {
+		r.sideBySide(ctx, slices.DeleteFunc(slices.Clone(r.ledger.cases), func(c *tally) bool {
+			return !c.plan.SideBySide || (c.Harm != Harmless) != ownCluster
+		}))
+	}
 	return r.ledger.close(context.Cause(ctx)), nil
 }
 
@@ -79,6 +88,9 @@ func (r *run) prepare(ctx context.Context) error {
 	var ttls []time.Duration
 	for _, c := range r.ledger.cases {
 		ttls = append(ttls, c.TTL)
+		if slices.Contains(c.plan.Section.Params, membersParam) {
+			c.Params[membersParam] = strconv.Itoa(cluster.Members)
+		}
 	}
 	for _, ttl := range slices.Compact(slices.Sorted(slices.Values(ttls))) {
 		granted, err := r.lab.Verify(ctx, ttl)
@@ -114,6 +126,9 @@ func (r *run) sideBySide(ctx context.Context, cases []*tally) {
 	var running sync.WaitGroup
 	for _, c := range cases {
 		weight := int64(max(2*c.Actors, 1)) // a trial without a process takes half the room
+		if c.Harm != Harmless {
+			weight = max(weight, int64(2*lab.MaxActors*r.ledger.env.Members/maxOwnMembers))
+		}
 		for index := 0; index < c.plan.Trials && room.Acquire(ctx, weight) == nil; index++ {
 			running.Go(func() {
 				defer room.Release(weight)
@@ -124,49 +139,35 @@ func (r *run) sideBySide(ctx context.Context, cases []*tally) {
 	running.Wait()
 }
 
+// trial repeats an attempt that an unplanned election disturbed, since that says nothing about the
+// subject. One that showed a violation is never repeated, or trying again could hide it.
 func (r *run) trial(ctx context.Context, c *tally, index int, stagger time.Duration) {
-	t := &Trial{
-		Rand:  rand.New(rand.NewPCG(uint64(r.seed), uint64(c.number)<<32|uint64(index))),
-		index: index, of: c.plan.Trials, calm: time.Now().Add(stagger), record: newRecord(c.plan.Section.Scenario, c.Params),
-	}
-	if lab.Sleep(ctx, time.Duration(t.Rand.Float64()*float64(stagger))) != nil {
+	for attempt := 1; ; attempt++ {
+		t := &Trial{
+			Rand:  rand.New(rand.NewPCG(uint64(r.seed), uint64(c.number)<<32|uint64(index))),
+			index: index, of: c.plan.Trials, calm: time.Now().Add(stagger), record: newRecord(c.plan.Section.Scenario, c.Params),
+		}
+		if lab.Sleep(ctx, time.Duration(t.Rand.Float64()*float64(stagger))) != nil {
+			return
+		}
+		err := r.attempt(ctx, c.Case, t)
+		if errors.Is(err, errDisturbed) {
+			if t.record.Outcome() == report.Finding {
+				err = fmt.Errorf("%s was violated, but %w", failedCheck(t.record), err)
+			} else if attempt < maxAttempts {
+				r.ledger.repeat(c)
+				continue
+			}
+		}
+		if err != nil && ctx.Err() == nil {
+			// If etcd is to blame, say so once and stop, rather than break every trial that follows.
+			if _, trouble := r.lab.Verify(ctx, c.TTL); trouble != nil {
+				r.stop(trouble)
+			}
+		}
+		if err == nil || ctx.Err() == nil {
+			r.ledger.add(c, t.record, err)
+		}
 		return
 	}
-	err := r.perform(ctx, c.Case, t)
-	if err != nil && ctx.Err() == nil {
-		// If etcd is to blame, say so once and stop, rather than break every trial that follows.
-		if _, trouble := r.lab.Verify(ctx, c.TTL); trouble != nil {
-			r.stop(trouble)
-		}
-	}
-	if err == nil || ctx.Err() == nil {
-		r.ledger.add(c, t.record, err)
-	}
-}
-
-// perform runs a trial on a fresh site, within its time and within one Raft term.
-func (r *run) perform(ctx context.Context, c Case, t *Trial) (err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, c.Limit, fmt.Errorf("did not finish within %v", c.Limit))
-	defer cancel()
-	t.Site = r.lab.NewSite(ctx)
-	defer func() {
-		if err != nil && ctx.Err() != nil {
-			err = context.Cause(ctx)
-		}
-		if closeErr := t.Close(); err == nil {
-			err = closeErr
-		}
-	}()
-	before, err := r.lab.Term(ctx)
-	if err != nil {
-		return err
-	}
-	if err := c.Run(ctx, t); err != nil {
-		return err
-	}
-	after, err := r.lab.Term(ctx)
-	if err == nil && after != before {
-		return errors.New("etcd elected a new leader meanwhile, which stops writes and extends every lease")
-	}
-	return err
 }

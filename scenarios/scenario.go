@@ -11,7 +11,7 @@ import (
 )
 
 // Benches are the subcommands of "etcdlab bench".
-var Benches = []Bench{locksBench, crashBench, fencingBench, failoverBench}
+var Benches = []Bench{locksBench, crashBench, fencingBench, failoverBench, raftBench}
 
 // Bench is a scenario as the command line offers it.
 type Bench struct {
@@ -20,6 +20,8 @@ type Bench struct {
 	Example string
 	// Trials is the default for --trials.
 	Trials int
+	// Members is the default for --members, if that is not 1.
+	Members int
 	// New returns the scenario with its default parameters.
 	New func() Scenario
 }
@@ -43,6 +45,9 @@ type Plan struct {
 	Conclude func([]report.Result) string
 }
 
+// membersParam is the one parameter that the runner fills in, for a section that lists it.
+const membersParam = "members"
+
 // Case is one combination of a scenario's parameters.
 type Case struct {
 	Params report.Params
@@ -52,6 +57,7 @@ type Case struct {
 	Limit time.Duration
 	// Actors is how many processes one trial starts.
 	Actors int
+	Harm   Harm
 	// Run performs one trial. If it fails, nothing that it recorded counts.
 	Run func(context.Context, *Trial) error
 }

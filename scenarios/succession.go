@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -16,6 +17,7 @@ type succession struct {
 	// tenures are the incumbent's, and then those of everybody who was let in, in order.
 	tenures []history.Tenure
 	joins   []int64
+	deposed history.Instant
 }
 
 // successionLimit is ample for two renewals and an expiry.
@@ -30,6 +32,7 @@ func depose(ctx context.Context, t *Trial, at seat, install install, when phase,
 	for i := 1; i < contenders; i++ {
 		names = append(names, fmt.Sprintf("c%d", i))
 	}
+	at.TTL = cmp.Or(first.rivalTTL, at.TTL)
 	waiting, err := lineUp(ctx, t, at, names...)
 	if err != nil {
 		return succession{}, err
@@ -44,18 +47,30 @@ func depose(ctx context.Context, t *Trial, at seat, install install, when phase,
 	if err != nil {
 		return succession{}, err
 	}
-	entered, err := admit(ctx, waiting)
-	return succession{append([]history.Tenure{{Who: "c0", From: first.since, To: deposed}}, entered...), waiting.joins}, err
+	successor, err := waiting.next(ctx)
+	if err != nil {
+		return succession{}, err
+	}
+	tenure := history.Tenure{Who: "c0", From: first.since, To: deposed}
+	if first.linger != nil {
+		believed, err := first.linger()
+		if err != nil {
+			return succession{}, err
+		}
+		tenure.To = max(deposed, believed)
+	}
+	entered, err := admit(ctx, successor, waiting)
+	return succession{append([]history.Tenure{tenure}, entered...), waiting.joins, deposed}, err
 }
 
-// admit waits for a successor, and a little longer in case a second one is let in as well.
-func admit(ctx context.Context, waiting *rivals) ([]history.Tenure, error) {
-	var arrivals []arrival
-	for len(arrivals) == 0 || len(waiting.arrivals) > 0 {
+// admit waits a little after the successor, in case a second one is let in as well.
+func admit(ctx context.Context, successor arrival, waiting *rivals) ([]history.Tenure, error) {
+	if err := lab.Sleep(ctx, settleTime); err != nil {
+		return nil, err
+	}
+	arrivals := []arrival{successor}
+	for len(waiting.arrivals) > 0 {
 		next, err := waiting.next(ctx)
-		if err == nil && len(arrivals) == 0 {
-			err = lab.Sleep(ctx, settleTime)
-		}
 		if err != nil {
 			return nil, err
 		}
@@ -75,10 +90,16 @@ func admit(ctx context.Context, waiting *rivals) ([]history.Tenure, error) {
 
 func (s succession) successor() history.Tenure { return s.tenures[1] }
 
-// measure records the time for which nobody held. A successor that came too early left no such time.
+// vacancy is the time from the fault until the successor entered.
+func (s succession) vacancy() time.Duration { return s.successor().From.Sub(s.deposed) }
+
+// overlap is the time for which the incumbent and its successor both believed that they held.
+func (s succession) overlap() time.Duration { return max(0, s.tenures[0].To.Sub(s.successor().From)) }
+
+// measure records the vacancy. A successor that came before the fault left none.
 func (s succession) measure(t *Trial, vacancy metric) {
-	if gap := s.successor().From.Sub(s.tenures[0].To); gap >= 0 {
-		t.measure(vacancy, gap.Seconds())
+	if s.vacancy() >= 0 {
+		t.measure(vacancy, s.vacancy().Seconds())
 	}
 }
 

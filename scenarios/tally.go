@@ -13,9 +13,10 @@ type tally struct {
 	plan *Plan
 	Case
 	// number is the case's place in the study. With the run's seed it decides the case's randomness.
-	number int
-	clean  []report.Result
-	broken []error
+	number  int
+	clean   []report.Result
+	broken  []error
+	repeats int
 }
 
 func (t *tally) finished() bool { return len(t.clean)+len(t.broken) == t.plan.Trials }
@@ -50,10 +51,19 @@ func (t *tally) result() report.Result {
 	}
 	if len(t.clean) > 0 { // one trial's timelines are enough: those of the first that went worst
 		result.Timelines = slices.MaxFunc(t.clean, func(a, b report.Result) int {
-			return cmp.Compare(a.Outcome(), b.Outcome())
+			return cmp.Or(cmp.Compare(a.Outcome(), b.Outcome()), cmp.Compare(violations(a), violations(b)))
 		}).Timelines
 	}
 	return result
+}
+
+func violations(trial report.Result) (n int) {
+	for _, check := range trial.Checks {
+		if check.Observed == report.Violated {
+			n++
+		}
+	}
+	return n
 }
 
 func (t *tally) shortfall() string {
@@ -69,13 +79,15 @@ func (t *tally) shortfall() string {
 	}
 }
 
-// gravest merges the outcomes of one check: a violation outweighs doubt, and doubt outweighs holding.
+// gravest merges the outcomes of one check: a finding outweighs doubt, doubt outweighs a violation
+// that was allowed for, and any of them outweighs holding.
 func gravest(trials []report.Check, planned int) report.Check {
-	for _, verdict := range []report.Verdict{report.Violated, report.Unknown} {
-		alike := slices.DeleteFunc(slices.Clone(trials), func(c report.Check) bool { return c.Observed != verdict })
-		if len(alike) > 0 {
-			return among(alike, planned)
-		}
+	failures := slices.DeleteFunc(slices.Clone(trials), func(c report.Check) bool { return c.Observed == report.Held })
+	if len(failures) > 0 {
+		worst := slices.MaxFunc(failures, func(a, b report.Check) int { return cmp.Compare(a.Outcome(), b.Outcome()) })
+		return among(slices.DeleteFunc(failures, func(c report.Check) bool {
+			return c.Observed != worst.Observed || c.Expected != worst.Expected
+		}), planned)
 	}
 	merged := among(trials, planned)
 	if len(trials) < planned {

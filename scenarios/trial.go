@@ -14,12 +14,16 @@ import (
 // given it may record.
 type Trial struct {
 	*lab.Site
+	// Lab is the cluster under the site. Only a case that declares its Harm may touch the members.
+	Lab *lab.Lab
 	// Rand follows from the run's seed.
 	Rand *rand.Rand
 
 	index, of int
 	// calm is when the trials beside this one have all started.
-	calm   time.Time
+	calm time.Time
+	// term is the Raft term that the trial should be in, or 0 while that is open.
+	term   uint64
 	record report.Result
 }
 
@@ -68,6 +72,14 @@ func (t *Trial) measure(m metric, value float64) {
 
 func (t *Trial) check(name string, expected report.Verdict, judgement history.Judgement) {
 	t.record.Checks[name] = report.Check{Expected: expected, Observed: judgement.Verdict, Evidence: judgement.Evidence}
+}
+
+// heldUnless is what to expect of a check that, where excused, may go either way.
+func heldUnless(excused bool) report.Verdict {
+	if excused {
+		return report.Either
+	}
+	return report.Held
 }
 
 func (t *Trial) note(fact, value string) { t.record.Facts[fact] = []string{value} }

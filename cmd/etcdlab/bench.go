@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/scenarios"
 )
 
@@ -22,7 +23,7 @@ func benchCommand() *cobra.Command {
 }
 
 func scenarioCommand(bench scenarios.Bench) *cobra.Command {
-	scenario, m := bench.New(), &measurement{trials: bench.Trials}
+	scenario, m := bench.New(), &measurement{trials: bench.Trials, target: lab.Config{Members: bench.Members}}
 	cmd := &cobra.Command{
 		Use:     bench.Name,
 		Short:   bench.Summary,

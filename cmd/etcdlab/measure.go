@@ -40,6 +40,9 @@ func (m *measurement) addFlags(cmd *cobra.Command) {
 }
 
 func (m *measurement) run(cmd *cobra.Command, study scenarios.Study) error {
+	if err := study.Check(m.target); err != nil {
+		return err
+	}
 	if !cmd.Flags().Changed("seed") {
 		m.seed = rand.IntN(1_000_000)
 	}

@@ -10,6 +10,8 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc/connectivity"
+
+	"github.com/etcdlab/etcdlab/internal/retry"
 )
 
 const (
@@ -96,7 +98,11 @@ func (l *Lab) Verify(ctx context.Context, ttl time.Duration) (granted time.Durat
 
 // Term returns the current Raft term. It grows with every election.
 func (l *Lab) Term(ctx context.Context) (uint64, error) {
-	response, err := l.admin.Get(ctx, l.prefix(), clientv3.WithCountOnly())
+	ctx, cancel := context.WithTimeout(ctx, raftLimit)
+	defer cancel()
+	response, err := retry.Do(ctx, func(ctx context.Context) (*clientv3.GetResponse, error) {
+		return l.admin.Get(ctx, l.prefix(), clientv3.WithCountOnly())
+	})
 	if err != nil {
 		return 0, err
 	}

@@ -110,6 +110,9 @@ func Open(ctx context.Context, config Config) (_ *Lab, err error) {
 	return l, nil
 }
 
+// Config returns what the lab was opened with.
+func (l *Lab) Config() Config { return l.config }
+
 // Endpoints returns the addresses at which clients reach the cluster.
 func (l *Lab) Endpoints() []string { return l.endpoints }
 

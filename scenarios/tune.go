@@ -1,0 +1,177 @@
+package scenarios
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/report"
+)
+
+const (
+	maxBudget = 10 * time.Minute
+	// boundMargin is added to a bound for what a few trials do not show: late timers and a slow commit.
+	boundMargin = 100 * time.Millisecond
+	// maxEtcdTrials caps the trials that need a cluster each. They inform, and decide nothing.
+	maxEtcdTrials = 5
+)
+
+// Tuning looks for the longest TTL whose worst failover fits a budget.
+type Tuning struct {
+	under, survive time.Duration
+	election       subjectName
+}
+
+// NewTuning returns a tuning that has yet to be given its budget.
+func NewTuning() *Tuning { return &Tuning{survive: time.Second, election: "etcdlab"} }
+
+// Flags binds the parameters.
+func (s *Tuning) Flags(flags *pflag.FlagSet) {
+	flags.Var(upTo(maxBudget).One(&s.under), "under", "the longest failover that you can afford (required)")
+	flags.Var(upTo(maxBudget).One(&s.survive), "survive", "a network stall that should not depose a healthy leader")
+	flags.Var(oneOf(electionFamily.names()...).One(&s.election), "election", "etcdlab's, or etcd's own: stock")
+}
+
+// Check fails if the budget is missing.
+func (s *Tuning) Check() error {
+	if s.under == 0 {
+		return errors.New("say how long a failover may take, such as --under 5s")
+	}
+	return nil
+}
+
+// Study plans the trials for a cluster that grants no TTL below shortest. With killEtcd it also
+// has a leader die together with etcd's.
+func (s *Tuning) Study(trials int, shortest time.Duration, killEtcd bool) Study {
+	candidates := Plan{Section: candidateSection, Trials: trials, SideBySide: true, Conclude: s.concludeStalls}
+	ttls := s.candidates(shortest)
+	for _, ttl := range ttls {
+		candidates.Cases = append(candidates.Cases, Case{
+			Params: report.Params{"election": string(s.election), "ttl": ttl.String(), "survive": s.survive.String()},
+			TTL:    ttl, Limit: successionLimit(ttl) + s.survive, Actors: 1,
+			Run: func(ctx context.Context, t *Trial) error { return s.try(ctx, t, t.seat(s.election, ttl)) },
+		})
+	}
+	study := Study{Plans: []Plan{candidates}, Interpret: func(file *report.File) { s.recommend(file, ttls) }}
+	if killEtcd {
+		both := failoverScenario{
+			elections: []subjectName{s.election}, ttls: ttls, faults: []leaderFault{crashWithEtcdFault},
+			phases: []phase{renewalPhase}, candidates: 2,
+		}
+		study.Plans = append(study.Plans, both.plan(min(trials, maxEtcdTrials)))
+	}
+	return study
+}
+
+// candidates are the longest TTL that could fit, its neighbours, and half of it in case etcd is slow.
+func (s *Tuning) candidates(shortest time.Duration) []time.Duration {
+	likely := (s.under - expiryScan - boundMargin).Truncate(time.Second)
+	ttls := []time.Duration{(likely / 2).Truncate(time.Second), likely - time.Second, likely, likely + time.Second}
+	for i := range ttls {
+		ttls[i] = max(ttls[i], shortest)
+	}
+	slices.Sort(ttls)
+	return slices.Compact(ttls)
+}
+
+// try has three leaders meet three fates at once.
+func (s *Tuning) try(ctx context.Context, t *Trial, at seat) error {
+	var crash, resignation succession
+	var deposed float64
+	var parts errgroup.Group
+	parts.Go(func() (err error) {
+		crash, err = depose(ctx, t, at.named("crash"), crashing, renewalPhase, 2)
+		return err
+	})
+	parts.Go(func() (err error) {
+		resignation, err = depose(ctx, t, at.named("resign"), resigning, renewalPhase, 2)
+		return err
+	})
+	parts.Go(func() error {
+		survived, err := survives(ctx, t, at.named("stall"), s.survive)
+		if !survived {
+			deposed = 1
+		}
+		return err
+	})
+	if err := parts.Wait(); err != nil {
+		return err
+	}
+	crash.measure(t, lower("failover", report.Seconds).headline().portable(true))
+	resignation.measure(t, lower("handover", report.Seconds))
+	t.measure(lower("failover_bound", report.Seconds), failoverBound(at.TTL, crash.vacancy(), resignation.vacancy()).Seconds())
+	t.measure(lower("deposed", report.Count), deposed)
+	t.check("single_leader", report.Held, history.OneAtATime(crash.tenures))
+	return nil
+}
+
+// failoverBound assumes the worst luck, whatever the trial had: a whole TTL left, and a whole wait
+// for etcd's scan. Deleting the key and telling the successor then takes as long as after a resignation.
+func failoverBound(ttl, seen, handover time.Duration) time.Duration {
+	return max(seen, ttl+expiryScan+handover) + boundMargin
+}
+
+// survives stalls a healthy leader's link at a random moment. A stall that falls between two
+// renewals has not missed: that luck is part of the odds.
+func survives(ctx context.Context, t *Trial, at seat, stall time.Duration) (bool, error) {
+	leader, err := takeOverLink(ctx, t, at)
+	if err != nil {
+		return false, err
+	}
+	if err := t.settle(ctx); err != nil {
+		return false, err
+	}
+	if err := randomPhase.await(ctx, t, leader.renewals); err != nil {
+		return false, err
+	}
+	leader.link.Stall()
+	if err := lab.Sleep(ctx, stall); err != nil {
+		return false, err
+	}
+	leader.link.Resume()
+	// The first acknowledgement may be one that the stall had held up, so it takes two.
+	for resumed, acks := history.Now(), 0; acks < 2; {
+		select {
+		case at := <-leader.renewals:
+			if at > resumed {
+				acks++
+			}
+		case <-leader.held.Context().Done():
+			return false, context.Cause(ctx)
+		}
+	}
+	return leader.held.Err() == nil, nil
+}
+
+var candidateSection = report.Section{
+	Scenario: "tune-ttl",
+	Title:    "Candidate TTLs",
+	About: "A leader is killed just after a renewal, which is the worst moment. The bound also assumes the longest wait for " +
+		"etcd's expiry scan and the slowest hand-over seen, and adds 100 ms. Another leader's link stalls at a random moment.",
+	Params: []string{"election", "ttl", "survive"},
+	Tables: []report.Table{{Columns: spreadColumns("failover",
+		report.Column{Heading: "bound", Metric: "failover_bound", Stat: report.Max},
+		report.Column{Heading: "deposed by the stall", Metric: "deposed", Stat: report.Sum},
+	)}},
+	Charts: []report.Chart{{Kind: report.Dots, Title: "Failover against the TTL", Of: "failover", Against: "ttl"}},
+}
+
+func (s *Tuning) concludeStalls(results []report.Result) string {
+	var parts []string
+	for _, result := range results {
+		parts = append(parts, deposals(result)+" at TTL "+result.Params["ttl"])
+	}
+	return fmt.Sprintf("A stall of %v deposed %s.", s.survive, join(parts, ", "))
+}
+
+func deposals(result report.Result) string {
+	deposed := result.Metrics["deposed"].Samples
+	return fmt.Sprintf("%.0f of %d healthy leaders", report.Sum.Of(deposed), len(deposed))
+}
