@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	// bystandersEach is how many holders of our lock a drill has, and how many of stock's.
-	bystandersEach = 6
+	// bystandersEach is how many holders of our lock a drill has, and how many of stock's. Together
+	// they exceed the 16 leases that etcd revokes at a time, as those of a real cluster do.
+	bystandersEach = 12
 	rollCall       = 100 * time.Millisecond
 )
 

@@ -39,7 +39,7 @@ func (s *Tuning) recommend(file *report.File, ttls []time.Duration) {
 		recommended := higher("recommended_ttl", report.Seconds)
 		recommended.Samples = []float64{ttls[best].Seconds()}
 		result.Metrics[recommended.name] = recommended.Metric
-		sentence = fmt.Sprintf("Use a TTL of %v: %s%s, and a stall of %v deposed %s.",
+		sentence = fmt.Sprintf("Use a TTL of %v: %s%s, and a stall of %v deposed a healthy one in %s.",
 			ttls[best], fits.Evidence, withEtcd(file.Results, ttls[best]), s.survive, deposals(candidates[best]))
 	}
 	result.Checks["fits"] = fits

@@ -168,10 +168,10 @@ func (s *Tuning) concludeStalls(results []report.Result) string {
 	for _, result := range results {
 		parts = append(parts, deposals(result)+" at TTL "+result.Params["ttl"])
 	}
-	return fmt.Sprintf("A stall of %v deposed %s.", s.survive, join(parts, ", "))
+	return fmt.Sprintf("A stall of %v deposed a healthy leader in %s.", s.survive, join(parts, ", "))
 }
 
 func deposals(result report.Result) string {
 	deposed := result.Metrics["deposed"].Samples
-	return fmt.Sprintf("%.0f of %d healthy leaders", report.Sum.Of(deposed), len(deposed))
+	return fmt.Sprintf("%.0f of %d trials", report.Sum.Of(deposed), len(deposed))
 }
