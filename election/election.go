@@ -29,7 +29,7 @@ func New(s *session.Session, name string) *Election { return &Election{s, name} 
 // Campaign stands with a value for observers to see, and waits until the candidate leads, ctx ends
 // or the session does. ctx bounds the wait only. After an error the candidacy is withdrawn.
 func (e *Election) Campaign(ctx context.Context, value string) (*Leadership, error) {
-	c, err := claim.Queue(ctx, e.session, e.name, value)
+	c, err := claim.Queue(ctx, e.session, e.name, value, claim.Wait)
 	if err != nil {
 		return nil, fmt.Errorf("campaign in %q: %w", e.name, err)
 	}

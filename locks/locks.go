@@ -13,31 +13,58 @@ import (
 	"github.com/etcdlab/etcdlab/internal/claim"
 )
 
-// ErrReleased is what [Held.Err] returns after [Held.Release].
-var ErrReleased = claim.ErrReleased
+var (
+	// ErrReleased is what [Held.Err] returns after [Held.Release].
+	ErrReleased = claim.ErrReleased
+	// ErrBusy matches the error of a TryAcquire that would have had to wait.
+	ErrBusy = claim.ErrBusy
+)
 
 // A Lock admits one holder at a time, also among goroutines that share it or its session.
-// It is not re-entrant.
+// The exceptions are [RW.Reader] and [Owner]; no other lock is re-entrant.
 type Lock interface {
 	// Acquire waits until the lock is held, ctx ends or the session does. ctx bounds the wait only.
 	// After an error there is nothing to release.
 	Acquire(ctx context.Context) (*Held, error)
+	// TryAcquire is Acquire, but waits only for etcd: rather than wait for
+	// a holder or pass a waiter, it returns an error that matches [ErrBusy].
+	TryAcquire(ctx context.Context) (*Held, error)
+}
+
+// recipe is a [Lock] that is won by claiming a key.
+type recipe struct {
+	name  string
+	claim func(context.Context, claim.Manner) (*claim.Claim, error)
+}
+
+func (r *recipe) Acquire(ctx context.Context) (*Held, error)    { return r.acquire(ctx, claim.Wait) }
+func (r *recipe) TryAcquire(ctx context.Context) (*Held, error) { return r.acquire(ctx, claim.Try) }
+
+func (r *recipe) acquire(ctx context.Context, manner claim.Manner) (*Held, error) {
+	c, err := r.claim(ctx, manner)
+	if err != nil {
+		return nil, fmt.Errorf("acquire %q: %w", r.name, err)
+	}
+	return &Held{r.name, c}, nil
 }
 
 // Held is one acquisition of a lock. It is safe for concurrent use.
 type Held struct {
 	name  string
-	claim *claim.Claim
+	claim tenure
 }
 
-func acquired(name string, c *claim.Claim, err error) (*Held, error) {
-	if err != nil {
-		return nil, fmt.Errorf("acquire %q: %w", name, err)
-	}
-	return &Held{name, c}, nil
+// A tenure is a claim, or one level of an [Owner]'s hold on it.
+type tenure interface {
+	Token() int64
+	Context() context.Context
+	Err() error
+	Owned() clientv3.Cmp
+	Release(context.Context) error
 }
 
-// Token returns the fencing token, which is higher than that of every earlier holder.
+// Token returns the fencing token, which is higher than that of every earlier holder
+// that this one excludes. Readers that share a lock have tokens in no particular order.
 func (h *Held) Token() Token { return Token(h.claim.Token()) }
 
 // Context ends once the lock is released or may be lost; its cause is [Held.Err]. Do the guarded work under it.

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
 
@@ -21,7 +23,9 @@ import (
 
 type newLock func(*session.Session, string) locks.Lock
 
-func queue(s *session.Session, name string) locks.Lock { return locks.NewQueue(s, name) }
+func queue(s *session.Session, name string) locks.Lock   { return locks.NewQueue(s, name) }
+func handoff(s *session.Session, name string) locks.Lock { return locks.NewHandoff(s, name) }
+func reader(s *session.Session, name string) locks.Lock  { return locks.NewRW(s, name).Reader() }
 func cas(s *session.Session, name string) locks.Lock {
 	return locks.NewCAS(s, name, 20*time.Millisecond)
 }
@@ -43,7 +47,7 @@ func newRig(t testing.TB, kind newLock) rig {
 
 func eachLock(t *testing.T, test func(rig)) {
 	t.Parallel()
-	for name, kind := range map[string]newLock{"queue": queue, "cas": cas} {
+	for name, kind := range map[string]newLock{"queue": queue, "cas": cas, "handoff": handoff} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			test(newRig(t, kind))
@@ -70,9 +74,15 @@ func (r rig) release(held *locks.Held) {
 	libtest.Is(r, held.Release(r.ctx), nil)
 }
 
-func (r rig) awaitKeys(n int64) {
+// awaitKeys waits until n contenders have a key. For none, it wants no key of any kind.
+func (r rig) awaitKeys(n int) {
 	r.Helper()
-	libtest.AwaitKeys(r, r.outside, r.name, n)
+	labtest.Eventually(r, "the keys are as expected", func() bool {
+		keys := libtest.Must(r.outside.Get(r.ctx, r.name, clientv3.WithPrefix())).Kvs
+		return n == len(slices.DeleteFunc(keys, func(kv *mvccpb.KeyValue) bool {
+			return n > 0 && (strings.HasSuffix(string(kv.Key), "/tail") || strings.Contains(string(kv.Key), "/inbox/"))
+		}))
+	})
 }
 
 func (r rig) owns(held *locks.Held) bool {

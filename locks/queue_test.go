@@ -27,7 +27,7 @@ func TestQueueIsFirstComeFirstServed(t *testing.T) {
 	held := r.acquire(r.lock())
 	var waiters []*libtest.Call[*locks.Held]
 	var joins []*lab.FirstPut
-	for i := range int64(6) {
+	for i := range 6 {
 		ctx, join := lab.TrackFirstPut(r.ctx)
 		waiters, joins = append(waiters, libtest.Go(ctx, r.lock(new(lab.Meter).Option()).Acquire)), append(joins, join)
 		r.awaitKeys(i + 2)

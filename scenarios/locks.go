@@ -43,7 +43,7 @@ type locksScenario struct {
 func newLocks() *locksScenario {
 	return &locksScenario{
 		workload: workload{iterations: 15, hold: 5 * time.Millisecond},
-		locks:    []subjectName{"cas", "queue", "mutex"}, threads: []int{20}, ttls: []time.Duration{10 * time.Second},
+		locks:    []subjectName{"cas", "queue", "mutex", "handoff"}, threads: []int{20}, ttls: []time.Duration{10 * time.Second},
 		backoff: defaultBackoff, reads: 0.9, connections: 1,
 	}
 }

@@ -2,7 +2,9 @@ package scenarios
 
 import (
 	"context"
+	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -18,6 +20,8 @@ var subjects = []subject{
 	{name: "cas", family: lockFamily, join: ourLock(func(s *session.Session, at seat) locks.Lock { return locks.NewCAS(s, at.Name, at.Backoff) })},
 	{name: "queue", family: lockFamily, queued: true, join: ourLock(func(s *session.Session, at seat) locks.Lock { return locks.NewQueue(s, at.Name) })},
 	{name: "mutex", family: lockFamily, queued: true, join: stockMutex},
+	{name: "handoff", family: lockFamily, queued: true, join: ourLock(func(s *session.Session, at seat) locks.Lock { return locks.NewHandoff(s, at.Name) })},
+	{name: "rw", family: lockFamily, queued: true, join: ourRW},
 	{name: "etcdlab", family: electionFamily, queued: true, join: ourElection},
 	{name: "stock", family: electionFamily, queued: true, join: stockElection},
 }
@@ -122,6 +126,22 @@ func ourLock(newLock func(*session.Session, seat) locks.Lock) func(context.Conte
 		lock := newLock(s, at)
 		return func(ctx context.Context) (turn, error) { return lock.Acquire(ctx) }, nil
 	}
+}
+
+func ourRW(ctx context.Context, via connection, at seat) (contender, error) {
+	s, err := via.keeper.Open(ctx, at.TTL)
+	if err != nil {
+		return nil, err
+	}
+	rw := locks.NewRW(s, at.Name)
+	var turns atomic.Uint64 // goroutines may share a contender, so each turn has a generator of its own
+	return func(ctx context.Context) (turn, error) {
+		if rand.New(rand.NewPCG(at.Seed, turns.Add(1))).Float64() >= at.Reads {
+			return rw.Writer().Acquire(ctx)
+		}
+		held, err := rw.Reader().Acquire(ctx)
+		return sharedTurn{held}, err
+	}, nil
 }
 
 func ourElection(ctx context.Context, via connection, at seat) (contender, error) {

@@ -11,14 +11,14 @@ import (
 )
 
 // CAS tries to create the key until it succeeds, sleeping up to backoff between tries.
-func CAS(ctx context.Context, s *session.Session, key string, backoff time.Duration) (*Claim, error) {
+func CAS(ctx context.Context, s *session.Session, key string, backoff time.Duration, manner Manner) (*Claim, error) {
 	if key == "" {
 		return nil, ErrNoName
 	}
 	if backoff < 0 {
 		return nil, fmt.Errorf("the back-off %v is negative", backoff)
 	}
-	return win(ctx, s, key, func(ctx, patient context.Context, c *Claim) error {
+	return win(ctx, s, key, manner, func(ctx, patient context.Context, c *Claim) error {
 		for {
 			kv, _, err := c.create(ctx, patient, "")
 			if err != nil || c.slot.owns(kv) {
@@ -26,6 +26,9 @@ func CAS(ctx context.Context, s *session.Session, key string, backoff time.Durat
 			}
 			if kv.Lease == 0 {
 				return fmt.Errorf("key %q exists and has no lease, so it is not a lock: choose another name", key)
+			}
+			if manner == Try {
+				return ErrBusy
 			}
 			if err := retry.Sleep(ctx, rand.N(backoff+1)); err != nil {
 				return err

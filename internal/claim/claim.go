@@ -27,6 +27,17 @@ var (
 	ErrReleased = errors.New("released by its owner")
 	// ErrNoName refuses the empty name.
 	ErrNoName = errors.New("the name is empty")
+	// ErrBusy ends a [Try] that would have had to wait.
+	ErrBusy = errors.New("somebody else holds it or is waiting")
+)
+
+// Manner is what a caller does when it finds somebody in its way.
+type Manner bool
+
+// The manners.
+const (
+	Wait Manner = false
+	Try  Manner = true
 )
 
 // watchAfter spares short holds the cost of watching their own key.
@@ -43,6 +54,7 @@ type Claim struct {
 	writing  chan struct{} // a lock on modified
 	modified int64
 
+	leave      func() error  // deletes the key; a contest may replace it
 	removed    chan struct{} // closed once removalErr is set
 	removalErr error
 }
@@ -53,17 +65,32 @@ type contest func(ctx, patient context.Context, c *Claim) error
 
 // win runs a contest. One goroutine takes the claim through its whole life, so that the caller can
 // leave at any moment and the key is still removed. It ends with the session at the latest.
-func win(ctx context.Context, s *session.Session, key string, run contest) (*Claim, error) {
+func win(ctx context.Context, s *session.Session, key string, manner Manner, run contest) (*Claim, error) {
 	if err := errors.Join(s.Err(), ctx.Err()); err != nil {
 		return nil, err
 	}
 	slot := openSlot(s, key)
+	if !slot.admit(manner) {
+		slot.close()
+		return nil, errSlotTaken
+	}
+	dismiss := sync.OnceFunc(slot.dismiss)
 	if err := slot.lock(ctx); err != nil {
+		dismiss()
 		slot.close()
 		return nil, err
 	}
 	c := &Claim{slot: slot, writing: make(chan struct{}, 1), removed: make(chan struct{})}
-	c.ctx, c.end = context.WithCancelCause(s.Context())
+	var cancel context.CancelCauseFunc
+	c.ctx, cancel = context.WithCancelCause(s.Context())
+	c.end = func(cause error) {
+		dismiss()
+		cancel(cause)
+	}
+	c.leave = func() error {
+		_, err := slot.delete(c.created)
+		return err
+	}
 	outcome := make(chan error, 1)
 	go func() {
 		defer slot.close()
@@ -86,15 +113,21 @@ func win(ctx context.Context, s *session.Session, key string, run contest) (*Cla
 	if lost := c.Err(); lost != nil {
 		err = lost
 	}
-	if err != nil {
-		c.end(err)
-		return nil, err
+	if err == nil {
+		return c, nil
 	}
-	return c, nil
+	c.end(err)
+	if errors.Is(err, ErrBusy) { // or its key would turn away the next to try
+		select {
+		case <-c.removed:
+		case <-ctx.Done():
+		}
+	}
+	return nil, err
 }
 
 // create puts the key if it is absent, and returns it as it then is, whoever's it may be.
-// The reads in also are made at the same revision, and are the reply's last responses.
+// If it puts the key, it does also at the same revision; those are the reply's last responses.
 func (c *Claim) create(ctx, patient context.Context, value string, also ...clientv3.Op) (*mvccpb.KeyValue, *clientv3.TxnResponse, error) {
 	key, lease := c.slot.key, c.slot.session.Lease()
 	resp, err := retry.Do(ctx, func(attempt context.Context) (*clientv3.TxnResponse, error) {
@@ -104,7 +137,7 @@ func (c *Claim) create(ctx, patient context.Context, value string, also ...clien
 		resp, err := c.slot.client.Txn(attempt).
 			If(clientv3.Compare(clientv3.CreateRevision(key), "=", 0)).
 			Then(append([]clientv3.Op{clientv3.OpPut(key, value, clientv3.WithLease(lease))}, also...)...).
-			Else(append([]clientv3.Op{clientv3.OpGet(key)}, also...)...).
+			Else(clientv3.OpGet(key)).
 			Commit()
 		if retry.InDoubt(err) {
 			c.slot.startSweeping()
@@ -136,7 +169,7 @@ func (c *Claim) hold() {
 	for c.ctx.Err() == nil {
 		for resp := range watch.Responses(c.ctx, c.slot.client, c.slot.key, clientv3.WithRev(c.seen), clientv3.WithFilterPut()) {
 			if len(resp.Events) > 0 {
-				c.end(c.errDeleted())
+				c.end(c.slot.errDeleted())
 				return
 			}
 		}
@@ -146,7 +179,7 @@ func (c *Claim) hold() {
 		if kv, rev, err := get(c.ctx, c.slot.client, c.slot.key); err == nil {
 			c.seen = rev
 			if kv.GetCreateRevision() != c.created {
-				c.end(c.errDeleted())
+				c.end(c.slot.errDeleted())
 			}
 		}
 	}
@@ -154,18 +187,11 @@ func (c *Claim) hold() {
 
 // remove deletes the key. It reports the first outcome to Release, but does not give up on a refusal.
 func (c *Claim) remove() {
-	if c.created == 0 {
-		return
+	if c.created != 0 {
+		c.removalErr = c.leave()
 	}
-	var once sync.Once
-	c.slot.remove(c.created, func(missing bool, err error) {
-		once.Do(func() {
-			if c.removalErr = err; missing {
-				c.removalErr = c.errDeleted()
-			}
-			close(c.removed)
-		})
-	})
+	close(c.removed)
+	c.slot.remove(c.created)
 }
 
 // Token returns the key's create revision.
@@ -234,13 +260,9 @@ func (c *Claim) Set(ctx context.Context, value string) error {
 		}
 		kvs := resp.Responses[0].GetResponseRange().Kvs
 		if len(kvs) == 0 || kvs[0].CreateRevision != c.created {
-			c.end(c.errDeleted())
+			c.end(c.slot.errDeleted())
 			return c.Err()
 		}
 		c.modified = kvs[0].ModRevision
 	}
-}
-
-func (c *Claim) errDeleted() error {
-	return fmt.Errorf("%w: key %q was deleted, or its lease ended", session.ErrLost, c.slot.key)
 }

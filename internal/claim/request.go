@@ -3,6 +3,7 @@ package claim
 import (
 	"context"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -27,6 +28,29 @@ func get(ctx context.Context, client *clientv3.Client, key string) (*mvccpb.KeyV
 	return resp.Kvs[0], resp.Header.Revision, nil
 }
 
+// readSince makes a read at a revision from atLeast on. The member's own copy is tried first, which
+// keeps a round of Raft out of a hand-off. If atLeast is 0 or the member lags, the read is linearizable.
+func readSince(ctx context.Context, client *clientv3.Client, atLeast int64,
+	read func(...clientv3.OpOption) clientv3.Op, provided ...clientv3.Cmp,
+) (*clientv3.TxnResponse, error) {
+	var opts []clientv3.OpOption
+	if atLeast > 0 {
+		opts = append(opts, clientv3.WithSerializable())
+	}
+	resp, err := retry.Do(ctx, func(ctx context.Context) (*clientv3.TxnResponse, error) {
+		return client.Txn(ctx).If(provided...).Then(read(opts...)).Commit()
+	})
+	if err == nil && resp.Header.Revision < atLeast {
+		return readSince(ctx, client, 0, read, provided...)
+	}
+	return resp, err
+}
+
+// when is a transaction within a transaction.
+func when(condition clientv3.Cmp, then clientv3.Op, otherwise ...clientv3.Op) clientv3.Op {
+	return clientv3.OpTxn([]clientv3.Cmp{condition}, []clientv3.Op{then}, otherwise)
+}
+
 // withValues returns a context that ends with ctx, and carries the values of another, such as a trace.
 func withValues(ctx, values context.Context) context.Context {
 	return valued{ctx, context.WithoutCancel(values)}
@@ -43,3 +67,5 @@ func (v valued) Value(key any) any {
 	}
 	return v.Context.Value(key)
 }
+
+func last(resp *clientv3.TxnResponse) *pb.ResponseOp { return resp.Responses[len(resp.Responses)-1] }

@@ -2,7 +2,10 @@ package claim
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -16,6 +19,8 @@ import (
 // refusalPause is the wait before clean-up repeats a request that etcd refused.
 const refusalPause = time.Second
 
+var errSlotTaken = fmt.Errorf("%w on this session", ErrBusy)
+
 // A slot is one session's use of one key. etcd cannot tell a session's callers apart, so they take turns here.
 type slot struct {
 	slotID
@@ -23,7 +28,12 @@ type slot struct {
 	turn     chan struct{}
 	gone     int64 // the newest create revision known to be deleted; guarded by turn
 	sweeping sync.Once
-	users    int // guarded by slotsMu
+	callers  atomic.Int64 // those that wait or hold; unlike turn, it does not count clean-up
+	// A hand-off lock's slot has more, guarded by turn.
+	tidy  func(created int64) []clientv3.Op // deletes what was written along with the key
+	inbox *inbox
+
+	users int // guarded by slotsMu
 }
 
 type slotID struct {
@@ -57,6 +67,17 @@ func (sl *slot) close() {
 	}
 }
 
+// admit counts a caller in, unless it only tries and is not the first.
+func (sl *slot) admit(manner Manner) bool {
+	if manner == Try {
+		return sl.callers.CompareAndSwap(0, 1)
+	}
+	sl.callers.Add(1)
+	return true
+}
+
+func (sl *slot) dismiss() { sl.callers.Add(-1) }
+
 func (sl *slot) lock(ctx context.Context) error {
 	select {
 	case sl.turn <- struct{}{}:
@@ -74,26 +95,43 @@ func (sl *slot) owns(kv *mvccpb.KeyValue) bool {
 	return kv.GetLease() == int64(sl.session.Lease())
 }
 
-// remove deletes the key that was created at a revision, and returns only when it is gone or the
-// session has ended. It reports each outcome; missing means that somebody else had deleted the key.
-func (sl *slot) remove(created int64, report func(missing bool, err error)) {
-	ctx := sl.session.Context()
-	inDoubt := false
-	for ctx.Err() == nil {
-		resp, err := retry.Do(ctx, func(ctx context.Context) (*clientv3.TxnResponse, error) {
-			resp, err := sl.client.Txn(ctx).If(createdAt(sl.key, created)).Then(clientv3.OpDelete(sl.key)).Commit()
-			inDoubt = inDoubt || retry.InDoubt(err)
-			return resp, err
-		})
-		if err == nil {
-			sl.gone = created
-			report(!resp.Succeeded && !inDoubt, nil)
-			return
-		}
-		report(false, err)
-		_ = retry.Sleep(ctx, refusalPause)
+// delete deletes the key that was created at a revision, and does also if it finds it there.
+// The error matches session.ErrLost if somebody else had deleted it.
+func (sl *slot) delete(created int64, also ...clientv3.Op) (*clientv3.TxnResponse, error) {
+	var tidy []clientv3.Op
+	if sl.tidy != nil {
+		tidy = sl.tidy(created)
 	}
-	report(false, context.Cause(ctx))
+	inDoubt := false
+	resp, err := retry.Do(sl.session.Context(), func(ctx context.Context) (*clientv3.TxnResponse, error) {
+		resp, err := sl.client.Txn(ctx).If(createdAt(sl.key, created)).
+			Then(slices.Concat([]clientv3.Op{clientv3.OpDelete(sl.key)}, tidy, also)...).
+			Else(tidy...).
+			Commit()
+		inDoubt = inDoubt || retry.InDoubt(err)
+		return resp, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	sl.gone = created
+	if !resp.Succeeded && !inDoubt {
+		return resp, sl.errDeleted()
+	}
+	return resp, nil
+}
+
+// remove returns only when the key that was created at a revision is gone, or the session has ended.
+func (sl *slot) remove(created int64) {
+	for ctx := sl.session.Context(); sl.gone < created && ctx.Err() == nil; {
+		if resp, _ := sl.delete(created); resp == nil {
+			_ = retry.Sleep(ctx, refusalPause)
+		}
+	}
+}
+
+func (sl *slot) errDeleted() error {
+	return fmt.Errorf("%w: key %q was deleted, or its lease ended", session.ErrLost, sl.key)
 }
 
 // startSweeping is called when a request to create the key went unanswered. It may still be applied
@@ -131,7 +169,5 @@ func (sl *slot) removeStray(ctx context.Context, kv *mvccpb.KeyValue) {
 		return
 	}
 	defer sl.unlock()
-	if kv.CreateRevision > sl.gone {
-		sl.remove(kv.CreateRevision, func(bool, error) {})
-	}
+	sl.remove(kv.CreateRevision)
 }

@@ -50,9 +50,11 @@ func Do[T any](ctx context.Context, request func(context.Context) (T, error)) (T
 
 // Sleep waits for d. If ctx ends first, it returns the cause.
 func Sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
+	if d > 0 {
+		select {
+		case <-ctx.Done():
+		case <-time.After(d):
+		}
 	}
 	return context.Cause(ctx)
 }
