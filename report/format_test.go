@@ -23,6 +23,30 @@ import (
 	renderer "github.com/yuin/goldmark/renderer/html"
 )
 
+func TestTransposedTableLeavesOutWhatIsEmptyAndExplainsViolations(t *testing.T) {
+	result := func(subject, trap string, check Check) Result {
+		return Result{
+			Scenario: "check", Params: Params{"subject": subject}, Checks: map[string]Check{trap: check},
+			Timelines: []Timeline{{Check: trap, Caption: "A holds → B holds"}},
+		}
+	}
+	var drawn strings.Builder
+	err := FormatTable.Write(&drawn, File{
+		Results: []Result{
+			result("ours", "crash", Check{Expected: Held, Observed: Held}),
+			result("theirs", "crash", Check{Expected: Violated, Observed: Violated, Evidence: "two inside", Why: "No lease.", Remedy: "Use one."}),
+			result("other", "vacancy", Check{Expected: Held, Observed: Held}),
+		},
+		Sections: []Section{{Scenario: "check", Tables: []Table{{Transposed: true, Columns: []Column{
+			{Heading: "crash", Check: "crash"}, {Heading: "pause", Check: "pause"},
+		}}}}},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	golden(t, "matrix.txt", drawn.String())
+}
+
 func TestTable(t *testing.T)    { golden(t, "sample.txt", draw(t, FormatTable, sample())) }
 func TestMarkdown(t *testing.T) { golden(t, "sample.md", draw(t, FormatMarkdown, sample())) }
 

@@ -60,7 +60,9 @@ func (c cases) transposed(table Table) grid {
 	for _, result := range c.results {
 		var cells []cell
 		for _, column := range table.Columns {
-			cells = append(cells, column.cell(result))
+			cell := column.cell(result)
+			cell.Text = strings.TrimSuffix(cell.Text, " (expected)") // room is short, and capitals still tell
+			cells = append(cells, cell)
 		}
 		if !slices.ContainsFunc(cells, filled) {
 			continue

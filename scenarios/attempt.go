@@ -14,7 +14,7 @@ var errDisturbed = errors.New("etcd elected a new leader meanwhile, which stops 
 func (r *run) attempt(ctx context.Context, c Case, t *Trial) (err error) {
 	t.Lab = r.lab
 	if c.Harm != Harmless {
-		if t.Lab, err = lab.Open(ctx, c.Harm.cluster(r.lab.Config())); err != nil {
+		if t.Lab, err = lab.Open(ctx, c.Harm.cluster(c.sized(r.lab.Config()))); err != nil {
 			return err
 		}
 	}

@@ -11,10 +11,10 @@ import (
 
 // conclude lets the scenario sum up only results that are whole and as expected, so that its
 // sentence cannot vouch for something that failed.
-func conclude(plan *Plan, results []report.Result) string {
+func conclude(plan *Plan, results []report.Result, whole bool) string {
 	worst := slices.MaxFunc(results, func(a, b report.Result) int { return cmp.Compare(a.Outcome(), b.Outcome()) })
 	switch {
-	case worst.Outcome() == report.AsExpected && len(results) == len(plan.Cases):
+	case worst.Outcome() == report.AsExpected && whole:
 		return plan.Conclude(results)
 	case worst.Outcome() == report.Finding:
 		return fmt.Sprintf("Failed: %s was violated with %s.", failedCheck(worst), worst.Params)

@@ -31,8 +31,8 @@ func (c *counter) read(who string, token locks.Token) history.Access {
 	return c.serve(history.Access{Who: who, Token: int64(token)}, c.fencing == fullFencing)
 }
 
-func (c *counter) write(who string, token locks.Token, value int64) {
-	c.serve(history.Access{Who: who, Token: int64(token), Write: true, Value: value}, c.fencing != noFencing)
+func (c *counter) write(who string, token locks.Token, value int64) history.Access {
+	return c.serve(history.Access{Who: who, Token: int64(token), Write: true, Value: value}, c.fencing != noFencing)
 }
 
 func (c *counter) accesses() history.Accesses {

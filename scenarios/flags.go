@@ -44,6 +44,16 @@ func upTo(most time.Duration) Kind[time.Duration] {
 	}}
 }
 
+func positive(k Kind[time.Duration]) Kind[time.Duration] {
+	return Kind[time.Duration]{k.name, func(text string) (time.Duration, error) {
+		d, err := k.parse(text)
+		if err == nil && d == 0 {
+			err = errors.New("want a duration above zero")
+		}
+		return d, err
+	}}
+}
+
 func decimal(least, most float64) Kind[float64] {
 	return Kind[float64]{"number", func(text string) (float64, error) {
 		n, err := strconv.ParseFloat(text, 64)

@@ -27,6 +27,11 @@ func (h Harm) cluster(like lab.Config) lab.Config {
 	return like
 }
 
+func (c Case) sized(target lab.Config) lab.Config {
+	target.Members = max(target.Members, c.Members)
+	return target
+}
+
 func (h Harm) check(target lab.Config) error {
 	switch {
 	case h == Harmless:
@@ -44,7 +49,7 @@ func (h Harm) check(target lab.Config) error {
 func (s Study) Check(target lab.Config) error {
 	for _, plan := range s.Plans {
 		for _, c := range plan.Cases {
-			if err := c.Harm.check(target); err != nil {
+			if err := c.Harm.check(c.sized(target)); err != nil {
 				return fmt.Errorf("%s %s: %w", plan.Section.Scenario, c.Params, err)
 			}
 		}

@@ -2,6 +2,7 @@ package scenarios
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -25,8 +26,9 @@ func newLedger(study Study, observer Observer) *ledger {
 	for i := range study.Plans {
 		plan := &study.Plans[i]
 		for _, c := range plan.Cases {
-			l.cases = append(l.cases, &tally{plan: plan, Case: c, number: len(l.cases)})
-			l.total += plan.Trials
+			t := &tally{plan: plan, Case: c, number: len(l.cases)}
+			l.cases = append(l.cases, t)
+			l.total += t.planned()
 		}
 	}
 	observer.Advanced(0, l.total)
@@ -92,7 +94,9 @@ func (l *ledger) file(whyStopped string) report.File {
 		}
 		if len(results) > 0 {
 			section := plan.Section
-			section.Conclusion = conclude(plan, results)
+			whole := len(results) == len(plan.Cases)
+			results = fold(results, plan.Fold)
+			section.Conclusion = conclude(plan, results, whole)
 			if repeats > 0 {
 				section.About += fmt.Sprintf(" Attempts thrown away and repeated because of an unplanned Raft election: %d.", repeats)
 			}
@@ -104,4 +108,26 @@ func (l *ledger) file(whyStopped string) report.File {
 		l.study.Interpret(&file)
 	}
 	return file
+}
+
+// fold merges the checks and timelines of results that differ only in one parameter.
+func fold(results []report.Result, param string) []report.Result {
+	if param == "" {
+		return results
+	}
+	var folded []report.Result
+	for _, part := range results {
+		params := maps.Clone(part.Params)
+		delete(params, param)
+		i := slices.IndexFunc(folded, func(r report.Result) bool { return maps.Equal(r.Params, params) })
+		if i < 0 {
+			i, folded = len(folded), append(folded, newRecord(part.Scenario, params))
+		}
+		maps.Copy(folded[i].Checks, part.Checks)
+		folded[i].Timelines = append(folded[i].Timelines, part.Timelines...)
+		if part.Unfinished != "" && folded[i].Unfinished == "" {
+			folded[i].Unfinished = part.Params[param] + ": " + part.Unfinished
+		}
+	}
+	return folded
 }

@@ -82,7 +82,7 @@ func TestCaseThatRunsOutOfTimeDoesNotStopTheRest(t *testing.T) {
 func TestRequestCountsMatchTheServersOwn(t *testing.T) {
 	t.Parallel()
 	l := labtest.Start(t, 1)
-	for _, name := range lockFamily.names() {
+	for _, name := range []subjectName{"cas", "queue", "mutex"} {
 		ctx, trial := labtest.Context(t), &Trial{Site: labtest.SiteOn(t, l), Rand: rand.New(rand.NewPCG(1, 1))}
 		var meter lab.Meter
 		before := served(t, l)

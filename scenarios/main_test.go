@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/spf13/pflag"
@@ -11,7 +12,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	subjects = append(subjects, faultySubjects...)
+	subjects = slices.Concat(subjects, faultySubjects, naiveSubjects())
 	labtest.Main(m)
 }
 

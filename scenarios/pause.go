@@ -22,15 +22,23 @@ const (
 var incrementer = lab.NewRole("incrementer", func(ctx context.Context, stage lab.Stage, at seat) error {
 	held, err := enter(ctx, stage, at)
 	for err == nil {
-		var read lab.Cue
-		if read, err = stage.Ask(ctx, lab.Cue{Name: cueRead, Token: int64(held.Token())}); err == nil {
-			_, err = stage.Ask(ctx, lab.Cue{Name: cueWrite, Token: int64(held.Token()), Value: read.Value + 1})
-		}
+		err = increment(ctx, stage.Line, held.Token())
 	}
 	return err
 })
 
-var errPauseMissed = errors.New("the lock had not passed on when the pause ended, which proves nothing; use a longer --pause")
+func increment(ctx context.Context, parent *lab.Line, token locks.Token) error {
+	read, err := parent.Ask(ctx, lab.Cue{Name: cueRead, Token: int64(token)})
+	if err == nil {
+		_, err = parent.Ask(ctx, lab.Cue{Name: cueWrite, Token: int64(token), Value: read.Value + 1})
+	}
+	return err
+}
+
+var (
+	errPauseMissed = errors.New("the lock had not passed on when the pause ended, which proves nothing; use a longer --pause")
+	errNoExclusion = errors.New("the lock let B in before A was frozen, so it does not exclude")
+)
 
 // pauseHolder lets A make one increment and read for a second, and freezes it before the write.
 // Meanwhile B gets the lock, and makes an increment of its own.
@@ -73,7 +81,7 @@ func pauseHolder(ctx context.Context, t *Trial, at seat, pause time.Duration, mo
 		return record, err
 	}
 	if record.bEntered = b.From; b.From < record.frozen {
-		return record, errors.New("the lock let B in before A was frozen, so it does not exclude")
+		return record, errNoExclusion
 	}
 	read := resource.read("B", b.held.Token())
 	writeB := func() { resource.write("B", b.held.Token(), read.Value+1) }
@@ -120,17 +128,12 @@ type paused struct {
 	accesses                                    history.Accesses
 }
 
-func (p paused) timeline() report.Timeline {
-	end := p.accesses[len(p.accesses)-1].At
-	span := func(who, what string, kind report.SpanKind, from, to history.Instant) report.Span {
-		return report.Span{Who: who, What: what, Kind: kind, From: from.Sub(p.aEntered).Seconds(), To: to.Sub(p.aEntered).Seconds()}
-	}
-	spans := []report.Span{
-		span("A", "holds", report.SpanActive, p.aEntered, p.frozen),
-		span("A", "frozen", report.SpanFault, p.frozen, p.thawed),
-		span("B", "waits", report.SpanWaiting, min(p.bWaited, p.bEntered), p.bEntered),
-		span("B", "holds", report.SpanActive, p.bEntered, end),
-	}
+func (p paused) tell(story *history.Story) {
+	story.Add(history.Step{Who: "A", What: "holds", Kind: report.SpanActive, At: p.aEntered, Lasting: true})
+	story.Add(history.Step{Who: "B", What: "waits", Kind: report.SpanWaiting, At: min(p.bWaited, p.bEntered), Lasting: true})
+	story.Add(history.Step{Who: "A", What: "is frozen", Kind: report.SpanFault, At: p.frozen, Lasting: true})
+	story.Add(history.Step{Who: "B", What: "holds", Kind: report.SpanActive, At: p.bEntered, Lasting: true})
+	story.Add(history.Step{Who: "A", What: "wakes", Kind: report.SpanActive, At: p.thawed, Lasting: true})
 	for i, access := range p.accesses {
 		kind := report.SpanActive
 		switch {
@@ -141,7 +144,14 @@ func (p paused) timeline() report.Timeline {
 		case p.accesses[:i+1].LostUpdates() > p.accesses[:i].LostUpdates():
 			kind = report.SpanHarm
 		}
-		spans = append(spans, span(access.Who, fmt.Sprintf("%s (token %d)", access.Verb(), access.Token), kind, access.At, access.At))
+		story.Add(history.Step{Who: access.Who, What: fmt.Sprintf("%s (token %d)", access.Verb(), access.Token), Kind: kind, At: access.At, Passing: true})
 	}
-	return report.Timeline{Title: "Around the pause", Caption: p.accesses.Story(), Spans: spans}
+}
+
+func (p paused) timeline() report.Timeline {
+	var story history.Story
+	p.tell(&story)
+	timeline := story.Timeline("Around the pause", p.accesses[len(p.accesses)-1].At)
+	timeline.Caption = p.accesses.Story()
+	return timeline
 }

@@ -106,9 +106,12 @@ func (r *run) prepare(ctx context.Context) error {
 
 // oneByOne interleaves the cases, so that a machine whose speed drifts hits them alike.
 func (r *run) oneByOne(ctx context.Context, plan *Plan) {
-	for index := range plan.Trials {
+	for round := range plan.Trials {
 		for _, c := range r.ledger.casesOf(plan) {
-			r.trial(ctx, c, index, 0)
+			variants := max(c.Variants, 1)
+			for variant := range variants {
+				r.trial(ctx, c, round*variants+variant, 0)
+			}
 		}
 	}
 }
@@ -118,7 +121,7 @@ func (r *run) oneByOne(ctx context.Context, plan *Plan) {
 func (r *run) sideBySide(ctx context.Context, cases []*tally) {
 	actors := 0
 	for _, c := range cases {
-		actors += c.plan.Trials * c.Actors
+		actors += c.planned() * c.Actors
 	}
 	const actorsPerScan = 16 // starting them takes most of one core
 	window := time.Duration(1+min(actors, lab.MaxActors)/actorsPerScan) * expiryScan
@@ -127,9 +130,9 @@ func (r *run) sideBySide(ctx context.Context, cases []*tally) {
 	for _, c := range cases {
 		weight := int64(max(2*c.Actors, 1)) // a trial without a process takes half the room
 		if c.Harm != Harmless {
-			weight = max(weight, int64(2*lab.MaxActors*r.ledger.env.Members/maxOwnMembers))
+			weight = max(weight, int64(2*lab.MaxActors*max(r.ledger.env.Members, c.Members)/maxOwnMembers))
 		}
-		for index := 0; index < c.plan.Trials && room.Acquire(ctx, weight) == nil; index++ {
+		for index := 0; index < c.planned() && room.Acquire(ctx, weight) == nil; index++ {
 			running.Go(func() {
 				defer room.Release(weight)
 				r.trial(ctx, c, index, window)
@@ -144,8 +147,8 @@ func (r *run) sideBySide(ctx context.Context, cases []*tally) {
 func (r *run) trial(ctx context.Context, c *tally, index int, stagger time.Duration) {
 	for attempt := 1; ; attempt++ {
 		t := &Trial{
-			Rand:  rand.New(rand.NewPCG(uint64(r.seed), uint64(c.number)<<32|uint64(index))),
-			index: index, of: c.plan.Trials, calm: time.Now().Add(stagger), record: newRecord(c.plan.Section.Scenario, c.Params),
+			Rand: rand.New(rand.NewPCG(uint64(r.seed), uint64(c.number)<<32|uint64(index))),
+			seed: r.seed, index: index, of: c.planned(), calm: time.Now().Add(stagger), record: newRecord(c.plan.Section.Scenario, c.Params),
 		}
 		if lab.Sleep(ctx, time.Duration(t.Rand.Float64()*float64(stagger))) != nil {
 			return

@@ -41,6 +41,8 @@ type Plan struct {
 	Trials  int
 	// SideBySide is for trials that mostly wait. Others run alone, so as not to measure each other.
 	SideBySide bool
+	// Fold names a parameter to drop. Cases that differ in nothing else become one result, with the checks of all.
+	Fold string
 	// Conclude says in a sentence what the cases show. It is called only if all came out as expected.
 	Conclude func([]report.Result) string
 }
@@ -58,6 +60,10 @@ type Case struct {
 	// Actors is how many processes one trial starts.
 	Actors int
 	Harm   Harm
+	// Members is the least size of the cluster that a harmful trial gets.
+	Members int
+	// Variants multiplies the trials, for a case that has several forms. Trial.index tells them apart.
+	Variants int
 	// Run performs one trial. If it fails, nothing that it recorded counts.
 	Run func(context.Context, *Trial) error
 }

@@ -3,6 +3,7 @@ package scenarios
 import (
 	"context"
 	"errors"
+	"iter"
 	"time"
 
 	"go.etcd.io/etcd/client/v3/concurrency"
@@ -18,8 +19,8 @@ func stockMutex(_ context.Context, via connection, at seat) (contender, error) {
 	if err != nil {
 		return nil, err
 	}
-	mutex := concurrency.NewMutex(s, at.Name)
 	return func(ctx context.Context) (turn, error) {
+		mutex := concurrency.NewMutex(s, at.Name)
 		if err := mutex.Lock(ctx); err != nil {
 			return nil, err
 		}
@@ -40,6 +41,20 @@ func stockElection(_ context.Context, via connection, at seat) (contender, error
 		}
 		return stockTurn{s, locks.Token(candidacy.Rev()), candidacy.Resign}, nil
 	}, nil
+}
+
+func stockObserver(ctx context.Context, via connection, at seat) iter.Seq[bool] {
+	return func(yield func(bool) bool) {
+		s, err := stockSession(via, at)
+		if err != nil {
+			return
+		}
+		for leader := range concurrency.NewElection(s, at.Name).Observe(ctx) {
+			if !yield(len(leader.Kvs) > 0) {
+				return
+			}
+		}
+	}
 }
 
 func stockSession(via connection, at seat) (*concurrency.Session, error) {

@@ -1,7 +1,9 @@
 package scenarios
 
 import (
+	"cmp"
 	"context"
+	"iter"
 	"math/rand/v2"
 	"slices"
 	"sync/atomic"
@@ -19,23 +21,36 @@ import (
 var subjects = []subject{
 	{name: "cas", family: lockFamily, join: ourLock(func(s *session.Session, at seat) locks.Lock { return locks.NewCAS(s, at.Name, at.Backoff) })},
 	{name: "queue", family: lockFamily, queued: true, join: ourLock(func(s *session.Session, at seat) locks.Lock { return locks.NewQueue(s, at.Name) })},
-	{name: "mutex", family: lockFamily, queued: true, join: stockMutex},
 	{name: "handoff", family: lockFamily, queued: true, join: ourLock(func(s *session.Session, at seat) locks.Lock { return locks.NewHandoff(s, at.Name) })},
 	{name: "rw", family: lockFamily, queued: true, join: ourRW},
-	{name: "etcdlab", family: electionFamily, queued: true, join: ourElection},
-	{name: "stock", family: electionFamily, queued: true, join: stockElection},
+	{name: "mutex", family: lockFamily, queued: true, join: stockMutex,
+		flaws: []trapName{"cut-off", "stuck-waiter", "shared-session", "nested-name", "deadline", "lost-reply", "silent-member"}},
+	{name: control, family: controlFamily, join: brokenLock, flaws: []trapName{"contend"}},
+	{name: "etcdlab", alias: "election", family: electionFamily, queued: true, join: ourElection, observe: ourObserver},
+	{name: "stock", family: electionFamily, queued: true, join: stockElection, observe: stockObserver,
+		flaws: []trapName{"cut-off", "stuck-waiter", "zombie", "vacancy"}},
 }
+
+const control subjectName = "broken"
 
 // subject is a lock or an election. To the experiments they are alike: to campaign is to acquire,
 // and to resign is to release.
 type subject struct {
-	name   subjectName
+	name subjectName
+	// alias is its name where subjects of all families stand together, if that differs.
+	alias  subjectName
 	family family
 	// queued subjects promise to serve in the order of arrival.
 	queued bool
 	// join opens a session, and returns a contender that uses it.
 	join func(context.Context, connection, seat) (contender, error)
+	// observe yields whether somebody leads, whenever an election's observer is told.
+	observe func(context.Context, connection, seat) iter.Seq[bool]
+	// flaws are the traps that it is known to fall into.
+	flaws []trapName
 }
+
+func (s subject) title() subjectName { return cmp.Or(s.alias, s.name) }
 
 type subjectName string
 
@@ -44,7 +59,16 @@ type family int
 const (
 	lockFamily family = iota
 	electionFamily
+	controlFamily
 )
+
+// verb is what a subject's winner does.
+func (f family) verb() string {
+	if f == electionFamily {
+		return "leads"
+	}
+	return "holds"
+}
 
 // contender waits for its turn.
 type contender func(context.Context) (turn, error)
@@ -153,6 +177,16 @@ func ourElection(ctx context.Context, via connection, at seat) (contender, error
 		lead, err := election.New(s, at.Name).Campaign(ctx, "candidate")
 		return leadership{lead}, err
 	}, nil
+}
+
+func ourObserver(ctx context.Context, via connection, at seat) iter.Seq[bool] {
+	return func(yield func(bool) bool) {
+		for leader, err := range election.Observe(ctx, via.client, at.Name) {
+			if err != nil || !yield(!leader.Vacant()) {
+				return
+			}
+		}
+	}
 }
 
 type leadership struct{ *election.Leadership }

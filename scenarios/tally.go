@@ -19,7 +19,9 @@ type tally struct {
 	repeats int
 }
 
-func (t *tally) finished() bool { return len(t.clean)+len(t.broken) == t.plan.Trials }
+func (t *tally) planned() int { return t.plan.Trials * max(t.Variants, 1) }
+
+func (t *tally) finished() bool { return len(t.clean)+len(t.broken) == t.planned() }
 
 // result merges the trials so far. Figures come from the clean ones only, and a check holds only
 // if it held in every trial that was planned.
@@ -47,11 +49,11 @@ func (t *tally) result() report.Result {
 		}
 	}
 	for name, trials := range checks {
-		result.Checks[name] = gravest(trials, t.plan.Trials)
+		result.Checks[name] = gravest(trials, t.planned())
 	}
 	if len(t.clean) > 0 { // one trial's timelines are enough: those of the first that went worst
 		result.Timelines = slices.MaxFunc(t.clean, func(a, b report.Result) int {
-			return cmp.Or(cmp.Compare(a.Outcome(), b.Outcome()), cmp.Compare(violations(a), violations(b)))
+			return cmp.Or(cmp.Compare(violations(a), violations(b)), cmp.Compare(a.Outcome(), b.Outcome()))
 		}).Timelines
 	}
 	return result
@@ -68,12 +70,12 @@ func violations(trial report.Result) (n int) {
 
 func (t *tally) shortfall() string {
 	switch {
-	case len(t.broken) > 0 && t.plan.Trials == 1:
+	case len(t.broken) > 0 && t.planned() == 1:
 		return t.broken[0].Error()
 	case len(t.broken) > 0:
-		return fmt.Sprintf("%d of %d trials broke: %v", len(t.broken), t.plan.Trials, t.broken[0])
+		return fmt.Sprintf("%d of %d trials broke: %v", len(t.broken), t.planned(), t.broken[0])
 	case !t.finished():
-		return fmt.Sprintf("stopped after %d of %d trials", len(t.clean), t.plan.Trials)
+		return fmt.Sprintf("stopped after %d of %d trials", len(t.clean), t.planned())
 	default:
 		return ""
 	}

@@ -19,6 +19,7 @@ type Trial struct {
 	// Rand follows from the run's seed.
 	Rand *rand.Rand
 
+	seed      int64
 	index, of int
 	// calm is when the trials beside this one have all started.
 	calm time.Time

@@ -55,31 +55,32 @@ func (a Accesses) TokenOf(who string) int64 {
 	return 0
 }
 
-// ShortestLoss returns the fewest accesses in a row that prove a lost update: a read, somebody
-// else's write, and the write that was based on that read. It is empty if there is none.
+// ShortestLoss finds the shortest stretch that proves a lost update, and returns the three accesses
+// that matter in it: a read, somebody else's write, and the write that was based on that read.
 func (a Accesses) ShortestLoss() Accesses {
-	var shortest Accesses
-	lastRead, lastWrite := map[string]int{}, -1
+	var proof Accesses
+	lastRead, lastWrite, shortest := map[string]int{}, -1, len(a)
 	for i, access := range a {
 		switch {
 		case access.Refused:
 		case !access.Write:
 			lastRead[access.Who] = i
 		default:
-			if read := lastRead[access.Who]; lastWrite > read && (shortest == nil || i-read < len(shortest)-1) {
-				shortest = a[read : i+1]
+			if read, ok := lastRead[access.Who]; ok && lastWrite > read && i-read < shortest {
+				proof, shortest = Accesses{a[read], a[lastWrite], access}, i-read
 			}
 			lastWrite = i
 		}
 	}
-	return shortest
+	return proof
 }
 
-// Story tells the writes in one line: "A(7) writes → B(9) writes → A(7) refused".
+// Story tells the writes in one line: "A(7) writes → B(9) writes → A(7) refused". A read is
+// told only where somebody else's write comes straight after it.
 func (a Accesses) Story() string {
 	var steps []string
-	for _, access := range a {
-		if access.Write {
+	for i, access := range a {
+		if access.Write || i+1 < len(a) && a[i+1].Write && a[i+1].Who != access.Who {
 			steps = append(steps, fmt.Sprintf("%s(%d) %s", access.Who, access.Token, access.Verb()))
 		}
 	}

@@ -69,10 +69,10 @@ func TestNextInLine(t *testing.T) {
 func TestAccesses(t *testing.T) {
 	a, b := Access{Who: "A", Token: 7, Write: true, Value: 1}, Access{Who: "B", Token: 9, Write: true, Value: 2}
 	late := Access{Who: "A", Token: 7, Write: true, Value: 2}
-	unfenced := Accesses{a, {Who: "A", Value: 1}, b, late}
+	unfenced := Accesses{a, {Who: "A", Value: 1}, {Who: "B", Value: 1}, b, late}
 	expect(t, "unfenced", unfenced.NoLostUpdate(), report.Violated)
 	late.Refused = true
-	fenced := Accesses{a, {Who: "A", Value: 1}, b, late}
+	fenced := Accesses{a, {Who: "A", Value: 1}, {Who: "B", Value: 1}, b, late}
 	expect(t, "fenced", fenced.NoLostUpdate(), report.Held)
 	expect(t, "all refused", Accesses{late}.NoLostUpdate(), report.Unknown)
 	if unfenced.LostUpdates() != 1 || fenced.LostUpdates() != 0 {
@@ -91,7 +91,7 @@ func TestShortestLoss(t *testing.T) {
 	if got := orderly.ShortestLoss(); got != nil {
 		t.Errorf("found %v in an orderly record", got)
 	}
-	if got := slices.Concat(orderly, long, short, long).ShortestLoss(); !slices.Equal(got, short) {
+	if got := slices.Concat(orderly, long, short, long).ShortestLoss(); !slices.Equal(got, Accesses{read("C"), write("B"), write("C")}) {
 		t.Errorf("got %v", got)
 	}
 }

@@ -16,6 +16,8 @@ type Step struct {
 	At        Instant
 	// Lasting steps go on until Who's next step. Others are moments.
 	Lasting bool
+	// Passing moments do not end the step that Who is in.
+	Passing bool
 }
 
 // Story collects the steps of a scripted experiment, to show as evidence. The zero Story is ready.
@@ -43,7 +45,7 @@ func (s *Story) Timeline(title string, end Instant) report.Timeline {
 		until := step.At
 		if step.Lasting {
 			until = max(end, step.At)
-			if next := slices.IndexFunc(s.steps[i+1:], func(later Step) bool { return later.Who == step.Who }); next >= 0 {
+			if next := slices.IndexFunc(s.steps[i+1:], func(later Step) bool { return later.Who == step.Who && !later.Passing }); next >= 0 {
 				until = s.steps[i+1+next].At
 			}
 		}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"sync"
+	"sync/atomic"
 	"syscall"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -25,6 +27,7 @@ type Role[P any] struct{ name string }
 type Stage struct {
 	*Line
 	Client *clientv3.Client
+	*lastLease
 }
 
 // Actor is a running role.
@@ -33,7 +36,13 @@ type Actor struct {
 	*Line
 	// Renewals holds the moment of the latest acknowledged renewal of any of the actor's leases.
 	Renewals Latest[history.Instant]
+	lastLease
 }
+
+type lastLease struct{ id atomic.Int64 }
+
+// Lease returns the lease that the actor asked for last.
+func (l *lastLease) Lease() clientv3.LeaseID { return clientv3.LeaseID(l.id.Load()) }
 
 // briefing is the first thing that an actor reads. It does not go on the command line, where
 // anybody could read it.
@@ -81,7 +90,8 @@ func (s *Site) startActor(role string, brief briefing) (*Actor, error) {
 	if !s.lab.actors.TryAcquire(1) {
 		return nil, fmt.Errorf("more than %d actors at once", MaxActors)
 	}
-	s.onClose(func() { s.lab.actors.Release(1) })
+	makeRoom := sync.OnceFunc(func() { s.lab.actors.Release(1) })
+	s.onClose(makeRoom)
 	conn, theirs, err := socketPair()
 	if err != nil {
 		return nil, err
@@ -97,9 +107,12 @@ func (s *Site) startActor(role string, brief briefing) (*Actor, error) {
 	heardAll := make(chan struct{})
 	go func() {
 		defer close(heardAll)
+		defer makeRoom()
+		defer conn.Close()
 		actor.listen(s.ctx, json.NewDecoder(conn), func(news message) {
 			if news.Lease != 0 {
 				s.adopt(news.Lease)
+				actor.id.Store(int64(news.Lease))
 			} else {
 				actor.Renewals.Set(news.Renewed)
 			}
@@ -148,11 +161,15 @@ func runActor(role string) error {
 		line.listen(ctx, decoder, func(message) {})
 		hangUp()
 	}()
+	last := new(lastLease)
 	client, err := connect(ctx, brief.Endpoints,
-		announceLeases(func(lease clientv3.LeaseID) { _ = line.send(message{Lease: lease}) }),
+		announceLeases(func(lease clientv3.LeaseID) {
+			last.id.Store(int64(lease))
+			_ = line.send(message{Lease: lease})
+		}),
 		OnRenewal(func(at history.Instant) { _ = line.send(message{Renewed: at}) }))
 	if err != nil {
 		return err
 	}
-	return roles[role](ctx, Stage{Line: line, Client: client}, brief.Params)
+	return roles[role](ctx, Stage{Line: line, Client: client, lastLease: last}, brief.Params)
 }

@@ -28,9 +28,14 @@ func Dial(options ...grpc.DialOption) Option {
 
 // OnRenewal calls renewed whenever etcd acknowledges the renewal of one of the client's leases.
 func OnRenewal(renewed func(history.Instant)) Option {
+	return OnRenewalBy(func(uint64) { renewed(history.Now()) })
+}
+
+// OnRenewalBy is OnRenewal for those who want the ID of the member that answered.
+func OnRenewalBy(renewed func(member uint64)) Option {
 	return Dial(tapStreams(func(message any) {
 		if response, ok := message.(*pb.LeaseKeepAliveResponse); ok && response.TTL > 0 {
-			renewed(history.Now())
+			renewed(response.Header.MemberId)
 		}
 	}))
 }

@@ -88,7 +88,7 @@ func (l *Link) Resume() {
 	}
 }
 
-// Held reports whether the latest stall has held up any traffic, which proves that it landed.
+// Held reports whether the latest stall or delay has held up any traffic, which proves that it landed.
 func (l *Link) Held() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -99,7 +99,7 @@ func (l *Link) Held() bool {
 func (l *Link) Delay(d time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.delay = d
+	l.delay, l.held = d, false
 }
 
 func (l *Link) serve(ctx context.Context, client net.Conn, address string) {
@@ -139,6 +139,7 @@ func (l *Link) collect(ctx context.Context, from net.Conn, underWay chan<- parce
 		last = err != nil
 		l.mu.Lock()
 		due := time.Now().Add(l.delay)
+		l.held = l.held || l.delay > 0
 		l.mu.Unlock()
 		select {
 		case underWay <- parcel{append([]byte(nil), buffer[:n]...), last, due}:

@@ -139,3 +139,6 @@ func freeAddress(port int) (string, error) {
 	}
 	return "", errors.New("found no free port on 127.0.0.1")
 }
+
+// ID is what etcd calls the member in the headers of its replies.
+func (m *Member) ID() uint64 { return m.id }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -142,5 +143,6 @@ func (p *Process) exitError() error {
 	if cause < 0 {
 		cause = len(lines) - 1
 	}
-	return fmt.Errorf("%s exited with status %d, saying %.400q", p.name, p.status.ExitStatus(), lines[cause])
+	lastWords := strings.ReplaceAll(lines[cause], filepath.Dir(p.log), "") // result files hold no local path
+	return fmt.Errorf("%s exited with status %d, saying %.400q", p.name, p.status.ExitStatus(), lastWords)
 }

@@ -1,0 +1,36 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/etcdlab/etcdlab/scenarios"
+)
+
+func checkCommand() *cobra.Command {
+	check, m := scenarios.NewCheck(), &measurement{trials: 1}
+	cmd := &cobra.Command{
+		Use:   "check",
+		Short: "Ask whether a lock is safe: spring known traps on it, or soak it in random faults",
+		Long: "Spring the known traps of locks and elections on each subject, and print the matrix.\n" +
+			"The known flaws of etcd's own recipes, and the control's, are expected and exit 0.\n\n" +
+			"With --soak, strike a seeded random schedule of faults instead, on three members unless\n" +
+			"--members or --endpoints says otherwise.",
+		Example: "  etcdlab check\n" +
+			"  etcdlab check --subject mutex --traps cut-off,deadline\n" +
+			"  etcdlab check --soak 30s --subject handoff",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if check.Soaks() && !cmd.Flags().Changed("members") && !cmd.Flags().Changed("endpoints") {
+				m.target.Members = 3
+			}
+			plan, err := check.Plan(m.trials, m.target)
+			if err != nil {
+				return err
+			}
+			return m.run(cmd, scenarios.Study{Plans: []scenarios.Plan{plan}})
+		},
+	}
+	check.Flags(cmd.Flags())
+	m.addFlags(cmd)
+	return cmd
+}

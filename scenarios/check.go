@@ -1,0 +1,160 @@
+package scenarios
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/report"
+)
+
+// Check asks whether locks and elections are safe: by scripted traps, or by a soak of random faults.
+type Check struct {
+	// No subjects, or no traps, means all.
+	subjects []subjectName
+	traps    []trapName
+	ttl      time.Duration
+	soak     time.Duration
+}
+
+// NewCheck returns the check with its defaults.
+func NewCheck() *Check { return &Check{ttl: 2 * time.Second} }
+
+// Flags binds the parameters.
+func (c *Check) Flags(flags *pflag.FlagSet) {
+	var subjectNames []subjectName
+	for _, s := range subjects {
+		subjectNames = append(subjectNames, s.title())
+	}
+	var trapNames []trapName
+	for _, t := range traps {
+		trapNames = append(trapNames, t.name)
+	}
+	flags.Var(oneOf(subjectNames...).List(&c.subjects), "subject", "only these of "+join(subjectNames, ", "))
+	flags.Var(oneOf(trapNames...).List(&c.traps), "traps", "only these of "+join(trapNames, ", "))
+	flags.Var(TTL.One(&c.ttl), "ttl", "time to live of the leases, wherever one is meant to expire")
+	flags.Var(positive(upTo(maxSoak)).One(&c.soak), "soak", "instead of the traps, strike random faults for this long")
+}
+
+// Soaks reports whether a soak was asked for.
+func (c *Check) Soaks() bool { return c.soak > 0 }
+
+// Plan leaves out what cannot be done to the target, unless it was asked for by name.
+func (c *Check) Plan(trials int, target lab.Config) (Plan, error) {
+	chosen := slices.DeleteFunc(slices.Clone(subjects), func(s subject) bool { return !wanted(c.subjects, s.title()) })
+	if c.Soaks() {
+		return c.planSoak(chosen, trials, target)
+	}
+	plan := Plan{Section: checkSection(), Trials: trials, SideBySide: true, Fold: "trap", Conclude: concludeCheck}
+	for _, s := range chosen {
+		for _, t := range traps {
+			sprung := t.against(s, c.ttl)
+			possible := sprung.Harm.check(sprung.sized(target)) == nil
+			if wanted(c.traps, t.name) && t.applies(s) && (possible || len(c.traps) > 0) {
+				plan.Cases = append(plan.Cases, sprung)
+			}
+		}
+	}
+	if err := c.everyChoiceRuns(plan.Cases); err != nil {
+		return Plan{}, err
+	}
+	// The control runs every time: if it holds, the others' holding means nothing.
+	if !slices.ContainsFunc(plan.Cases, func(c Case) bool { return c.Params["subject"] == string(control) }) {
+		plan.Cases = append(plan.Cases, contendTrap.against(control.find(), c.ttl))
+	}
+	return plan, nil
+}
+
+func wanted[T comparable](chosen []T, name T) bool {
+	return len(chosen) == 0 || slices.Contains(chosen, name)
+}
+
+// everyChoiceRuns keeps a run from passing for something that it never tried.
+func (c *Check) everyChoiceRuns(cases []Case) error {
+	runs := func(param, value string) bool {
+		return slices.ContainsFunc(cases, func(c Case) bool { return c.Params[param] == value })
+	}
+	for _, name := range c.subjects {
+		if !runs("subject", string(name)) {
+			return fmt.Errorf("none of those traps applies to %s; leave out --traps to run all that do", name)
+		}
+	}
+	for _, name := range c.traps {
+		if !runs("trap", string(name)) {
+			return fmt.Errorf("the trap %s applies to none of those subjects; leave out --subject to run all that it does", name)
+		}
+	}
+	return nil
+}
+
+func (tr trap) against(s subject, ttl time.Duration) Case {
+	expected := report.Held
+	if slices.Contains(s.flaws, tr.name) {
+		expected = report.Violated
+	}
+	return Case{
+		Params: report.Params{"subject": string(s.title()), "trap": string(tr.name), "ttl": ttl.String()},
+		TTL:    ttl, Limit: 4*ttl + time.Minute, Variants: tr.variants, Actors: tr.actors, Harm: tr.harm, Members: 3,
+		Run: func(ctx context.Context, t *Trial) error {
+			scene := &scene{Trial: t, ctx: ctx, at: t.seat(s.name, cmp.Or(tr.ttl, ttl))}
+			judgement, err := scene.play(tr.script)
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			if err != nil {
+				judgement = history.Unknown("%v", err)
+			}
+			check := report.Check{Expected: expected, Observed: judgement.Verdict, Evidence: judgement.Evidence}
+			if check.Observed == report.Violated {
+				check.Why, check.Remedy = tr.why, tr.remedy
+				timeline := scene.story.Timeline(string(tr.name), history.Now())
+				timeline.Check = string(tr.name)
+				t.draw(timeline)
+			}
+			t.record.Checks[string(tr.name)] = check
+			return nil
+		},
+	}
+}
+
+func checkSection() report.Section {
+	table := report.Table{Transposed: true}
+	for _, t := range traps {
+		table.Columns = append(table.Columns, report.Column{Heading: string(t.name), Check: string(t.name)})
+	}
+	return report.Section{
+		Scenario: "check",
+		Title:    "The trap matrix",
+		About: "Each trap is a way in which locks and elections fail in the field. mutex and stock are etcd's own recipes; " +
+			"broken is a control, which has to fail. A violation that nobody expected is in capitals.",
+		Params: []string{"subject", "ttl"},
+		Tables: []report.Table{table},
+	}
+}
+
+func concludeCheck(results []report.Result) string {
+	var sound, flawed []string
+	for _, result := range results {
+		switch name, n := result.Params["subject"], violations(result); {
+		case name == string(control):
+		case n == 0:
+			sound = append(sound, name)
+		default:
+			flawed = append(flawed, fmt.Sprintf("%s violated %d of %d", name, n, len(result.Checks)))
+		}
+	}
+	parts := []string{"The control failed, as it should"}
+	if len(sound) > 0 {
+		parts = append(parts, join(sound, ", ")+" held every trap tried")
+	}
+	if len(flawed) > 0 {
+		parts = append(parts, join(flawed, ", "))
+	}
+	return join(parts, "; ") + "."
+}

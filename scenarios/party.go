@@ -1,0 +1,147 @@
+package scenarios
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"google.golang.org/grpc"
+
+	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/report"
+)
+
+// party is a contender in a trap, with a client and a session of its own.
+type party struct {
+	scene   *scene
+	name    string
+	acquire contender
+	lease   atomic.Int64
+}
+
+func (s *scene) party(name string, options ...lab.Option) *party {
+	return s.partyAt(s.at, name, options...)
+}
+
+func (s *scene) partyAt(at seat, name string, options ...lab.Option) *party {
+	p := &party{scene: s, name: name}
+	via, err := s.connect(append(options, intercept(func(_, reply any, send func() error) error {
+		err := send()
+		if grant, ok := reply.(*pb.LeaseGrantResponse); ok && err == nil {
+			p.lease.Store(grant.ID)
+		}
+		return err
+	}))...)
+	s.need(err)
+	opening, opened := context.WithCancel(s.ctx) // as with a user's request, it ends long before the session should
+	defer opened()
+	p.acquire, err = at.join(opening, via)
+	s.need(err)
+	return p
+}
+
+// intercept puts a function around each of a client's unary calls.
+func intercept(around func(request, reply any, send func() error) error) lab.Option {
+	return lab.Dial(grpc.WithChainUnaryInterceptor(func(ctx context.Context, method string, request, reply any,
+		conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
+	) error {
+		return around(request, reply, func() error { return invoke(ctx, method, request, reply, conn, options...) })
+	}))
+}
+
+// attempt is a party's call to acquire.
+type attempt struct {
+	*party
+	joined *lab.FirstPut
+	// The fields below are set once returned is closed.
+	returned chan struct{}
+	at       history.Instant
+	held     turn
+	err      error
+}
+
+// try calls acquire in the background. The call's context ends as soon as it has returned.
+func (p *party) try(ctx context.Context) *attempt {
+	ctx, cancel := context.WithCancel(ctx)
+	ctx, joined := lab.TrackFirstPut(ctx)
+	a := &attempt{party: p, joined: joined, returned: make(chan struct{})}
+	go func() {
+		defer close(a.returned)
+		defer cancel()
+		a.held, a.err = p.acquire(ctx)
+		a.at = history.Now()
+		if a.err != nil {
+			p.scene.mark(p.name, "gets an error", report.SpanRefused)
+		} else {
+			p.scene.story.Add(history.Step{Who: p.name, What: p.scene.at.Subject.find().family.verb(), Kind: report.SpanActive, At: a.at, Lasting: true})
+		}
+	}()
+	return a
+}
+
+// hold acquires what nobody holds.
+func (p *party) hold() *attempt {
+	a := p.try(p.scene.ctx)
+	<-a.returned
+	if a.err != nil {
+		p.scene.need(fmt.Errorf("%s could not acquire with nobody in the way: %w", p.name, a.err))
+	}
+	return a
+}
+
+// wait starts to acquire, and returns once the party has had time to take its place and set its watch.
+func (p *party) wait() *attempt { return p.waitUnder(p.scene.ctx) }
+
+func (p *party) waitUnder(ctx context.Context) *attempt {
+	p.scene.begin(p.name, "waits", report.SpanWaiting)
+	a := p.try(ctx)
+	if p.scene.at.Subject.find().queued {
+		select {
+		case <-a.joined.Done():
+		case <-a.returned:
+		}
+	}
+	p.scene.sleep(settleTime)
+	return a
+}
+
+// ends reports whether the call returns in time.
+func (a *attempt) ends(limit time.Duration) bool { return a.scene.within(limit, a.returned) }
+
+// enters reports whether the call succeeds in time. If it fails instead, the trap cannot go on.
+func (a *attempt) enters(limit time.Duration) bool {
+	if !a.ends(limit) {
+		return false
+	}
+	if a.err != nil {
+		a.scene.need(fmt.Errorf("%s, while waiting: %w", a.name, a.err))
+	}
+	return true
+}
+
+// stillWaits ends the trap unless the call is waiting, as the script needs it to be.
+func (a *attempt) stillWaits() *attempt {
+	if a.enters(0) {
+		a.scene.need(fmt.Errorf("%s did not wait for the holder", a.name))
+	}
+	return a
+}
+
+// release returns the moment before it let go.
+func (a *attempt) release() history.Instant {
+	a.scene.mark(a.name, "lets go", report.SpanActive)
+	at := history.Now()
+	a.scene.need(a.held.Release(a.scene.ctx))
+	return at
+}
+
+// entersPromptly judges a wait that nothing should block any more.
+func (a *attempt) entersPromptly(after string) history.Judgement {
+	if !a.enters(patience) {
+		return history.Violated("%s was still waiting %v after %s", a.name, patience, after)
+	}
+	return history.Held("%s entered promptly after %s", a.name, after)
+}

@@ -1,0 +1,46 @@
+package scenarios
+
+import (
+	"time"
+
+	"github.com/etcdlab/etcdlab/internal/history"
+)
+
+// traps are the ways in which locks and elections are known to fail, in the order of the matrix.
+var traps = []trap{
+	contendTrap, longHoldTrap, crashTrap, pauseTrap, cutOffTrap,
+	deadWaiterTrap, stuckWaiterTrap, giveUpTrap, sharedSessionTrap, nestedNameTrap,
+	deadlineTrap, lostReplyTrap, lateWatchTrap,
+	zombieTrap, vacancyTrap, silentMemberTrap,
+}
+
+type trapName string
+
+// trap is a small scripted experiment with one right outcome.
+type trap struct {
+	name    trapName
+	applies func(subject) bool
+	script  func(*scene) history.Judgement
+	// why and remedy are shown with a violation.
+	why, remedy string
+
+	// ttl replaces --ttl, if it is set.
+	ttl time.Duration
+	// variants is how many runs make up one trial, if more than one. Trial.index tells them apart.
+	variants int
+	actors   int
+	// A trap that does harm gets a cluster of its own, of three members or more.
+	harm Harm
+}
+
+// longTTL is for traps in which no lease should expire.
+const longTTL = time.Minute
+
+func anyLock(s subject) bool     { return s.family == lockFamily }
+func queuedLock(s subject) bool  { return anyLock(s) && s.queued }
+func isControl(s subject) bool   { return s.family == controlFamily }
+func anyElection(s subject) bool { return s.family == electionFamily }
+
+func either(a, b func(subject) bool) func(subject) bool {
+	return func(s subject) bool { return a(s) || b(s) }
+}
