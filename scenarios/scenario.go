@@ -11,7 +11,7 @@ import (
 )
 
 // Benches are the subcommands of "etcdlab bench".
-var Benches = []Bench{locksBench, crashBench, fencingBench, failoverBench, raftBench}
+var Benches = []Bench{locksBench, crashBench, fencingBench, failoverBench, raftBench, discoveryBench, watchBench, kvBench}
 
 // Bench is a scenario as the command line offers it.
 type Bench struct {

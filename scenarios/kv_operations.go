@@ -1,0 +1,90 @@
+package scenarios
+
+import (
+	"context"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdlab/etcdlab/internal/history"
+)
+
+var operations = []operation{
+	{name: "put", send: sendPut},
+	{name: "get", send: sendGet},
+	{name: "get-serializable", send: sendSerializableGet},
+	{name: "delete", send: sendDelete, consumes: true},
+	{name: "txn", send: sendSwap},
+}
+
+// operation is one kind of request to a key that exists.
+type operation struct {
+	name operationName
+	send func(context.Context, clientv3.KV, *ownKey) error
+	// consumes says that a key has to be put back before its next turn.
+	consumes bool
+}
+
+type operationName string
+
+func operationNames() []operationName {
+	var names []operationName
+	for _, op := range operations {
+		names = append(names, op.name)
+	}
+	return names
+}
+
+// ownKey is a key that only one thread uses, so every reply about it can be foretold.
+type ownKey struct {
+	*history.Key
+	name, value string
+	leased      clientv3.OpOption
+}
+
+func (k *ownKey) put() clientv3.Op { return clientv3.OpPut(k.name, k.value, k.leased) }
+
+func (k *ownKey) isIn(resp *clientv3.GetResponse) bool {
+	return len(resp.Kvs) == 1 && resp.Kvs[0].ModRevision == k.Modified && string(resp.Kvs[0].Value) == k.value
+}
+
+func sendPut(ctx context.Context, kv clientv3.KV, k *ownKey) error {
+	resp, err := kv.Put(ctx, k.name, k.value, k.leased)
+	if err == nil {
+		k.Written(resp.Header.Revision)
+	}
+	return err
+}
+
+func sendGet(ctx context.Context, kv clientv3.KV, k *ownKey) error {
+	resp, err := kv.Get(ctx, k.name)
+	if err == nil {
+		k.Expect(k.isIn(resp))
+	}
+	return err
+}
+
+func sendSerializableGet(ctx context.Context, kv clientv3.KV, k *ownKey) error {
+	resp, err := kv.Get(ctx, k.name, clientv3.WithSerializable())
+	if err == nil {
+		k.Expect(k.isIn(resp) || resp.Header.Revision < k.Modified) // the member may lag
+	}
+	return err
+}
+
+func sendDelete(ctx context.Context, kv clientv3.KV, k *ownKey) error {
+	resp, err := kv.Delete(ctx, k.name)
+	if err == nil {
+		k.Expect(resp.Deleted == 1)
+		k.KeyState = history.KeyState{}
+	}
+	return err
+}
+
+func sendSwap(ctx context.Context, kv clientv3.KV, k *ownKey) error {
+	resp, err := kv.Txn(ctx).If(clientv3.Compare(clientv3.ModRevision(k.name), "=", k.Modified)).Then(k.put()).Commit()
+	if err == nil {
+		k.Expect(resp.Succeeded)
+		k.Written(resp.Header.Revision)
+	}
+	return err
+}

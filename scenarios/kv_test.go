@@ -1,0 +1,117 @@
+package scenarios
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/report"
+)
+
+// runCases runs one trial of each case, side by side.
+func runCases(t *testing.T, section report.Section, cases ...Case) []report.Result {
+	plan := Plan{Section: section, Cases: cases, Trials: 1, SideBySide: true, Conclude: func([]report.Result) string { return "" }}
+	return runPlan(t, labtest.Shared(), plan).Results
+}
+
+func expectMetrics(t *testing.T, result report.Result, names ...string) {
+	t.Helper()
+	for _, name := range names {
+		if !(median(result, name) > 0) {
+			t.Errorf("%s: %s is %+v", result.Params, name, result.Metrics[name])
+		}
+	}
+}
+
+// hollowKV acknowledges every request, and does nothing.
+type hollowKV struct{ clientv3.KV }
+
+var hollowRevision atomic.Int64
+
+func (hollowKV) Put(context.Context, string, string, ...clientv3.OpOption) (*clientv3.PutResponse, error) {
+	return &clientv3.PutResponse{Header: &pb.ResponseHeader{Revision: 1<<40 + hollowRevision.Add(1)}}, nil
+}
+
+func (hollowKV) Get(context.Context, string, ...clientv3.OpOption) (*clientv3.GetResponse, error) {
+	return &clientv3.GetResponse{Header: &pb.ResponseHeader{Revision: 1 << 40}}, nil
+}
+
+func (hollowKV) Delete(context.Context, string, ...clientv3.OpOption) (*clientv3.DeleteResponse, error) {
+	return &clientv3.DeleteResponse{Deleted: 1}, nil
+}
+
+func (kv hollowKV) Txn(ctx context.Context) clientv3.Txn { return hollowTxn{kv.KV.Txn(ctx)} }
+
+type hollowTxn struct{ clientv3.Txn }
+
+func (txn hollowTxn) If(...clientv3.Cmp) clientv3.Txn  { return txn }
+func (txn hollowTxn) Then(...clientv3.Op) clientv3.Txn { return txn.Txn }
+
+func TestKVBelievesOnlyTrueReplies(t *testing.T) {
+	t.Parallel()
+	cluster := labtest.Start(t, 1) // its load would hold up the leases of other tests
+	load := kvLoad{connections: 2, keys: 60, valueSize: 8, duration: shortestLoad}
+	plan := Plan{Section: new(kvScenario).section(), Trials: 1}
+	for _, op := range operations {
+		hollow := operation{name: "hollow-" + op.name, consumes: op.consumes, send: func(ctx context.Context, kv clientv3.KV, k *ownKey) error {
+			return op.send(ctx, hollowKV{kv}, k)
+		}}
+		plan.Cases = append(plan.Cases, load.asCase(op, 3), load.asCase(hollow, 3))
+	}
+	results := runPlan(t, cluster, plan).Results
+	if len(results) != len(plan.Cases) {
+		t.Fatalf("got %d results", len(results))
+	}
+	for i, result := range results {
+		expectCheck(t, result, "replies_true", []report.Verdict{report.Held, report.Violated}[i%2])
+		if i%2 == 0 {
+			expectMetrics(t, result, "throughput", "latency_p50", "latency_p99")
+		}
+	}
+}
+
+// BenchmarkPutAgainstBareLoop reports the rate of "bench kv --op put" as a share of that of a loop
+// which has no lab, lease, clock or check. The two take turns; run it with -benchtime 10x.
+func BenchmarkPutAgainstBareLoop(b *testing.B) {
+	for _, threads := range []int{1, 100} {
+		b.Run(fmt.Sprint("threads=", threads), func(b *testing.B) {
+			load := kvBench.New().(*kvScenario).kvLoad
+			load.duration = 500 * time.Millisecond
+			cluster := labtest.Start(b, 1)
+			keys := must(load.newKeyspace(b.Context(), &Trial{Site: labtest.SiteOn(b, cluster)}, threads))
+			client := must(clientv3.New(clientv3.Config{Endpoints: cluster.Endpoints()}))
+			defer client.Close()
+			var shares []float64
+			for b.Loop() {
+				ours := must(keys.load(b.Context(), operations[0], load.duration))
+				shares = append(shares, float64(ours.requests.Load())/ours.elapsed.Seconds()/barePuts(client, load, threads))
+			}
+			b.ReportMetric(report.Median.Of(shares), "ours/bare")
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}
+
+func barePuts(client *clientv3.Client, load kvLoad, threads int) (perSecond float64) {
+	var puts atomic.Int64
+	var running sync.WaitGroup
+	start, value := time.Now(), strings.Repeat("v", load.valueSize)
+	for thread := range threads {
+		running.Go(func() {
+			for i := thread; time.Since(start) < load.duration; i += threads {
+				must(client.Put(context.Background(), fmt.Sprint("bare/", i%load.keys), value))
+				puts.Add(1)
+			}
+		})
+	}
+	running.Wait()
+	return float64(puts.Load()) / time.Since(start).Seconds()
+}

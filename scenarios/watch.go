@@ -1,0 +1,95 @@
+package scenarios
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/spf13/pflag"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdlab/etcdlab/report"
+)
+
+var watchBench = Bench{
+	Name:    "watch",
+	Summary: "Write a configuration key, and time how soon each watcher has it",
+	Example: "etcdlab bench watch --watchers 10000 --streams 1,100 --writes 50",
+	Trials:  1,
+	New:     func() Scenario { return &watchScenario{watchers: []int{1, 100}, streams: []int{100}, writes: 200} },
+}
+
+const (
+	maxWatchers = 50_000
+	maxWrites   = 100_000
+	// Untimed writes come first, to warm up, and last, in a burst that could get out of order.
+	warmUpWrites, burstWrites = 5, 20
+)
+
+type watchScenario struct {
+	watchers, streams []int
+	writes            int
+}
+
+func (s *watchScenario) Flags(flags *pflag.FlagSet) {
+	flags.Var(Between(1, maxWatchers).List(&s.watchers), "watchers", "watches on the key")
+	flags.Var(Between(1, maxConnections).List(&s.streams), "streams", "most streams that the watchers share, each on its own connection")
+	flags.Var(Between(1, maxWrites).One(&s.writes), "writes", "timed writes, each made once all watchers have the last")
+}
+
+func (s *watchScenario) Plan(trials int) (Plan, error) {
+	plan := Plan{Section: watchSection, Trials: trials, Conclude: concludeWatch}
+	planned := map[[2]int]bool{}
+	for _, watchers := range s.watchers {
+		for _, streams := range s.streams {
+			if streams = min(streams, watchers); !planned[[2]int{watchers, streams}] {
+				planned[[2]int{watchers, streams}] = true
+				plan.Cases = append(plan.Cases, fanOut{watchers, streams, s.writes, newsLimit, stockWatch}.asCase())
+			}
+		}
+	}
+	return plan, nil
+}
+
+// fanOut is one key with many watchers.
+type fanOut struct {
+	watchers, streams, writes int
+	newsLimit                 time.Duration
+	watch                     func(context.Context, *clientv3.Client, string) clientv3.WatchChan
+}
+
+// stockWatch returns once etcd has acknowledged the watch. A client has one stream for all of them.
+func stockWatch(ctx context.Context, client *clientv3.Client, key string) clientv3.WatchChan {
+	return client.Watch(ctx, key)
+}
+
+func (f fanOut) asCase() Case {
+	perWrite := 50*time.Millisecond + time.Duration(f.watchers)*200*time.Microsecond
+	return Case{
+		Params: report.Params{"watchers": strconv.Itoa(f.watchers), "streams": strconv.Itoa(f.streams), "writes": strconv.Itoa(f.writes)},
+		Limit:  min(time.Minute+time.Duration(warmUpWrites+f.writes+burstWrites)*perWrite, longestTrial),
+		Run:    f.run,
+	}
+}
+
+var watchSection = report.Section{
+	Scenario: "watch",
+	Title:    "Watched configuration",
+	About:    "The time from the call that writes a key until a watcher has the event, over all watchers and writes.",
+	Params:   []string{"watchers", "streams", "writes"},
+	Tables: []report.Table{{Columns: []report.Column{
+		{Heading: "delivery p50", Metric: "delivery_p50"},
+		{Heading: "p99", Metric: "delivery_p99"},
+		{Heading: "max", Metric: "delivery_max", Stat: report.Max},
+		{Heading: "once, in order", Check: "complete_in_order"},
+	}}},
+	Charts: []report.Chart{{Kind: report.Percentiles, Title: "Delivery of a write", Of: "delivery"}},
+}
+
+func concludeWatch(results []report.Result) string {
+	last := results[len(results)-1]
+	return fmt.Sprintf("Every event came once and in order; at --watchers %s --streams %s, half came within %s and 99%% within %s.",
+		last.Params["watchers"], last.Params["streams"],
+		report.Seconds.Format(median(last, "delivery_p50")), report.Seconds.Format(median(last, "delivery_p99")))
+}

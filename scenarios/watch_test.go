@@ -1,0 +1,60 @@
+package scenarios
+
+import (
+	"context"
+	"slices"
+	"testing"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdlab/etcdlab/report"
+)
+
+func TestWatchTimesEveryDelivery(t *testing.T) {
+	t.Parallel()
+	file := runBench(t, watchBench, "--watchers=1,7", "--streams=1,3", "--writes=10")
+	expectOutcome(t, file, report.AsExpected)
+	if len(file.Results) != 3 {
+		t.Fatalf("got %d cases, but one watcher has no use for three streams", len(file.Results))
+	}
+	crowd := file.Results[2]
+	expectMetrics(t, crowd, "delivery_p50", "delivery_p99")
+	if n := must(crowd.Distributions["delivery"].Histogram()).TotalCount(); n != 7*10 || crowd.Params["streams"] != "3" {
+		t.Errorf("%s timed %d deliveries", crowd.Params, n)
+	}
+}
+
+// garbled delivers one write some other number of times than once.
+func garbled(write string, times int) func(context.Context, *clientv3.Client, string) clientv3.WatchChan {
+	return func(ctx context.Context, client *clientv3.Client, key string) clientv3.WatchChan {
+		in, out := client.Watch(ctx, key), make(chan clientv3.WatchResponse, 100)
+		go func() {
+			defer close(out)
+			for resp := range in {
+				for _, event := range resp.Events {
+					copies := 1
+					if string(event.Kv.Value) == write {
+						copies = times
+					}
+					out <- clientv3.WatchResponse{Events: slices.Repeat([]*clientv3.Event{event}, copies)}
+				}
+			}
+		}()
+		return out
+	}
+}
+
+func TestWatchCatchesLostAndRepeatedEvents(t *testing.T) {
+	t.Parallel()
+	for _, result := range runCases(t, watchSection,
+		fanOut{1, 1, 5, time.Second, garbled("7", 0)}.asCase(),
+		fanOut{2, 1, 5, time.Second, garbled("20", 0)}.asCase(),
+		fanOut{3, 1, 5, time.Second, garbled("7", 2)}.asCase(),
+	) {
+		expectCheck(t, result, "complete_in_order", report.Violated)
+		if len(result.Metrics) > 0 {
+			t.Errorf("%s has figures", result.Params)
+		}
+	}
+}

@@ -1,0 +1,162 @@
+package scenarios
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/report"
+)
+
+// broadcast is the record of a fan-out. A write's value is its number, from 1.
+type broadcast struct {
+	fanOut
+	key      string
+	feeds    []history.Feed
+	news     []news // by number
+	written  int
+	delivery *history.Durations
+}
+
+type news struct {
+	sent     atomic.Int64 // the instant, for a write that is timed
+	received atomic.Int64
+	spread   chan struct{} // closed once every watcher has it
+}
+
+func (f fanOut) run(ctx context.Context, t *Trial) error {
+	b := &broadcast{
+		fanOut: f, key: t.Prefix + "config", feeds: make([]history.Feed, f.watchers),
+		news: make([]news, 1+warmUpWrites+f.writes+burstWrites), delivery: history.NewDurations(),
+	}
+	for i := range b.news {
+		b.news[i].spread = make(chan struct{})
+	}
+	watching, stop := context.WithCancel(ctx)
+	defer stop()
+	running, watching := errgroup.WithContext(watching)
+	running.Go(func() error {
+		if err := b.subscribe(watching, t, running); err != nil {
+			return err
+		}
+		if err := b.publish(watching, t); err != nil {
+			return err
+		}
+		stop()
+		return nil
+	})
+	if err := running.Wait(); err != nil {
+		return err
+	}
+	judgement := history.CompleteInOrder(b.feeds, b.written)
+	t.check("complete_in_order", report.Held, judgement)
+	if judgement.Verdict != report.Held {
+		return nil // the times of the events that did come would flatter
+	}
+	err := t.distribute("delivery", b.delivery)
+	t.measure(brief("delivery_p50"), b.delivery.Percentile(50).Seconds())
+	return err
+}
+
+func (b *broadcast) subscribe(ctx context.Context, t *Trial, running *errgroup.Group) error {
+	var subscribing errgroup.Group
+	for stream := range b.streams {
+		subscribing.Go(func() error {
+			client, err := t.Connect()
+			for i := stream; i < b.watchers && err == nil; i += b.streams {
+				events := b.watch(ctx, client, b.key)
+				running.Go(func() error { return b.listen(ctx, events, &b.feeds[i]) })
+			}
+			return err
+		})
+	}
+	return subscribing.Wait()
+}
+
+func (b *broadcast) listen(ctx context.Context, events clientv3.WatchChan, feed *history.Feed) error {
+	for resp := range events {
+		arrived := history.Now()
+		if err := resp.Err(); err != nil && ctx.Err() == nil {
+			return fmt.Errorf("etcd ended a watch: %w", err)
+		}
+		for _, event := range resp.Events {
+			number, _ := strconv.Atoi(string(event.Kv.Value)) // what is no number is out of order as 0
+			if !feed.Receive(number) || number >= len(b.news) {
+				continue
+			}
+			news := &b.news[number]
+			if sent := history.Instant(news.sent.Load()); sent != 0 {
+				if err := b.delivery.Record(arrived.Sub(sent)); err != nil {
+					return err
+				}
+			}
+			if news.received.Add(1) == int64(b.watchers) {
+				close(news.spread)
+			}
+		}
+	}
+	if ctx.Err() == nil {
+		return errors.New("etcd ended a watch")
+	}
+	return nil
+}
+
+// publish stops early, for the checker to say why, at a write that does not reach everybody.
+func (b *broadcast) publish(ctx context.Context, t *Trial) error {
+	via, err := t.connect()
+	if err != nil {
+		return err
+	}
+	leased, err := via.leased(ctx)
+	if err != nil {
+		return err
+	}
+	lastTimed, last := warmUpWrites+b.writes, len(b.news)-1
+	for b.written < last {
+		b.written++
+		news := &b.news[b.written]
+		if warmUpWrites < b.written && b.written <= lastTimed {
+			news.sent.Store(int64(history.Now()))
+		}
+		if _, err := via.client.Put(ctx, b.key, strconv.Itoa(b.written), leased); err != nil {
+			return err
+		}
+		if lastTimed < b.written && b.written < last {
+			continue
+		}
+		if !b.reachesAll(ctx, news) {
+			break
+		}
+	}
+	return context.Cause(ctx)
+}
+
+// reachesAll gives up only once no further watcher is reached, since a crowd takes its time.
+func (b *broadcast) reachesAll(ctx context.Context, n *news) bool {
+	for reached := int64(-1); n.received.Load() > reached; {
+		reached = n.received.Load()
+		select {
+		case <-n.spread:
+			return true
+		case <-ctx.Done():
+		case <-time.After(b.newsLimit):
+		}
+	}
+	return false
+}
+
+// leased ties a key to a lease that is kept alive, so that it goes even if we are killed.
+func (via connection) leased(ctx context.Context) (clientv3.OpOption, error) {
+	s, err := via.keeper.Open(ctx, time.Minute)
+	if err != nil {
+		return nil, err
+	}
+	return clientv3.WithLease(s.Lease()), nil
+}
