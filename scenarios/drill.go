@@ -109,7 +109,9 @@ func (s *raftScenario) drill(ctx context.Context, t *Trial, fault clusterFault, 
 		return nil, err
 	}
 	// A lease that nobody renews any more has yet to expire, and its rival to enter.
-	unsettled := func(f history.Fate) bool { return f.Lost() && (f.Told == 0 || f.Deleted == 0 || f.RivalEntered == 0) }
+	unsettled := func(f history.Fate) bool {
+		return (f.Told != 0 || f.Deleted != 0) && (f.Told == 0 || f.Deleted == 0 || f.RivalEntered == 0)
+	}
 	for deadline := history.Now().Add(2 * faultLength(ttl)); history.Now() < deadline; {
 		settled := gone.of(locks.Token(held.Token)) != 0 && fates().Count(unsettled) == 0
 		if err := lab.Sleep(ctx, 2*workTime); err != nil { // a rival that has just entered gets to write

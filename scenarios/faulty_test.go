@@ -18,6 +18,31 @@ var faultySubjects = []subject{
 	{name: "careless-election", family: electionFamily, queued: true, join: careless},
 	{name: "unfair", family: lockFamily, queued: true, join: newestFirst},
 	{name: "unfair-election", family: electionFamily, queued: true, join: newestFirst},
+	{name: "deaf-election", family: electionFamily, queued: true, join: deaf},
+}
+
+// deaf goes on believing that it leads for two seconds after it is first told otherwise.
+func deaf(ctx context.Context, via connection, at seat) (contender, error) {
+	campaign, err := ourElection(ctx, via, at)
+	return func(ctx context.Context) (turn, error) {
+		held, err := campaign(ctx)
+		return &deafTurn{turn: held}, err
+	}, err
+}
+
+type deafTurn struct {
+	turn
+	told time.Time
+}
+
+func (t *deafTurn) Err() error {
+	if t.turn.Err() != nil && t.told.IsZero() {
+		t.told = time.Now()
+	}
+	if time.Since(t.told) < 2*time.Second {
+		return nil
+	}
+	return t.turn.Err()
 }
 
 // careless joins the queue and does not wait. Its tokens mostly grow, so only the witness can tell.

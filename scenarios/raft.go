@@ -118,6 +118,11 @@ func (d *drill) judge(t *Trial) {
 	t.check("no_lost_write", report.Held, d.traffic.NoLostWrite(d.stored))
 	t.check("linearizable", report.Held, d.traffic.Linearizable(searchLimit))
 	t.check("leases_kept", heldUnless(d.fault.revokes), slices.Concat(d.ours, d.stock).LeasesKept())
+	if kept := t.record.Checks["leases_kept"]; kept.Observed == report.Violated && d.fault.revokes {
+		kept.Why = "This is etcd's doing: its old leader woke, found the leases expired by its own stale records, and revoked them."
+		kept.Remedy = "No client can foresee it, so have the resource check fencing tokens."
+		t.record.Checks["leases_kept"] = kept
+	}
 	exclusion, etcdsDoing := d.ours.MutualExclusion()
 	t.check("mutual_exclusion", heldUnless(d.fault.revokes && etcdsDoing), exclusion)
 

@@ -71,25 +71,62 @@ func TestTrialThatHangsIsEnded(t *testing.T) {
 	}
 }
 
-func TestTrialDisturbedByARaftElectionDoesNotCount(t *testing.T) {
+func moveLeader(ctx context.Context, l *lab.Lab) error {
+	_, err := l.MoveLeader(ctx, l.Followers(must(l.Leader(ctx)))[0])
+	return err
+}
+
+func TestOnlyPlannedRaftElectionsCount(t *testing.T) {
 	t.Parallel()
 	l := labtest.Start(t, 3)
-	file := runPlan(t, l, scripted(1, time.Minute, func(ctx context.Context, trial *Trial) error {
-		for _, m := range l.Members() {
-			client := must(trial.Connect(lab.Via(m.Endpoint)))
-			if status := must(client.Status(ctx, m.Endpoint)); status.Leader == status.Header.MemberId {
-				members := must(client.MemberList(ctx)).Members
-				heir := members[0].ID
-				if heir == status.Leader {
-					heir = members[1].ID
-				}
-				_, err := client.MoveLeader(ctx, heir)
-				return err
+	planned := func(ctx context.Context, t *Trial) error {
+		return t.unseat(ctx, func(*lab.Member) error { return moveLeader(ctx, l) })
+	}
+	attempts := 0
+	for name, c := range map[string]struct {
+		end               func(context.Context, *Trial) error
+		unfinished, about string
+	}{
+		"planned": {end: planned},
+		"missed": {unfinished: "the fault missed", end: func(ctx context.Context, t *Trial) error {
+			return t.unseat(ctx, func(*lab.Member) error { return nil })
+		}},
+		"disturbed once": {about: "election: 1.", end: func(ctx context.Context, _ *Trial) error {
+			if attempts > 1 {
+				return nil
 			}
+			return errors.Join(moveLeader(ctx, l), errors.New("a session was lost"))
+		}},
+		"always one too many": {unfinished: "new leader", about: "election: 2.", end: func(ctx context.Context, t *Trial) error {
+			return errors.Join(planned(ctx, t), moveLeader(ctx, l))
+		}},
+		"violation is not tried away": {unfinished: "fine was violated", end: func(ctx context.Context, t *Trial) error {
+			if attempts > 1 {
+				return nil
+			}
+			t.check("fine", report.Held, history.Violated("not this time"))
+			return moveLeader(ctx, l)
+		}},
+	} {
+		attempts = 0
+		file := runPlan(t, l, scripted(1, time.Minute, func(ctx context.Context, t *Trial) error {
+			attempts++
+			return c.end(ctx, t)
+		}))
+		result, clean := file.Results[0], c.unfinished == ""
+		if (len(result.Metrics) > 0) != clean || !strings.Contains(result.Unfinished, c.unfinished) || !strings.Contains(file.Sections[0].About, c.about) {
+			t.Errorf("%s: got %+v, about %q", name, result, file.Sections[0].About)
 		}
-		return errors.New("found no leader")
-	}))
-	if result := file.Results[0]; !strings.Contains(result.Unfinished, "new leader") || len(result.Metrics) > 0 {
-		t.Errorf("got %+v", result)
+	}
+}
+
+func TestToleratedViolationHidesNeitherAFindingNorDoubt(t *testing.T) {
+	t.Parallel()
+	tolerated := report.Check{Expected: report.Either, Observed: report.Violated}
+	for _, graver := range []report.Verdict{report.Violated, report.Unknown} {
+		check := report.Check{Expected: report.Held, Observed: graver}
+		if got := gravest([]report.Check{tolerated, check}, 2); got.Outcome() != check.Outcome() {
+			t.Errorf("got %+v", got)
+		}
 	}
 }

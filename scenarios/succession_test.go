@@ -3,6 +3,7 @@ package scenarios
 import (
 	"testing"
 
+	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -43,4 +44,30 @@ func TestFaultyElectionsViolateTheirChecks(t *testing.T) {
 	expectCheck(t, results[0], "single_leader", report.Violated)
 	expectCheck(t, results[1], "single_leader", report.Held)
 	expectCheck(t, results[1], "successor_order", report.Violated)
+}
+
+func TestLeaderThatLivesOnIsToldBeforeItsSuccessorEnters(t *testing.T) {
+	t.Parallel()
+	file := runBench(t, failoverBench, "--election=etcdlab,deaf-election", "--ttl=4", "--fault=pause,cut-off")
+	for _, result := range where(file.Results, "election", "etcdlab") {
+		expectCheck(t, result, "single_leader", report.Held)
+		if median(result, "two_leaders") != 0 || !(median(result, "failover") > 1) {
+			t.Errorf("%s: %+v", result.Params, result.Metrics)
+		}
+	}
+	for _, result := range where(file.Results, "election", "deaf-election") {
+		if result.Outcome() != report.Finding || !(median(result, "two_leaders") > 0) {
+			t.Errorf("%s: %+v", result.Params, result)
+		}
+	}
+}
+
+func TestLeaderThatDiesWithEtcdsOutlivesItsTTL(t *testing.T) {
+	t.Parallel()
+	plan := planOf(t, failoverBench, 1, "--election=etcdlab", "--ttl=4", "--fault=crash-with-etcd", "--phase=renewal")
+	file := runPlan(t, labtest.Start(t, 3), plan)
+	expectOutcome(t, file, report.AsExpected)
+	if failover := median(file.Results[0], "failover"); !(failover > 5.5) {
+		t.Errorf("a failover of %v s leaves no time for an election and a fresh TTL", failover)
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -105,6 +106,20 @@ func TestNothingOutlivesASIGKILL(t *testing.T) {
 			return slices.ContainsFunc(children, func(c process) bool { return c.pid == other.pid })
 		})) == 0
 	})
+}
+
+func TestInterruptEndsTheClustersOfTrials(t *testing.T) {
+	t.Parallel()
+	p := start(t, "bench", "raft", "--trials=1", "--fault=freeze-follower")
+	labtest.Eventually(t, "a member is frozen", func() bool {
+		time.Sleep(100 * time.Millisecond) // listing processes is costly, and this takes seconds
+		return slices.ContainsFunc(p.children("member"), func(c process) bool { return c.state[0] == 'T' })
+	})
+	_ = p.Process.Signal(os.Interrupt)
+	p.expect(exitInterrupted)
+	if left := processes(func(c process) bool { return strings.Contains(c.command, p.temp) }); len(left) > 0 {
+		t.Errorf("left %v", left)
+	}
 }
 
 func TestUpServesUntilStoppedAndSweepsOnlyAbandonedData(t *testing.T) {
