@@ -2,7 +2,7 @@ ETCDLAB := bin/etcdlab
 LINT_VERSION := v2.15.0
 LINT := bin/golangci-lint-$(LINT_VERSION)
 
-.PHONY: build test lint reproduce reference regress baseline
+.PHONY: cluster-faults build test lint reproduce reference regress baseline
 
 build:
 	CGO_ENABLED=0 go build -o $(ETCDLAB) ./cmd/etcdlab
@@ -40,3 +40,10 @@ baseline: build
 	rm -rf results/baseline
 	scripts/suite.sh speed results/baseline
 	scripts/suite.sh faults results/baseline
+
+# Renews the figures of docs/cluster-faults.md, in about 15 minutes. Use an idle machine.
+cluster-faults: build
+	@mkdir -p results
+	$(ETCDLAB) bench raft --fault kill,freeze,isolate,move,kill-follower,freeze-follower,join --ttl 2s,5s,10s --trials 5 --out results/raft.json
+	$(ETCDLAB) bench failover --fault pause,cut-off --out results/two-leaders.json
+	$(ETCDLAB) tune --under 5s --members 3 --out results/tune.json

@@ -17,7 +17,7 @@ import (
 
 func TestLocksAndWritesOutliveEtcdsLeader(t *testing.T) {
 	t.Parallel()
-	file := runPlan(t, labtest.Start(t, 3), planOf(t, raftBench, 1))
+	file := runPlan(t, labtest.Start(t, 3), must(newRaft().Plan(1)))
 	expectOutcome(t, file, report.AsExpected)
 	result := file.Results[0]
 	// No follower stands for election within 800 ms, and the successor adds a second to every lease.

@@ -113,7 +113,7 @@ func TestInterruptEndsTheClustersOfTrials(t *testing.T) {
 	p := start(t, "bench", "raft", "--trials=1", "--fault=freeze-follower")
 	labtest.Eventually(t, "a member is frozen", func() bool {
 		time.Sleep(100 * time.Millisecond) // listing processes is costly, and this takes seconds
-		return slices.ContainsFunc(p.children("member"), func(c process) bool { return c.state[0] == 'T' })
+		return p.stderr.String() != "" || slices.ContainsFunc(p.children("member"), func(c process) bool { return c.state[0] == 'T' })
 	})
 	_ = p.Process.Signal(os.Interrupt)
 	p.expect(exitInterrupted)

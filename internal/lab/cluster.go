@@ -10,6 +10,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
+// startLimit is for each member: an election while they start can cost one of them a timeout of 7 s.
 const startLimit = 12 * time.Second
 
 // Members returns the servers that the lab started: none if it targets somebody's cluster.
@@ -40,7 +41,8 @@ func (l *Lab) startCluster(ctx context.Context) error {
 			return err
 		}
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, startLimit, fmt.Errorf("etcd did not start serving within %v", startLimit))
+	limit := time.Duration(len(l.members)) * startLimit
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("etcd did not start serving within %v", limit))
 	defer cancel()
 	for _, m := range l.members {
 		if err := m.awaitServing(ctx); err != nil {

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
@@ -121,6 +122,13 @@ func (m *Member) start() (err error) {
 	return nil
 }
 
+// Ports are tried in turn, so that two of our clusters never pick the same one while it is unused:
+// before a member has started, or while it is dead.
+var (
+	firstPort  = rand.IntN(20000)
+	portsTried atomic.Int64
+)
+
 // freeAddress returns a loopback address that nobody listens on. For port 0 it picks one below
 // the kernel's ephemeral range, where no outgoing connection can take it before etcd does.
 func freeAddress(port int) (string, error) {
@@ -133,7 +141,7 @@ func freeAddress(port int) (string, error) {
 		return address, listener.Close()
 	}
 	for range 100 {
-		if address, err := freeAddress(12000 + rand.IntN(20000)); err == nil {
+		if address, err := freeAddress(12000 + (firstPort+int(portsTried.Add(1)))%20000); err == nil {
 			return address, nil
 		}
 	}
