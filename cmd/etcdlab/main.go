@@ -54,6 +54,6 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(reproduceCommand(), benchCommand(), checkCommand(), tuneCommand(), reportCommand(), compareCommand(), upCommand())
+	root.AddCommand(reproduceCommand(), benchCommand(), checkCommand(), tuneCommand(), reportCommand(), compareCommand(), explainCommand(), upCommand())
 	return root
 }

@@ -40,6 +40,9 @@ func OnRenewalBy(renewed func(member uint64)) Option {
 	}))
 }
 
+// OnStreamed shows see every message that one of the client's streams has sent or received.
+func OnStreamed(see func(message any)) Option { return Dial(tapStreams(see)) }
+
 // connect returns a client whose background work ends with ctx.
 func connect(ctx context.Context, endpoints []string, options ...Option) (*clientv3.Client, error) {
 	config := clientv3.Config{

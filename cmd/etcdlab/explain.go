@@ -1,0 +1,96 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/etcdlab/etcdlab/internal/explain"
+	"github.com/etcdlab/etcdlab/internal/lab"
+)
+
+func explainCommand() *cobra.Command {
+	var target lab.Config
+	var stepwise bool
+	var names []string
+	for _, topic := range explain.Topics {
+		names = append(names, topic.Name)
+	}
+	cmd := &cobra.Command{
+		Use:       "explain [TOPIC]",
+		Short:     "Show step by step, on a live etcd, how it works",
+		Long:      "Show step by step, on a live etcd, how it works. The topics are:\n\n" + explain.List(),
+		Example:   "  etcdlab explain revisions --step",
+		Args:      cobra.MaximumNArgs(1),
+		ValidArgs: names,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s\nEach builds on those above it. Start with:\n\n%s\n", cmd.Long, cmd.Example)
+				return err
+			}
+			i := slices.Index(names, args[0])
+			if i < 0 {
+				return fmt.Errorf("no topic is named %q; want one of\n%s", args[0], strings.Join(names, ", "))
+			}
+			topic := explain.Topics[i]
+			if topic.Members > 0 {
+				if cmd.Flags().Changed("members") && target.Members != topic.Members {
+					return fmt.Errorf("%s is about %d members; leave out --members", topic.Name, topic.Members)
+				}
+				target.Members, target.Partitions = topic.Members, true
+			}
+			if err := target.Check(); err != nil {
+				return err
+			}
+			pause := func(context.Context) error { return nil }
+			if stepwise {
+				pause = awaitEnter(cmd)
+			}
+			return play(cmd, topic, target, pause)
+		},
+	}
+	cmd.Flags().SortFlags = false
+	cmd.Flags().BoolVar(&stepwise, "step", false, "wait for Enter after each step")
+	targetFlags(cmd, &target)
+	return cmd
+}
+
+func play(cmd *cobra.Command, topic explain.Topic, target lab.Config, pause func(context.Context) error) error {
+	// Quitting a pager must fail a write rather than kill us, or our keys would stay on somebody's cluster.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	l, err := lab.Open(cmd.Context(), target)
+	if err != nil {
+		return cannotMeasure(err)
+	}
+	if err = topic.Play(cmd.Context(), l, cmd.OutOrStdout(), pause); errors.Is(err, syscall.EPIPE) {
+		err = nil
+	}
+	if err := errors.Join(err, l.Close()); err != nil {
+		return cannotMeasure(err)
+	}
+	return nil
+}
+
+// awaitEnter stops waiting once the input has ended.
+func awaitEnter(cmd *cobra.Command) func(context.Context) error {
+	entered := make(chan struct{})
+	go func() {
+		defer close(entered)
+		for lines := bufio.NewScanner(cmd.InOrStdin()); lines.Scan(); {
+			entered <- struct{}{}
+		}
+	}()
+	return func(ctx context.Context) error {
+		cmd.PrintErr("\n[Enter for the next step] ")
+		_, err := lab.Receive(ctx, entered)
+		return err
+	}
+}
