@@ -13,7 +13,7 @@ import (
 func (f File) benchstat() string {
 	// benchstat sets side by side only what has the same configuration. That is right for the
 	// machine, but would keep two versions of etcd apart, so the rest is a comment.
-	lines := []string{"# " + oneLine(f.Env.sentence()), "machine: " + oneLine(joinPresent(", ", f.Env.Machine, f.Env.Cluster))}
+	lines := []string{"# " + oneLine(f.Env.sentence()), "machine: " + oneLine(joinPresent(", ", f.Env.Machine, f.Env.Cluster, f.Env.security()))}
 	if f.Stopped != "" {
 		lines = append(lines, "# stopped early: "+oneLine(f.Stopped))
 	}

@@ -54,7 +54,7 @@ func Compare(before, after Run, gate Gate) Comparison {
 		Gaps:        slices.Concat(before.gaps("OLD"), after.gaps("NEW")),
 		Cases:       []CaseChange{},
 	}
-	c.GatesSpeed = c.SameMachine && !gate.Portable
+	c.GatesSpeed = c.SameMachine && c.Old.security() == c.New.security() && !gate.Portable
 	for _, old := range before.results {
 		if result, ok := after.find(old); ok {
 			c.Cases = append(c.Cases, CaseChange{

@@ -13,6 +13,8 @@ func (c Comparison) summary() part {
 		reason := "As asked,"
 		if !c.SameMachine {
 			reason = "These are different machines, so"
+		} else if c.Old.security() != c.New.security() {
+			reason = "These differ in TLS or auth, so"
 		}
 		p.Notes = append(p.Notes, note{
 			Label: cell{"note", doubtful},

@@ -143,6 +143,8 @@ func TestCompare(t *testing.T) {
 
 		{"slower elsewhere", nil, []edit{elsewhere, slower}, AsExpected, "different machines"},
 		{"slower on another cluster", nil, []edit{func(f *File) { f.Env.Cluster = "1f" }, slower}, AsExpected, "different machines"},
+		{"slower with TLS", nil, []edit{func(f *File) { f.Env.TLS = true }, slower}, AsExpected, "differ in TLS or auth"},
+		{"slower with a password", nil, []edit{func(f *File) { f.Env.Auth = "password" }, slower}, AsExpected, "with password auth"},
 		{"slower on another etcd", nil, []edit{func(f *File) { f.Env.Etcd = "3.8.0" }, slower}, Finding, "3.8.0"},
 		{"more requests elsewhere", nil, []edit{elsewhere, samples("requests", times(1.2, fives)...)}, Finding, "5 to 6"},
 		{"only speeds elsewhere", []edit{without("requests"), without("fifo")}, []edit{elsewhere}, Inconclusive, "carries across"},

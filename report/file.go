@@ -28,7 +28,10 @@ type Env struct {
 	Seed    int64  `json:"seed"`
 	// Cluster is set when etcdlab did not start etcd itself. It tells two such clusters apart,
 	// since their hardware is not Machine's.
-	Cluster string    `json:"cluster,omitempty"`
+	Cluster string `json:"cluster,omitempty"`
+	TLS     bool   `json:"tls,omitempty"`
+	// Auth is what clients proved themselves with: "password", "certificate" or nothing.
+	Auth    string    `json:"auth,omitempty"`
 	Started time.Time `json:"started,omitzero"`
 }
 

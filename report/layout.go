@@ -158,8 +158,20 @@ func (e Env) sentence() string {
 	if !e.Started.IsZero() {
 		started = e.Started.UTC().Format("2006-01-02")
 	}
-	etcd := joinPresent(", ", "etcd "+cmp.Or(e.Etcd, "unknown"), members, cluster)
+	etcd := joinPresent(", ", "etcd "+cmp.Or(e.Etcd, "unknown"), members, cluster, e.security())
 	return joinPresent("; ", etcd, e.Machine, fmt.Sprint("seed ", e.Seed), started)
+}
+
+// security is empty for plain text with no login.
+func (e Env) security() string {
+	var tls, auth string
+	if e.TLS {
+		tls = "TLS"
+	}
+	if e.Auth != "" {
+		auth = e.Auth + " auth"
+	}
+	return joinPresent(" and ", tls, auth)
 }
 
 func plural(n int, noun string) string {

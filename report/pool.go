@@ -144,5 +144,5 @@ func (e Env) place() string {
 	if e.Cluster != "" {
 		place += " (cluster " + e.Cluster + ")"
 	}
-	return joinPresent(" on ", place, e.Machine)
+	return joinPresent(" on ", joinPresent(" with ", place, e.security()), e.Machine)
 }

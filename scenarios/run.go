@@ -82,7 +82,7 @@ func (r *run) prepare(ctx context.Context) error {
 		return err
 	}
 	r.ledger.env = report.Env{
-		Etcd: cluster.Version, Members: cluster.Members, Cluster: cluster.ID,
+		Etcd: cluster.Version, Members: cluster.Members, Cluster: cluster.ID, TLS: cluster.TLS, Auth: cluster.Auth,
 		Machine: lab.Machine(), Seed: r.seed, Started: time.Now().UTC().Truncate(time.Second),
 	}
 	var ttls []time.Duration

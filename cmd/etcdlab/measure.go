@@ -50,6 +50,9 @@ func (m *measurement) run(cmd *cobra.Command, study scenarios.Study) error {
 	if err != nil {
 		return cannotMeasure(err)
 	}
+	if len(m.target.Endpoints) > 0 {
+		announce(cmd.ErrOrStderr(), l, study)
+	}
 	progress := newProgress(cmd.ErrOrStderr(), m.save)
 	file, err := scenarios.Run(cmd.Context(), l, study, int64(m.seed), progress)
 	progress.finish()

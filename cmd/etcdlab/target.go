@@ -1,11 +1,9 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"net"
+	"io"
 	"os/exec"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,20 +12,15 @@ import (
 	"github.com/etcdlab/etcdlab/scenarios"
 )
 
-// targetFlags choose the etcd to measure. No environment variable does: an inherited
-// ETCDCTL_ENDPOINTS must never aim a benchmark at somebody's production cluster.
+// targetFlags choose the etcd to measure. config is complete by the time that the command runs.
 func targetFlags(cmd *cobra.Command, config *lab.Config) {
+	connection := connectionFlags(cmd, "measure the running etcd at these `addresses` instead of starting one")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		spec, err := connection()
+		config.Endpoints, config.Secure, config.Auth = spec.Endpoints, spec.Secure, spec.Auth
+		return err
+	}
 	config.Prefix = lab.DefaultPrefix
-	cmd.Flags().Func("endpoints", "measure the running etcd at these `addresses` instead of starting one", func(list string) error {
-		for endpoint := range strings.SplitSeq(list, ",") {
-			endpoint = strings.TrimSuffix(strings.TrimSpace(endpoint), "/")
-			if err := checkEndpoint(endpoint); err != nil {
-				return err
-			}
-			config.Endpoints = append(config.Endpoints, endpoint)
-		}
-		return nil
-	})
 	cmd.Flags().StringVar(&config.Prefix, "prefix", config.Prefix, "write only under a fresh child of this `key`")
 	ownEtcdFlags(cmd, config)
 	cmd.MarkFlagsMutuallyExclusive("endpoints", "etcd-bin")
@@ -44,13 +37,16 @@ func ownEtcdFlags(cmd *cobra.Command, config *lab.Config) {
 	})
 }
 
-func checkEndpoint(endpoint string) error {
-	if strings.HasPrefix(endpoint, "https://") {
-		return errors.New("TLS is not supported; give a plain-text endpoint")
+// announce says what a study is about to do to a cluster that is somebody's.
+func announce(out io.Writer, l *lab.Lab, study scenarios.Study) {
+	var work []string
+	for _, plan := range study.Plans {
+		work = append(work, fmt.Sprintf("%s (cases: %d, trials of each: %d)", plan.Section.Scenario, len(plan.Cases), plan.Trials))
 	}
-	host, port, err := net.SplitHostPort(strings.TrimPrefix(endpoint, "http://"))
-	if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil || host == "" {
-		return fmt.Errorf("want host:port, such as 127.0.0.1:2379, but got %q", endpoint)
-	}
-	return nil
+	fmt.Fprintf(out, `About to load the cluster at %s, which may slow its other clients. Ctrl-C stops it.
+  runs:    %s
+  writes:  keys under %q and leases of its own, and removes both
+  leaves:  their revisions, until the cluster is next compacted
+  never:   compacts, defragments, harms a member, or touches another key or lease
+`, strings.Join(l.Endpoints(), ","), strings.Join(work, "\n           "), l.Prefix())
 }

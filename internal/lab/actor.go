@@ -44,11 +44,11 @@ type lastLease struct{ id atomic.Int64 }
 // Lease returns the lease that the actor asked for last.
 func (l *lastLease) Lease() clientv3.LeaseID { return clientv3.LeaseID(l.id.Load()) }
 
-// briefing is the first thing that an actor reads. It does not go on the command line, where
-// anybody could read it.
+// briefing is the first thing that an actor reads. It may hold a password, so it does not go on
+// the command line or in the environment, where others could read it.
 type briefing struct {
-	Endpoints []string
-	Params    json.RawMessage
+	Access access
+	Params json.RawMessage
 }
 
 var roles = map[string]func(context.Context, Stage, json.RawMessage) error{}
@@ -76,10 +76,11 @@ func (r Role[P]) Start(site *Site, params P, via ...string) (*Actor, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(via) == 0 {
-		via = site.lab.endpoints
+	brief := briefing{Access: site.access(), Params: encoded}
+	if len(via) > 0 {
+		brief.Access.Endpoints = via
 	}
-	return site.startActor(r.name, briefing{Endpoints: via, Params: encoded})
+	return site.startActor(r.name, brief)
 }
 
 func (s *Site) startActor(role string, brief briefing) (*Actor, error) {
@@ -162,7 +163,7 @@ func runActor(role string) error {
 		hangUp()
 	}()
 	last := new(lastLease)
-	client, err := connect(ctx, brief.Endpoints,
+	client, err := brief.Access.connect(ctx,
 		announceLeases(func(lease clientv3.LeaseID) {
 			last.id.Store(int64(lease))
 			_ = line.send(message{Lease: lease})

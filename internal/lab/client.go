@@ -1,7 +1,11 @@
 package lab
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"net"
+	"slices"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -42,21 +46,56 @@ func OnRenewalBy(renewed func(member uint64)) Option {
 
 // OnStreamed shows see every message that one of the client's streams has sent or received.
 func OnStreamed(see func(message any)) Option { return Dial(tapStreams(see)) }
+// access is all that a client needs to reach etcd.
+type access struct {
+	clientv3.ConfigSpec
+	// Links says, for each endpoint of a link, which of the cluster's it leads to.
+	Links map[string]string
+}
 
-// connect returns a client whose background work ends with ctx.
-func connect(ctx context.Context, endpoints []string, options ...Option) (*clientv3.Client, error) {
-	config := clientv3.Config{
-		Context: ctx, Endpoints: endpoints, Logger: zap.NewNop(),
-		// gRPC's default back-off grows to two minutes, which would be measured as etcd's outage.
-		DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 250 * time.Millisecond},
-			MinConnectTimeout: 20 * time.Second,
-		})},
+func (l *Lab) access() access {
+	return access{ConfigSpec: clientv3.ConfigSpec{Endpoints: l.endpoints, Secure: l.config.Secure, Auth: l.config.Auth}}
+}
+
+func (a access) config() (*clientv3.Config, error) {
+	config, err := clientv3.NewClientConfig(&a.ConfigSpec, nil)
+	if err != nil { // it names a path, which no result file may hold
+		return nil, errors.New("the files of --cacert, --cert and --key can no longer be read")
 	}
-	for _, option := range options {
-		option(&config)
+	return config, nil
+}
+
+// connect returns a client whose background work ends with ctx. With a password, it waits to log in.
+func (a access) connect(ctx context.Context, options ...Option) (*clientv3.Client, error) {
+	config, err := a.config()
+	if err != nil {
+		return nil, err
 	}
-	return clientv3.New(config)
+	config.Context, config.Logger = ctx, zap.NewNop()
+	// gRPC's default back-off grows to two minutes, which would be measured as etcd's outage.
+	config.DialOptions = []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{
+		Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 250 * time.Millisecond},
+		MinConnectTimeout: 20 * time.Second,
+	})}
+	for _, option := range append(slices.Clip(options), a.detour) {
+		option(config)
+	}
+	return clientv3.New(*config)
+}
+
+// detour has a client that is to use a link ask for the member behind it, and dial the link
+// instead. TLS then checks the certificate against the member's name, not against 127.0.0.1.
+func (a access) detour(config *clientv3.Config) {
+	dialled := map[string]string{}
+	config.Endpoints = slices.Clone(config.Endpoints)
+	for i, endpoint := range config.Endpoints {
+		if member, isLink := a.Links[endpoint]; isLink {
+			config.Endpoints[i], dialled[member] = member, endpoint
+		}
+	}
+	Dial(grpc.WithContextDialer(func(ctx context.Context, member string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "tcp", cmp.Or(dialled[member], member))
+	}))(config)
 }
 
 // tapStreams shows see every message that a stream has sent or received.

@@ -14,7 +14,7 @@ func (l *Lab) Compact(ctx context.Context, keep int64) {
 		return
 	}
 	for compacted := int64(0); Sleep(ctx, time.Second) == nil; {
-		response, err := l.admin.Get(ctx, l.prefix(), clientv3.WithCountOnly(), clientv3.WithSerializable())
+		response, err := l.admin.Get(ctx, l.Prefix(), clientv3.WithCountOnly(), clientv3.WithSerializable())
 		if err != nil || response.Header.Revision-compacted < 2*keep {
 			continue
 		}

@@ -9,7 +9,9 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/status"
 
 	"github.com/etcdlab/etcdlab/internal/retry"
 )
@@ -64,21 +66,38 @@ func (l *Lab) soleMemberEnded() error {
 	return nil
 }
 
+var (
+	errNoConnection = errors.New("cannot connect to etcd: it is not running, or is not at that address")
+	errNoAnswer     = errors.New("etcd does not answer: it is frozen, cut off or overloaded, or it is not etcd")
+)
+
 // explain turns the error of one of the lab's own requests into its cause and the way out. The
 // text ends up in result files, so it names no address.
-func (l *Lab) explain(err error) error {
-	switch {
+func explain(err error) error {
+	switch err := rpctypes.Error(err); {
 	case errors.Is(err, rpctypes.ErrNoSpace):
 		return errors.New("etcd is full (NOSPACE alarm): compact and defragment it, then disarm the alarm")
 	case errors.Is(err, rpctypes.ErrNoLeader):
 		return errors.New("etcd has no leader: most of its members are down or cut off")
-	case !errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("etcd refuses to serve: %w", err)
-	case l.probe.ActiveConnection().GetState() == connectivity.TransientFailure:
-		return errors.New("cannot connect to etcd: it is not running, or is not at that address")
+	case errors.Is(err, rpctypes.ErrUserEmpty):
+		return errors.New("etcd wants to know who is asking: give --user, or set ETCDCTL_USER")
+	case errors.Is(err, rpctypes.ErrAuthFailed):
+		return errors.New("etcd rejects the user name or the password")
+	case errors.Is(err, rpctypes.ErrPermissionDenied):
+		return errors.New("etcd denies this user the prefix: give a --prefix that its role may both read and write")
+	case errors.Is(err, context.DeadlineExceeded), status.Code(err) == codes.DeadlineExceeded:
+		return errNoAnswer
 	default:
-		return errors.New("etcd does not answer: it is frozen, cut off or overloaded, or it is not etcd")
+		return fmt.Errorf("etcd refuses to serve: %w", err)
 	}
+}
+
+// explain also tells a cluster that has gone from one that is silent.
+func (l *Lab) explain(err error) error {
+	if errors.Is(err, context.DeadlineExceeded) && l.probe.ActiveConnection().GetState() == connectivity.TransientFailure {
+		return errNoConnection
+	}
+	return explain(err)
 }
 
 // Verify proves that etcd accepts a lease and a key, and returns the TTL that it grants for ttl.
@@ -89,7 +108,7 @@ func (l *Lab) Verify(ctx context.Context, ttl time.Duration) (granted time.Durat
 	if err != nil {
 		return 0, l.explain(err)
 	}
-	_, err = l.admin.Put(ctx, l.prefix()+"verify", "", clientv3.WithLease(lease.ID))
+	_, err = l.admin.Put(ctx, l.Prefix()+"verify", "", clientv3.WithLease(lease.ID))
 	if revokeErr := l.revoke(lease.ID); err == nil {
 		return time.Duration(lease.TTL) * time.Second, revokeErr
 	}
@@ -101,7 +120,7 @@ func (l *Lab) Term(ctx context.Context) (uint64, error) {
 	ctx, cancel := context.WithTimeout(ctx, raftLimit)
 	defer cancel()
 	response, err := retry.Do(ctx, func(ctx context.Context) (*clientv3.GetResponse, error) {
-		return l.admin.Get(ctx, l.prefix(), clientv3.WithCountOnly())
+		return l.admin.Get(ctx, l.Prefix(), clientv3.WithCountOnly())
 	})
 	if err != nil {
 		return 0, err
@@ -111,8 +130,12 @@ func (l *Lab) Term(ctx context.Context) (uint64, error) {
 
 // Cluster describes the etcd that a lab works on.
 type Cluster struct {
+	// Version is empty if etcd tells it only to root, as early releases of 3.6 do.
 	Version string
 	Members int
+	TLS     bool
+	// Auth is what clients prove themselves with: "password", "certificate" or nothing.
+	Auth string
 	// ID is set only for a cluster that the lab did not start.
 	ID string
 }
@@ -125,11 +148,16 @@ func (l *Lab) Describe(ctx context.Context) (Cluster, error) {
 	if err != nil {
 		return Cluster{}, l.explain(err)
 	}
-	status, err := clientv3.RetryMaintenanceClient(l.admin, l.admin.ActiveConnection()).Status(ctx, &pb.StatusRequest{})
-	if err != nil {
+	said, err := clientv3.RetryMaintenanceClient(l.admin, l.admin.ActiveConnection()).Status(ctx, &pb.StatusRequest{})
+	if err != nil && !errors.Is(rpctypes.Error(err), rpctypes.ErrPermissionDenied) {
 		return Cluster{}, l.explain(err)
 	}
-	cluster := Cluster{Version: status.Version, Members: len(list.Members)}
+	cluster := Cluster{Version: said.GetVersion(), Members: len(list.Members), TLS: l.config.Secure != nil}
+	if l.config.Auth != nil {
+		cluster.Auth = "password"
+	} else if cluster.TLS && l.config.Secure.Cert != "" {
+		cluster.Auth = "certificate"
+	}
 	if len(l.config.Endpoints) > 0 {
 		cluster.ID = fmt.Sprintf("%x", list.Header.ClusterId)
 	}

@@ -21,8 +21,11 @@ const DefaultPrefix = "etcdlab/"
 
 // Config chooses the etcd to work on. The zero Config starts one member of the built-in etcd.
 type Config struct {
-	// Endpoints targets a running cluster instead of starting one.
+	// Endpoints, each a host:port, target a running cluster instead of starting one.
 	Endpoints []string
+	// Secure and Auth are that cluster's TLS settings and user. Either may be nil.
+	Secure *clientv3.SecureConfig
+	Auth   *clientv3.AuthConfig
 	// Prefix is the parent of every key that the lab writes.
 	Prefix string
 
@@ -93,15 +96,18 @@ func Open(ctx context.Context, config Config) (_ *Lab, err error) {
 		}
 	}()
 	if len(config.Endpoints) == 0 {
-		if err := l.startCluster(ctx); err != nil {
-			return nil, err
-		}
+		err = l.startCluster(ctx)
+	} else {
+		err = l.greetCluster(ctx)
 	}
-	if l.admin, err = connect(l.healthy, l.endpoints); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	if l.probe, err = connect(l.healthy, l.endpoints); err != nil {
-		return nil, err
+	if l.admin, err = l.access().connect(l.healthy, promptLogin); err != nil {
+		return nil, explain(err)
+	}
+	if l.probe, err = l.access().connect(l.healthy, promptLogin); err != nil {
+		return nil, explain(err)
 	}
 	if err := l.awaitAnswer(ctx, firstAnswerLimit); err != nil {
 		return nil, err
@@ -134,8 +140,8 @@ func (l *Lab) Close() error {
 	return l.workspace.close()
 }
 
-// prefix is a child of the configured prefix that no other run uses.
-func (l *Lab) prefix() string {
+// Prefix is a child of the configured prefix that no other run uses.
+func (l *Lab) Prefix() string {
 	parent := l.config.Prefix
 	if parent == "" {
 		parent = DefaultPrefix

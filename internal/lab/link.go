@@ -3,7 +3,6 @@ package lab
 import (
 	"context"
 	"net"
-	"strings"
 	"sync"
 	"time"
 )
@@ -28,10 +27,16 @@ func (s *Site) Link(to ...string) (*Link, error) {
 		to = s.lab.endpoints
 	}
 	link, err := newLink(s.ctx, to...)
-	if err == nil {
-		s.onClose(link.running.Wait)
+	if err != nil {
+		return nil, err
 	}
-	return link, err
+	s.onClose(link.running.Wait)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i, endpoint := range link.endpoints {
+		s.links[endpoint] = to[i]
+	}
+	return link, nil
 }
 
 // newLink returns a link that lasts until ctx ends.
@@ -51,7 +56,7 @@ func newLink(ctx context.Context, to ...string) (*Link, error) {
 				if err != nil {
 					return
 				}
-				link.running.Go(func() { link.serve(ctx, client, strings.TrimPrefix(endpoint, "http://")) })
+				link.running.Go(func() { link.serve(ctx, client, endpoint) })
 			}
 		})
 	}

@@ -64,7 +64,7 @@ func (l *Lab) newMember(clientPort int) (m *Member, err error) {
 		}
 		m.peerURL = "http://" + m.gate.endpoints[0]
 	}
-	if m.client, err = connect(l.open, []string{m.Endpoint}); err != nil {
+	if m.client, err = (access{}).connect(l.open, Via(m.Endpoint)); err != nil {
 		return nil, err
 	}
 	l.mu.Lock()

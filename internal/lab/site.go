@@ -3,6 +3,7 @@ package lab
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -23,24 +24,33 @@ type Site struct {
 	mu      sync.Mutex
 	closers []func()
 	leases  []clientv3.LeaseID
+	links   map[string]string
 }
 
 // NewSite returns a site whose clients stop working when ctx ends. That is the only way to get
 // stock recipes to return while etcd is away.
 func (l *Lab) NewSite(ctx context.Context) *Site {
-	s := &Site{Prefix: fmt.Sprintf("%s%d/", l.prefix(), l.sites.Add(1)), lab: l}
+	s := &Site{Prefix: fmt.Sprintf("%s%d/", l.Prefix(), l.sites.Add(1)), lab: l, links: map[string]string{}}
 	s.ctx, s.cancel = context.WithCancel(ctx)
 	return s
 }
 
 // Connect returns a new client, with a connection of its own.
 func (s *Site) Connect(options ...Option) (*clientv3.Client, error) {
-	client, err := connect(s.ctx, s.lab.endpoints, append(slices.Clip(options), announceLeases(s.adopt), watchFirstPuts)...)
+	client, err := s.access().connect(s.ctx, append(slices.Clip(options), announceLeases(s.adopt), watchFirstPuts)...)
 	if err != nil {
 		return nil, err
 	}
 	s.onClose(func() { _ = client.Close() })
 	return client, nil
+}
+
+func (s *Site) access() access {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	a := s.lab.access()
+	a.Links = maps.Clone(s.links)
+	return a
 }
 
 func (s *Site) onClose(closer func()) {

@@ -1,0 +1,69 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+// promptLogin bounds the wait for a password to be checked.
+func promptLogin(config *clientv3.Config) { config.DialTimeout = firstAnswerLimit }
+
+// greetCluster tries each endpoint on its own. A client would pass over a bad one in silence, or
+// stall on it at every few requests, and either would be measured as the cluster's doing.
+func (l *Lab) greetCluster(ctx context.Context) error {
+	clusters, troubles := make([]uint64, len(l.endpoints)), make([]error, len(l.endpoints))
+	var greeting sync.WaitGroup
+	for i, endpoint := range l.endpoints {
+		greeting.Go(func() { clusters[i], troubles[i] = l.greet(ctx, endpoint) })
+	}
+	greeting.Wait()
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	good := slices.Index(troubles, nil)
+	for i, endpoint := range l.endpoints {
+		switch {
+		case good < 0:
+			return fmt.Errorf("%s: %w", endpoint, troubles[i])
+		case troubles[i] != nil:
+			return fmt.Errorf("%s serves, but %s does not, so mend it or leave it out of --endpoints: %w", l.endpoints[good], endpoint, troubles[i])
+		case clusters[i] != clusters[good]:
+			return fmt.Errorf("%s and %s belong to different clusters; give the --endpoints of one", l.endpoints[good], endpoint)
+		}
+	}
+	return nil
+}
+
+// greet reads the prefix through one endpoint, and returns the ID of its cluster.
+func (l *Lab) greet(ctx context.Context, endpoint string) (cluster uint64, err error) {
+	a := l.access()
+	a.Endpoints = []string{endpoint}
+	if !a.answers(ctx, firstAnswerLimit) {
+		return 0, a.diagnose(ctx)
+	}
+	ctx, cancel := context.WithTimeout(ctx, firstAnswerLimit)
+	defer cancel()
+	client, err := a.connect(ctx)
+	if err != nil {
+		return 0, explain(err)
+	}
+	defer client.Close()
+	for {
+		// Unlike the client's own Get, this does not hide a missing leader behind retries.
+		response, err := pb.NewKVClient(client.ActiveConnection()).Range(clientv3.WithRequireLeader(ctx),
+			&pb.RangeRequest{Key: []byte(l.Prefix()), RangeEnd: []byte(clientv3.GetPrefixRangeEnd(l.Prefix()))})
+		if err == nil {
+			return response.Header.ClusterId, nil
+		}
+		if !errors.Is(err, rpctypes.ErrGRPCNoLeader) || Sleep(ctx, probePause) != nil {
+			return 0, explain(err)
+		}
+	}
+}
