@@ -100,7 +100,7 @@ func (tr trap) against(s subject, ttl time.Duration) Case {
 	}
 	return Case{
 		Params: report.Params{"subject": string(s.title()), "trap": string(tr.name), "ttl": ttl.String()},
-		TTL:    ttl, Limit: 4*ttl + time.Minute, Variants: tr.variants, Actors: tr.actors, Harm: tr.harm, Members: 3,
+		TTL:    ttl, Limit: 4*ttl + time.Minute, Variants: tr.variants, Actors: tr.actors, Harm: tr.harm, Members: tr.harm.leastMembers(),
 		Run: func(ctx context.Context, t *Trial) error {
 			scene := &scene{Trial: t, ctx: ctx, at: t.seat(s.name, cmp.Or(tr.ttl, ttl))}
 			judgement, err := scene.play(tr.script)
@@ -131,7 +131,7 @@ func checkSection() report.Section {
 	return report.Section{
 		Scenario: "check",
 		Title:    "The trap matrix",
-		About: "Each trap is a way in which locks and elections fail in the field. mutex and stock are etcd's own recipes; " +
+		About: "Each trap is a way in which locks, elections and discovery fail in the field. mutex, stock and endpoints are etcd's own recipes; " +
 			"broken is a control, which has to fail. A violation that nobody expected is in capitals.",
 		Params: []string{"subject", "ttl"},
 		Tables: []report.Table{table},

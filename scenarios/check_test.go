@@ -29,6 +29,7 @@ var violators = map[trapName]subjectName{
 	"dead-waiter": "trusting", "stuck-waiter": "mutex", "give-up": "littering", "shared-session": "mutex",
 	"nested-name": "mutex", "deadline": "mutex", "lost-reply": "mutex", "late-watch": "forgetful",
 	"zombie": "stock", "vacancy": "stock", "silent-member": "mutex",
+	"long-outage": "endpoints", "compacted": "endpoints", "stale-member": "endpoints",
 }
 
 // spring runs traps, with no more than four variants of each.
@@ -92,7 +93,7 @@ func TestCheckRefusesWhatWouldProveNothing(t *testing.T) {
 
 func TestSomebodysMembersAreNeverStruck(t *testing.T) {
 	theirs := lab.Config{Endpoints: []string{"127.0.0.1:1"}}
-	for args, refused := range map[string]bool{"": false, "--soak=30s": false, "--traps=silent-member": true} {
+	for args, refused := range map[string]bool{"": false, "--soak=30s": false, "--traps=silent-member": true, "--traps=compacted": true} {
 		study := Study{Plans: []Plan{must(planCheck(theirs, strings.Fields(args)...))}}
 		if err := study.Check(theirs); (err != nil) != refused {
 			t.Errorf("%q: got %v", args, err)

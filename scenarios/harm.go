@@ -13,6 +13,8 @@ type Harm int
 // The kinds of harm.
 const (
 	Harmless Harm = iota
+	// Compaction drops history, which is the whole cluster's.
+	Compaction
 	// MemberFaults kill, freeze, add or depose members.
 	MemberFaults
 	// Partitions also cut members off from each other.
@@ -21,6 +23,14 @@ const (
 
 // maxOwnMembers caps the members that such trials run at once. Each reserves 128 MB of disk.
 const maxOwnMembers = 18
+
+// leastMembers is the smallest cluster that outlives the harm.
+func (h Harm) leastMembers() int {
+	if h >= MemberFaults {
+		return 3
+	}
+	return 1
+}
 
 func (h Harm) cluster(like lab.Config) lab.Config {
 	like.Port, like.Partitions = 0, h == Partitions
@@ -38,7 +48,7 @@ func (h Harm) check(target lab.Config) error {
 		return nil
 	case len(target.Endpoints) > 0:
 		return lab.ErrNotOurs
-	case target.Members < 3:
+	case max(target.Members, 1) < h.leastMembers():
 		return fmt.Errorf("a cluster of %d cannot outlive a fault; use --members 3 or 5", max(target.Members, 1))
 	default:
 		return h.cluster(target).Check()

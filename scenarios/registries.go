@@ -3,10 +3,12 @@ package scenarios
 import (
 	"context"
 	"iter"
+	"maps"
 	"slices"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/client/v3/naming/endpoints"
 
 	"github.com/etcdlab/etcdlab/discovery"
 	"github.com/etcdlab/etcdlab/internal/history"
@@ -32,6 +34,53 @@ var ourRegistry = registry{
 		return registration.Close, err
 	},
 	follow: discovery.Follow,
+}
+
+// stockRegistry is etcd's naming/endpoints, used as its documentation shows.
+var stockRegistry = registry{register: stockRegister, follow: stockFollow}
+
+func stockRegister(ctx context.Context, via connection, l listing) (func(context.Context) error, error) {
+	manager, err := endpoints.NewManager(via.client, l.Service)
+	if err != nil {
+		return nil, err
+	}
+	s, err := stockSession(via, seat{TTL: l.TTL})
+	if err != nil {
+		return nil, err
+	}
+	key := l.Service + "/" + l.Addr
+	withdraw := func(ctx context.Context) error { return manager.DeleteEndpoint(ctx, key) }
+	return withdraw, manager.AddEndpoint(ctx, key, endpoints.Endpoint{Addr: l.Addr}, clientv3.WithLease(s.Lease()))
+}
+
+// stockFollow does as etcd's gRPC resolver does: it adds up the updates until they end.
+func stockFollow(ctx context.Context, client *clientv3.Client, service string) iter.Seq2[[]discovery.Instance, error] {
+	return func(yield func([]discovery.Instance, error) bool) {
+		var updates endpoints.WatchChannel
+		manager, err := endpoints.NewManager(client, service)
+		if err == nil {
+			updates, err = manager.NewWatchChannel(ctx)
+		}
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		known := map[string]string{}
+		for batch := range updates {
+			for _, update := range batch {
+				if known[update.Key] = update.Endpoint.Addr; update.Op == endpoints.Delete {
+					delete(known, update.Key)
+				}
+			}
+			var instances []discovery.Instance
+			for _, addr := range slices.Sorted(maps.Values(known)) {
+				instances = append(instances, discovery.Instance{Addr: addr})
+			}
+			if !yield(instances, nil) {
+				return
+			}
+		}
+	}
 }
 
 // onlooker follows a service on a client of its own.
@@ -72,6 +121,15 @@ func (o *onlooker) await(ctx context.Context, truth []string) error {
 		o.last = next
 	}
 	return o.last.err
+}
+
+// has reports whether the onlooker has exactly the sorted addresses by now.
+func (o *onlooker) has(truth ...string) bool {
+	select {
+	case o.last = <-o.views:
+	default:
+	}
+	return slices.EqualFunc(o.last.instances, truth, isAt)
 }
 
 func isAt(instance discovery.Instance, addr string) bool { return instance.Addr == addr }

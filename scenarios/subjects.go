@@ -17,7 +17,7 @@ import (
 	"github.com/etcdlab/etcdlab/session"
 )
 
-// subjects are the locks and elections that can be put to the test.
+// subjects are the locks, elections and registries that can be put to the test.
 var subjects = []subject{
 	{name: "cas", family: lockFamily, join: ourLock(func(s *session.Session, at seat) locks.Lock { return locks.NewCAS(s, at.Name, at.Backoff) })},
 	{name: "queue", family: lockFamily, queued: true, join: ourLock(func(s *session.Session, at seat) locks.Lock { return locks.NewQueue(s, at.Name) })},
@@ -29,12 +29,14 @@ var subjects = []subject{
 	{name: "etcdlab", alias: "election", family: electionFamily, queued: true, join: ourElection, observe: ourObserver},
 	{name: "stock", family: electionFamily, queued: true, join: stockElection, observe: stockObserver,
 		flaws: []trapName{"cut-off", "stuck-waiter", "zombie", "vacancy"}},
+	{name: "discovery", family: registryFamily, registry: ourRegistry},
+	{name: "endpoints", family: registryFamily, registry: stockRegistry, flaws: []trapName{"long-outage", "compacted", "stale-member"}},
 }
 
 const control subjectName = "broken"
 
-// subject is a lock or an election. To the experiments they are alike: to campaign is to acquire,
-// and to resign is to release.
+// subject is a lock, an election or a registry. To the experiments the first two are alike: to
+// campaign is to acquire, and to resign is to release.
 type subject struct {
 	name subjectName
 	// alias is its name where subjects of all families stand together, if that differs.
@@ -46,6 +48,8 @@ type subject struct {
 	join func(context.Context, connection, seat) (contender, error)
 	// observe yields whether somebody leads, whenever an election's observer is told.
 	observe func(context.Context, connection, seat) iter.Seq[bool]
+	// registry is set instead of join for service discovery.
+	registry registry
 	// flaws are the traps that it is known to fall into.
 	flaws []trapName
 }
@@ -59,6 +63,7 @@ type family int
 const (
 	lockFamily family = iota
 	electionFamily
+	registryFamily
 	controlFamily
 )
 

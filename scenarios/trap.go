@@ -6,12 +6,13 @@ import (
 	"github.com/etcdlab/etcdlab/internal/history"
 )
 
-// traps are the ways in which locks and elections are known to fail, in the order of the matrix.
+// traps are the ways in which locks, elections and discovery are known to fail, in the order of the matrix.
 var traps = []trap{
 	contendTrap, longHoldTrap, crashTrap, pauseTrap, cutOffTrap,
 	deadWaiterTrap, stuckWaiterTrap, giveUpTrap, sharedSessionTrap, nestedNameTrap,
 	deadlineTrap, lostReplyTrap, lateWatchTrap,
 	zombieTrap, vacancyTrap, silentMemberTrap,
+	longOutageTrap, compactedTrap, staleMemberTrap,
 }
 
 type trapName string
@@ -29,7 +30,7 @@ type trap struct {
 	// variants is how many runs make up one trial, if more than one. Trial.index tells them apart.
 	variants int
 	actors   int
-	// A trap that does harm gets a cluster of its own, of three members or more.
+	// A trap that does harm gets a cluster of its own.
 	harm Harm
 }
 

@@ -15,9 +15,9 @@ import (
 var watchBench = Bench{
 	Name:    "watch",
 	Summary: "Write a configuration key, and time how soon each watcher has it",
-	Example: "etcdlab bench watch --watchers 10000 --streams 1,100 --writes 50",
+	Example: "etcdlab bench watch --watchers 10000 --streams 1,100",
 	Trials:  1,
-	New:     func() Scenario { return &watchScenario{watchers: []int{1, 100}, streams: []int{100}, writes: 200} },
+	New:     func() Scenario { return &watchScenario{watchers: []int{1, 100}, streams: []int{100}, writes: 100} },
 }
 
 const (
