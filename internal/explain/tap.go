@@ -29,6 +29,9 @@ func (t *tap) call(ctx context.Context, method string, request, reply any, conn 
 	if t.silent.Load() {
 		return status.Error(codes.Aborted, "the client has fallen silent")
 	}
+	if _, login := request.(*pb.AuthenticateRequest); login {
+		return invoke(ctx, method, request, reply, conn, options...)
+	}
 	answer := t.ask(t.who, describeRequest(request))
 	err := invoke(ctx, method, request, reply, conn, options...)
 	if err != nil {
