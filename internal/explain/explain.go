@@ -109,7 +109,7 @@ func refused(err, want error) error {
 	case errors.Is(err, want):
 		return nil
 	case err == nil:
-		return fmt.Errorf("expected the refusal %q, but the request succeeded", want)
+		return fmt.Errorf("expected the refusal %q, but the request succeeded", want.Error())
 	default:
 		return err
 	}
