@@ -58,6 +58,15 @@ func (s *Session) Context() context.Context { return s.ctx }
 // [ErrClosed]. It reads the clock, so unlike the context it is right just after a pause.
 func (s *Session) Err() error { return s.errAt(now()) }
 
+// Remaining returns how much longer the session can be relied on if no further renewal succeeds.
+// It is for work that needs time to stop.
+func (s *Session) Remaining() time.Duration {
+	if s.Err() != nil {
+		return 0
+	}
+	return max(s.lastRenewal()+s.ttl-Margin(s.ttl)-now(), 0)
+}
+
 func (s *Session) errAt(t instant) error {
 	switch life := s.ttl - Margin(s.ttl); {
 	case s.ctx.Err() != nil:

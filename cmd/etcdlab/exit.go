@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/etcdlab/etcdlab/report"
 )
@@ -13,6 +14,8 @@ const (
 	exitFinding      exitCode = 1
 	exitUsage        exitCode = 2
 	exitInconclusive exitCode = 3
+	exitCannotRun    exitCode = 126
+	exitNotFound     exitCode = 127
 	exitInterrupted  exitCode = 130
 )
 
@@ -23,6 +26,11 @@ type exitError struct {
 }
 
 func (e exitError) Error() string { return e.message }
+
+// jobExit is the exit code of the command that lock ran, which becomes ours whatever signal came.
+type jobExit int
+
+func (e jobExit) Error() string { return fmt.Sprint("exit status ", int(e)) }
 
 func cannotMeasure(err error) error { return exitError{exitInconclusive, err.Error()} }
 

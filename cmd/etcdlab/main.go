@@ -28,7 +28,7 @@ func main() {
 func run() exitCode {
 	ctx, interrupt := context.WithCancelCause(context.Background())
 	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	signal.Notify(signals, interrupts()...)
 	go func() {
 		<-signals
 		signal.Stop(signals) // a second Ctrl-C ends us at once, and the janitor tidies up
@@ -36,6 +36,9 @@ func run() exitCode {
 	}()
 
 	err := rootCommand().ExecuteContext(ctx)
+	if exit, ok := errors.AsType[jobExit](err); ok {
+		return exitCode(exit)
+	}
 	if err != nil && err.Error() != "" {
 		fmt.Fprintln(os.Stderr, "etcdlab:", err)
 	}
@@ -43,6 +46,14 @@ func run() exitCode {
 		return exitInterrupted
 	}
 	return codeOf(err)
+}
+
+// interrupts are the signals that end a command. Under nohup, SIGHUP is none.
+func interrupts() []os.Signal {
+	if signal.Ignored(syscall.SIGHUP) {
+		return []os.Signal{os.Interrupt, syscall.SIGTERM}
+	}
+	return []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP}
 }
 
 func rootCommand() *cobra.Command {
@@ -54,6 +65,6 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(reproduceCommand(), benchCommand(), checkCommand(), tuneCommand(), reportCommand(), compareCommand(), explainCommand(), upCommand())
+	root.AddCommand(reproduceCommand(), benchCommand(), checkCommand(), tuneCommand(), reportCommand(), compareCommand(), explainCommand(), upCommand(), lockCommand())
 	return root
 }

@@ -3,16 +3,21 @@ package lab
 import (
 	"fmt"
 	"os"
+
+	"github.com/etcdlab/etcdlab/internal/tether"
 )
 
 // childCommand is the first argument of every process in which the lab runs its own binary again.
 const childCommand = "__child"
 
 // IsChild reports whether a lab started this process. If so, main must call RunChild and no more.
-func IsChild() bool { return len(os.Args) == 4 && os.Args[1] == childCommand }
+func IsChild() bool { return len(os.Args) == 4 && os.Args[1] == childCommand || tether.IsGuard() }
 
 // RunChild plays the part that this process was started for.
 func RunChild() error {
+	if tether.IsGuard() {
+		return tether.RunGuard()
+	}
 	switch part, argument := os.Args[2], os.Args[3]; part {
 	case "janitor":
 		return runJanitor(argument)
