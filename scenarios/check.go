@@ -21,6 +21,8 @@ type Check struct {
 	traps    []trapName
 	ttl      time.Duration
 	soak     time.Duration
+	// templates are the wrappers, and tokenEnvs the variables that hold their tokens.
+	templates, tokenEnvs []string
 }
 
 // NewCheck returns the check with its defaults.
@@ -40,6 +42,8 @@ func (c *Check) Flags(flags *pflag.FlagSet) {
 	flags.Var(oneOf(trapNames...).List(&c.traps), "traps", "only these of "+join(trapNames, ", "))
 	flags.Var(TTL.One(&c.ttl), "ttl", "time to live of the leases, wherever one is meant to expire")
 	flags.Var(positive(upTo(maxSoak)).One(&c.soak), "soak", "instead of the traps, strike random faults for this long")
+	flags.StringArrayVar(&c.templates, "wrap", nil, "test the lock that this `command` takes around a job; it is given "+join(placeholders, ", "))
+	flags.StringArrayVar(&c.tokenEnvs, "token-env", nil, "the `variable` in which a wrapper's job finds its fencing token")
 }
 
 // Soaks reports whether a soak was asked for.
@@ -47,11 +51,15 @@ func (c *Check) Soaks() bool { return c.soak > 0 }
 
 // Plan leaves out what cannot be done to the target, unless it was asked for by name.
 func (c *Check) Plan(trials int, target lab.Config) (Plan, error) {
-	chosen := slices.DeleteFunc(slices.Clone(subjects), func(s subject) bool { return !wanted(c.subjects, s.title()) })
+	chosen, err := c.chooseSubjects()
+	if err != nil {
+		return Plan{}, err
+	}
 	if c.Soaks() {
 		return c.planSoak(chosen, trials, target)
 	}
 	plan := Plan{Section: checkSection(), Trials: trials, SideBySide: true, Fold: "trap", Conclude: concludeCheck}
+	plan.Rehearse = func(ctx context.Context, l *lab.Lab) error { return c.rehearse(ctx, l, chosen) }
 	for _, s := range chosen {
 		for _, t := range traps {
 			sprung := t.against(s, c.ttl)
@@ -98,11 +106,14 @@ func (tr trap) against(s subject, ttl time.Duration) Case {
 	if slices.Contains(s.flaws, tr.name) {
 		expected = report.Violated
 	}
+	if isWrapper(s) {
+		tr.variants, tr.actors = cmp.Or(tr.wrapVariants, tr.variants), wrapperActors
+	}
 	return Case{
 		Params: report.Params{"subject": string(s.title()), "trap": string(tr.name), "ttl": ttl.String()},
 		TTL:    ttl, Limit: 4*ttl + time.Minute, Variants: tr.variants, Actors: tr.actors, Harm: tr.harm, Members: tr.harm.leastMembers(),
 		Run: func(ctx context.Context, t *Trial) error {
-			scene := &scene{Trial: t, ctx: ctx, at: t.seat(s.name, cmp.Or(tr.ttl, ttl))}
+			scene := &scene{Trial: t, ctx: ctx, subject: s, at: t.seat(s.name, cmp.Or(tr.ttl, ttl))}
 			judgement, err := scene.play(tr.script)
 			if ctx.Err() != nil {
 				return context.Cause(ctx)

@@ -18,6 +18,7 @@ import (
 type party struct {
 	scene   *scene
 	name    string
+	seat    seat
 	acquire contender
 	lease   atomic.Int64
 }
@@ -27,18 +28,22 @@ func (s *scene) party(name string, options ...lab.Option) *party {
 }
 
 func (s *scene) partyAt(at seat, name string, options ...lab.Option) *party {
-	p := &party{scene: s, name: name}
-	via, err := s.connect(append(options, intercept(func(_, reply any, send func() error) error {
+	return s.partyOver(nil, at, name, options...)
+}
+
+// partyOver reaches etcd over the link, if one is given.
+func (s *scene) partyOver(link *lab.Link, at seat, name string, options ...lab.Option) *party {
+	p := &party{scene: s, name: name, seat: at}
+	opening, opened := context.WithCancel(s.ctx) // as with a user's request, it ends long before the session should
+	defer opened()
+	var err error
+	p.acquire, err = at.cast.contender(opening, s.Trial, at, link, append(options, intercept(func(_, reply any, send func() error) error {
 		err := send()
 		if grant, ok := reply.(*pb.LeaseGrantResponse); ok && err == nil {
 			p.lease.Store(grant.ID)
 		}
 		return err
 	}))...)
-	s.need(err)
-	opening, opened := context.WithCancel(s.ctx) // as with a user's request, it ends long before the session should
-	defer opened()
-	p.acquire, err = at.join(opening, via)
 	s.need(err)
 	return p
 }
@@ -72,10 +77,11 @@ func (p *party) try(ctx context.Context) *attempt {
 		defer close(a.returned)
 		defer cancel()
 		a.held, a.err = p.acquire(ctx)
-		a.at = history.Now()
 		if a.err != nil {
+			a.at = history.Now()
 			p.scene.mark(p.name, "gets an error", report.SpanRefused)
 		} else {
+			a.at = enteredAt(a.held)
 			p.scene.story.Add(history.Step{Who: p.name, What: p.scene.at.Subject.find().family.verb(), Kind: report.SpanActive, At: a.at, Lasting: true})
 		}
 	}()
@@ -104,7 +110,7 @@ func (p *party) waitUnder(ctx context.Context) *attempt {
 		case <-a.returned:
 		}
 	}
-	p.scene.sleep(settleTime)
+	p.scene.sleep(p.seat.cast.startup() + settleTime)
 	return a
 }
 
@@ -136,6 +142,20 @@ func (a *attempt) release() history.Instant {
 	at := history.Now()
 	a.scene.need(a.held.Release(a.scene.ctx))
 	return at
+}
+
+// overlaps reports whether a holder's turn went on after another had entered.
+func (s *scene) overlaps(holder, entered *attempt) bool {
+	overlapped, err := outlasts(s.ctx, holder.held, entered.at)
+	s.need(err)
+	return overlapped
+}
+
+// needOverlap ends the trap if the holder had stopped by itself before the other entered.
+func (s *scene) needOverlap(holder, entered *attempt) {
+	if !s.overlaps(holder, entered) {
+		s.need(fmt.Errorf("%s stopped before it was asked to, and %s entered only then", holder.name, entered.name))
+	}
 }
 
 // entersPromptly judges a wait that nothing should block any more.

@@ -44,15 +44,11 @@ var (
 // Meanwhile B gets the lock, and makes an increment of its own.
 func pauseHolder(ctx context.Context, t *Trial, at seat, pause time.Duration, mode fencing, order wakeOrder) (record paused, err error) {
 	resource := &counter{fencing: mode}
-	a, err := incrementer.Start(t.Site, at)
+	a, since, err := at.cast.victim(ctx, t, at, incrementing)
 	if err != nil {
 		return record, err
 	}
-	held, err := a.Expect(ctx, cueHeld)
-	if err != nil {
-		return record, err
-	}
-	record.aEntered = held.At
+	record.aEntered = since
 	waiting, err := lineUp(ctx, t, at, "B")
 	if err != nil {
 		return record, err
@@ -74,7 +70,7 @@ func pauseHolder(ctx context.Context, t *Trial, at seat, pause time.Duration, mo
 		return record, err
 	}
 
-	frozen, thaw := context.WithTimeoutCause(ctx, pause, errPauseMissed)
+	frozen, thaw := context.WithTimeoutCause(ctx, pause+at.slack(), errPauseMissed)
 	defer thaw()
 	b, err := waiting.next(frozen)
 	if err != nil {
@@ -93,7 +89,8 @@ func pauseHolder(ctx context.Context, t *Trial, at seat, pause time.Duration, mo
 	if record.thawed, err = a.Thaw(); err != nil {
 		return record, err
 	}
-	if err := resource.answer(ctx, a, cueWrite, nil); err != nil {
+	// A wrapper that wakes may stop its job before the write.
+	if err := resource.answer(ctx, a, cueWrite, nil); err != nil && !errors.Is(err, lab.ErrJobEnded) {
 		return record, err
 	}
 	if order == betweenOrder {
@@ -104,7 +101,7 @@ func pauseHolder(ctx context.Context, t *Trial, at seat, pause time.Duration, mo
 }
 
 // answer serves A's next access. beforeReply, if set, runs while A waits for the outcome.
-func (c *counter) answer(ctx context.Context, a *lab.Actor, name lab.CueName, beforeReply func() error) error {
+func (c *counter) answer(ctx context.Context, a victim, name lab.CueName, beforeReply func() error) error {
 	cue, err := a.Expect(ctx, name)
 	if err != nil {
 		return err

@@ -26,11 +26,7 @@ type arrival struct {
 func lineUp(ctx context.Context, t *Trial, at seat, names ...string) (*rivals, error) {
 	r := &rivals{arrivals: make(chan arrival, len(names))}
 	for _, name := range names {
-		via, err := t.connect()
-		if err != nil {
-			return nil, err
-		}
-		acquire, err := at.join(ctx, via)
+		acquire, err := at.cast.contender(ctx, t, at, nil)
 		if err != nil {
 			return nil, err
 		}
@@ -39,7 +35,7 @@ func lineUp(ctx context.Context, t *Trial, at seat, names ...string) (*rivals, e
 		go func() {
 			defer close(returned)
 			held, err := acquire(tracked)
-			r.arrivals <- arrival{history.Tenure{Who: name, From: history.Now(), Joined: joined.Revision()}, held, err}
+			r.arrivals <- arrival{history.Tenure{Who: name, From: enteredAt(held), Joined: joined.Revision()}, held, err}
 		}()
 		if at.Subject.find().queued {
 			select {

@@ -101,6 +101,13 @@ func (r *run) prepare(ctx context.Context) error {
 			return UsageError{fmt.Errorf("this etcd would raise a TTL of %v to %v, its minimum; use --ttl %[2]v or more", ttl, granted)}
 		}
 	}
+	for _, plan := range r.ledger.study.Plans {
+		if plan.Rehearse != nil {
+			if err := plan.Rehearse(ctx, r.lab); err != nil {
+				return err
+			}
+		}
+	}
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -43,6 +44,8 @@ type Plan struct {
 	SideBySide bool
 	// Fold names a parameter to drop. Cases that differ in nothing else become one result, with the checks of all.
 	Fold string
+	// Rehearse, if set, runs before any trial. If it fails, nothing is measured.
+	Rehearse func(context.Context, *lab.Lab) error
 	// Conclude says in a sentence what the cases show. It is called only if all came out as expected.
 	Conclude func([]report.Result) string
 }

@@ -20,7 +20,8 @@ const patience = 3 * time.Second
 // be taken ends it, and its verdict is unknown.
 type scene struct {
 	*Trial
-	ctx context.Context
+	ctx     context.Context
+	subject subject
 	// at is what the parties contend for.
 	at    seat
 	story history.Story
@@ -34,6 +35,13 @@ type abandoned struct{ error }
 func (s *scene) play(script func(*scene) history.Judgement) (judgement history.Judgement, err error) {
 	if s.etcd, err = s.Connect(); err != nil {
 		return judgement, err
+	}
+	if s.subject.wrapper != nil {
+		s.at.cast = &wrapped{wrapper: *s.subject.wrapper}
+		s.calm = time.Now() // wrappers start all through the run, so there is no calm to wait for
+		if err := s.AdoptForeign(); err != nil {
+			return judgement, err
+		}
 	}
 	defer func() {
 		switch reason := recover().(type) {

@@ -25,6 +25,8 @@ var subjects = []subject{
 	{name: "rw", family: lockFamily, queued: true, join: ourRW},
 	{name: "mutex", family: lockFamily, queued: true, join: stockMutex,
 		flaws: []trapName{"cut-off", "stuck-waiter", "shared-session", "nested-name", "deadline", "lost-reply", "silent-member"}},
+	{name: "wrap", family: wrapFamily},
+	{name: "wrap2", family: wrapFamily},
 	{name: control, family: controlFamily, join: brokenLock, flaws: []trapName{"contend"}},
 	{name: "etcdlab", alias: "election", family: electionFamily, queued: true, join: ourElection, observe: ourObserver},
 	{name: "stock", family: electionFamily, queued: true, join: stockElection, observe: stockObserver,
@@ -52,6 +54,8 @@ type subject struct {
 	registry registry
 	// flaws are the traps that it is known to fall into.
 	flaws []trapName
+	// wrapper is the command of a wrap subject, and other that of the second one, if there is one.
+	wrapper, other *wrapper
 }
 
 func (s subject) title() subjectName { return cmp.Or(s.alias, s.name) }
@@ -65,6 +69,7 @@ const (
 	electionFamily
 	registryFamily
 	controlFamily
+	wrapFamily
 )
 
 // verb is what a subject's winner does.
@@ -99,13 +104,15 @@ type seat struct {
 	// Reads is the share of turns that a read-write lock takes as a reader, drawn from Seed.
 	Reads float64
 	Seed  uint64
+
+	cast cast
 }
 
 // defaultBackoff is the cas lock's, where a scenario has no flag for it.
 const defaultBackoff = 20 * time.Millisecond
 
 func (t *Trial) seat(name subjectName, ttl time.Duration) seat {
-	return seat{Subject: name, Name: t.Prefix + "lock", TTL: ttl, Backoff: defaultBackoff}
+	return seat{Subject: name, Name: t.Prefix + "lock", TTL: ttl, Backoff: defaultBackoff, cast: library{}}
 }
 
 func (at seat) join(ctx context.Context, via connection) (contender, error) {

@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"slices"
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/history"
@@ -8,7 +9,7 @@ import (
 
 // traps are the ways in which locks, elections and discovery are known to fail, in the order of the matrix.
 var traps = []trap{
-	contendTrap, longHoldTrap, crashTrap, pauseTrap, cutOffTrap,
+	contendTrap, longHoldTrap, crashTrap, pauseTrap, cutOffTrap, mixedTrap,
 	deadWaiterTrap, stuckWaiterTrap, giveUpTrap, sharedSessionTrap, nestedNameTrap,
 	deadlineTrap, lostReplyTrap, lateWatchTrap,
 	zombieTrap, vacancyTrap, silentMemberTrap,
@@ -29,8 +30,15 @@ type trap struct {
 	ttl time.Duration
 	// variants is how many runs make up one trial, if more than one. Trial.index tells them apart.
 	variants int
+<<<<<<< HEAD
 	actors   int
 	// A trap that does harm gets a cluster of its own.
+=======
+	// wrapVariants replaces variants for a wrapper, if it is set.
+	wrapVariants int
+	actors       int
+	// A trap that does harm gets a cluster of its own, of three members or more.
+>>>>>>> 93da03b (Add check --wrap, for locks in any language)
 	harm Harm
 }
 
@@ -39,9 +47,12 @@ const longTTL = time.Minute
 
 func anyLock(s subject) bool     { return s.family == lockFamily }
 func queuedLock(s subject) bool  { return anyLock(s) && s.queued }
+func isWrapper(s subject) bool   { return s.family == wrapFamily }
 func isControl(s subject) bool   { return s.family == controlFamily }
 func anyElection(s subject) bool { return s.family == electionFamily }
 
-func either(a, b func(subject) bool) func(subject) bool {
-	return func(s subject) bool { return a(s) || b(s) }
+func either(kinds ...func(subject) bool) func(subject) bool {
+	return func(s subject) bool {
+		return slices.ContainsFunc(kinds, func(is func(subject) bool) bool { return is(s) })
+	}
 }

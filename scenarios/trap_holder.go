@@ -13,17 +13,20 @@ import (
 // These traps strike the holder.
 
 var longHoldTrap = trap{
-	name: "long-hold", applies: anyLock,
+	name: "long-hold", applies: either(anyLock, isWrapper),
 	why:    "The lease is not renewed, or its renewal ends with the context that opened it.",
 	remedy: "Renew in the background until the release, under a context of the session's own.",
 	script: func(s *scene) history.Judgement {
 		a := s.party("A").hold()
 		b := s.party("B").wait()
-		if b.enters(3 * s.at.TTL) {
+		if b.enters(3*s.at.TTL + s.at.slack()) {
 			return history.Violated("B entered %s into A's work", seconds(b.at.Sub(a.at)))
 		}
+		if a.held.Err() != nil {
+			return history.Violated("A lost its turn within three TTLs, with no fault")
+		}
 		a.release()
-		if !b.enters(s.at.TTL + patience) {
+		if !b.enters(s.at.TTL + patience + s.at.slack()) {
 			return history.Unknown("B did not enter after A had let go either")
 		}
 		return history.Held("A worked for three TTLs, and B entered only then")
@@ -31,31 +34,41 @@ var longHoldTrap = trap{
 }
 
 var crashTrap = trap{
-	name: "crash", applies: anyLock, actors: 1,
+	name: "crash", applies: either(anyLock, isWrapper), actors: 1, wrapVariants: 2,
 	why:    "The lock's key outlives its holder, or the holder's work outlives the process that renews.",
 	remedy: "Attach the key to the holder's lease, and let the work die with the process that holds it.",
 	script: func(s *scene) history.Judgement {
-		a, err := crashing(s.ctx, s.Trial, s.at)
+		a, since, err := s.at.cast.victim(s.ctx, s.Trial, s.at, idling)
 		s.need(err)
-		s.story.Add(history.Step{Who: "A", What: "holds", Kind: report.SpanActive, At: a.since, Lasting: true})
+		s.story.Add(history.Step{Who: "A", What: "holds", Kind: report.SpanActive, At: since, Lasting: true})
 		b := s.party("B").wait()
 		s.need(s.settle(s.ctx))
-		killed, err := a.depose()
+		who, kill := "A", a.Kill
+		if isWrapper(s.subject) && s.index%2 == 0 {
+			who, kill = "A's wrapper", a.KillWrapper
+		}
+		killed, err := kill()
 		s.need(err)
-		s.mark("A", "is killed", report.SpanFault)
-		switch limit := s.at.TTL + time.Second; {
-		case !b.enters(limit):
-			return history.Violated("B was still waiting %v after A was killed", limit)
+		s.story.Add(history.Step{Who: who, What: "is killed", Kind: report.SpanFault, At: killed})
+		limit := s.at.TTL + time.Second + s.at.slack()
+		if !b.enters(limit) {
+			return history.Violated("B was still waiting %v after %s was killed", limit, who)
+		}
+		working, err := a.WorkedAfter(s.ctx, b.at)
+		s.need(err)
+		switch {
 		case b.at < killed:
 			return history.Violated("B entered while A was alive")
+		case working:
+			return history.Violated("B entered %s after %s was killed, and A's job was still working", seconds(b.at.Sub(killed)), who)
 		default:
-			return history.Held("B entered %s after A was killed", seconds(b.at.Sub(killed)))
+			return history.Held("B entered %s after %s was killed", seconds(b.at.Sub(killed)), who)
 		}
 	},
 }
 
 var pauseTrap = trap{
-	name: "pause", applies: anyLock, variants: 2, actors: 1,
+	name: "pause", applies: either(anyLock, isWrapper), variants: 2, actors: 1,
 	why:    "A paused holder cannot know that it lost the lock, and without a growing token the resource cannot either.",
 	remedy: "Pass the key's create revision with every read and write, and refuse one that is below the highest seen.",
 	script: func(s *scene) history.Judgement {
@@ -66,7 +79,10 @@ var pauseTrap = trap{
 		}
 		s.need(err)
 		record.tell(&s.story)
-		if a, b := record.accesses.TokenOf("A"), record.accesses.TokenOf("B"); a <= 0 || b <= a {
+		switch a, b := record.accesses.TokenOf("A"), record.accesses.TokenOf("B"); {
+		case a <= 0 && isWrapper(s.subject):
+			return history.Violated("the job found no token; --token-env must name a variable that holds a positive number")
+		case a <= 0 || b <= a:
 			return history.Violated("the token did not grow: A had %d, and then B had %d", a, b)
 		}
 		return record.accesses.NoLostUpdate()
@@ -77,13 +93,18 @@ var pauseTrap = trap{
 // etcd's. A client that is late two times in five passes this many tries once in a million runs.
 const cutOffPhases = 28
 
+// A wrapper's tries cost processes. With this many, such a client passes once in 3,500 runs.
+const wrapperCutOffPhases = 16
+
+var errStallMissed = errors.New("the lock did not pass on, so either it has no lease or its holder does not use the link that was stalled")
+
 var cutOffTrap = trap{
-	name: "cut-off", applies: either(anyLock, anyElection), variants: cutOffPhases,
+	name: "cut-off", applies: either(anyLock, anyElection, isWrapper), variants: cutOffPhases, wrapVariants: wrapperCutOffPhases,
 	why:    "The client counts the TTL from when a renewal's reply arrived, looks only now and then, or ignores the loss.",
 	remedy: "Count from when the renewal was sent, less a margin, and stop the work then. Fence the resource too.",
 	script: func(s *scene) history.Judgement {
 		link := s.link()
-		holder := s.party("A", lab.Via(link.Endpoints()...))
+		holder := s.partyOver(link, s.at, "A")
 		a := holder.hold()
 		told := make(chan struct{})
 		context.AfterFunc(a.held.Context(), func() {
@@ -93,17 +114,22 @@ var cutOffTrap = trap{
 		b := s.party("B").wait()
 		s.need(s.settle(s.ctx))
 		s.sleep(time.Duration(s.Spread() * float64(s.at.TTL) / 2)) // covers a cycle of renewals
-		if b.enters(0) && a.held.Context().Err() == nil {
+		if b.enters(0) && s.overlaps(a, b) {
 			return history.Violated("B entered while A held, before any fault")
 		}
 		b.stillWaits()
+		s.need(a.held.Err())
 		s.stall(holder, link)
 
 		// Read at once, and not after a round trip to etcd, which could hide a short overlap.
-		_, err := lab.Receive(s.ctx, b.returned)
-		inTime := a.held.Context().Err() != nil
-		s.need(errors.Join(err, b.err))
-		switch {
+		waiting, cancel := context.WithTimeoutCause(s.ctx, 2*s.at.TTL+3*patience+s.at.slack(), errStallMissed)
+		defer cancel()
+		_, err := lab.Receive(waiting, b.returned)
+		s.need(err)
+		s.need(b.err)
+		switch inTime := !s.overlaps(a, b); {
+		case inTime && !link.Held():
+			return history.Unknown("the fault missed: the stall held up no traffic")
 		case inTime:
 			return history.Held("A was told to stop before B entered")
 		case s.within(patience, told):

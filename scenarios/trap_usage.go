@@ -1,7 +1,9 @@
 package scenarios
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/history"
@@ -11,7 +13,7 @@ import (
 // These traps need no fault: ordinary use springs them.
 
 var contendTrap = trap{
-	name: "contend", applies: either(anyLock, isControl), ttl: longTTL,
+	name: "contend", applies: either(anyLock, isControl, isWrapper), ttl: longTTL,
 	why:    "Looking whether the lock is free and taking it are two steps, or a waiter misses its turn.",
 	remedy: "Look and take in one transaction that compares the key's create revision.",
 	script: func(s *scene) history.Judgement {
@@ -20,26 +22,35 @@ var contendTrap = trap{
 		for i := range clients {
 			parties = append(parties, s.party(string(rune('A'+i))))
 		}
+		var released history.Instant
 		for range rounds {
 			var waiting []*attempt
 			for _, p := range parties {
 				waiting = append(waiting, p.try(s.ctx))
 			}
-			for len(waiting) > 0 {
+			for first := true; len(waiting) > 0; first = false {
 				var inside []*attempt
 				for idle := time.Duration(0); len(inside) == 0; idle += hold {
-					if idle > 3*patience {
-						return history.Violated("nobody held, yet %d clients were still waiting after %v", len(waiting), 3*patience)
+					if limit := 3*patience + s.at.slack(); idle > limit {
+						return history.Violated("nobody held, yet %d clients were still waiting after %v", len(waiting), limit)
 					}
 					s.within(hold, nil)
 					inside, waiting = entered(waiting)
 				}
+				if first { // the others may still be starting
+					s.sleep(2 * s.at.cast.startup())
+				}
 				s.sleep(hold)
 				more, _ := entered(waiting)
-				if inside = append(inside, more...); len(inside) > 1 {
+				inside = slices.SortedFunc(slices.Values(append(inside, more...)), func(a, b *attempt) int { return cmp.Compare(a.at, b.at) })
+				if len(inside) > 1 {
+					s.needOverlap(inside[0], inside[1])
 					return history.Violated("%s and %s were inside together", inside[0].name, inside[1].name)
 				}
-				inside[0].release()
+				if inside[0].at < released {
+					return history.Violated("%s entered before the one ahead had let go", inside[0].name)
+				}
+				released = inside[0].release()
 			}
 		}
 		return history.Held("%d entries by %d clients, one at a time", clients*rounds, clients)
@@ -65,7 +76,7 @@ var sharedSessionTrap = trap{
 	script: func(s *scene) history.Judgement {
 		first := s.party("A")
 		a := first.hold()
-		b := (&party{scene: s, name: "B", acquire: first.acquire}).try(s.ctx)
+		b := (&party{scene: s, name: "B", seat: s.at, acquire: first.acquire}).try(s.ctx)
 		if b.ends(patience) {
 			if b.err == nil {
 				return history.Violated("two goroutines on one session were inside together")

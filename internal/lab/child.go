@@ -25,6 +25,8 @@ func RunChild() error {
 		return runMember(argument)
 	case "actor":
 		return runActor(argument)
+	case "job":
+		return runJob(argument)
 	default:
 		return fmt.Errorf("no such child: %q", part)
 	}

@@ -30,6 +30,7 @@ type message struct {
 	Cue     *Cue
 	Lease   clientv3.LeaseID
 	Renewed history.Instant
+	Working history.Instant
 }
 
 var errHungUp = errors.New("the other side hung up")

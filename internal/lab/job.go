@@ -1,0 +1,162 @@
+package lab
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/tether"
+)
+
+// beat is how often a job says that it is working.
+const beat = 5 * time.Millisecond
+
+// ErrJobEnded means that a job has stopped for good.
+var ErrJobEnded = errors.New("the job has ended")
+
+// Job is a role that runs under a wrapper. Its work is a steady beat, stamped by the job itself, so
+// what it did when does not depend on when we get to read it.
+type Job struct {
+	*Line
+	// Since is the job's first beat.
+	Since history.Instant
+
+	conn    *net.UnixConn
+	wrapper *tether.Family
+	latest  atomic.Int64
+	running context.Context
+	end     context.CancelCauseFunc
+	site    context.Context
+}
+
+type jobBriefing struct {
+	Role   string
+	Params json.RawMessage
+}
+
+func newJob(site context.Context, conn *net.UnixConn, wrapper *tether.Family) *Job {
+	j := &Job{Line: newLine(conn, func() error { return ErrJobEnded }), conn: conn, wrapper: wrapper, site: site}
+	j.running, j.end = context.WithCancelCause(context.Background())
+	return j
+}
+
+func (j *Job) brief(brief jobBriefing) error {
+	defer context.AfterFunc(j.site, func() { _ = j.conn.Close() })()
+	decoder := json.NewDecoder(j.conn)
+	var first message
+	if json.NewEncoder(j.conn).Encode(brief) != nil || decoder.Decode(&first) != nil {
+		return fmt.Errorf("%w as soon as it began", ErrJobEnded)
+	}
+	j.Since = first.Working
+	j.latest.Store(int64(j.Since))
+	go func() {
+		j.listen(j.site, decoder, func(news message) { j.latest.Store(int64(news.Working)) })
+		j.end(ErrJobEnded)
+	}()
+	return nil
+}
+
+func (j *Job) close() {
+	_ = j.wrapper.Close()
+	_ = j.conn.Close()
+}
+
+// Context ends when the job's process has.
+func (j *Job) Context() context.Context { return j.running }
+
+// WorkedAfter waits until the job has either worked after the moment, or ended without.
+func (j *Job) WorkedAfter(ctx context.Context, moment history.Instant) (bool, error) {
+	for {
+		ended := j.running.Err() != nil // read first: its last beat comes before its end
+		if worked := history.Instant(j.latest.Load()) > moment; worked || ended {
+			return worked, nil
+		}
+		if err := Sleep(ctx, beat); err != nil {
+			return false, err
+		}
+	}
+}
+
+// Finish has the job exit normally, and waits for that.
+func (j *Job) Finish(ctx context.Context) error {
+	if j.running.Err() != nil {
+		return fmt.Errorf("%w before its time", ErrJobEnded)
+	}
+	_ = j.conn.CloseWrite()
+	_, err := Receive(ctx, j.running.Done())
+	return err
+}
+
+// Kill sends SIGKILL to the wrapper's process group, and returns the moment just before it did.
+func (j *Job) Kill() (history.Instant, error) { return j.kill(j.wrapper.SignalGroup) }
+
+// KillWrapper is Kill for the wrapper alone.
+func (j *Job) KillWrapper() (history.Instant, error) { return j.kill(j.wrapper.Signal) }
+
+func (j *Job) kill(signal func(syscall.Signal) error) (history.Instant, error) {
+	return j.strike(func() error {
+		if err := signal(syscall.SIGKILL); err != nil {
+			return err
+		}
+		if status := j.wrapper.Exit().Status; status.Signal() != syscall.SIGKILL {
+			return errors.New("the wrapper " + describe(status))
+		}
+		return nil
+	})
+}
+
+// Freeze stops the wrapper and all that it started, and returns the moment just before it did.
+func (j *Job) Freeze() (history.Instant, error) { return j.strike(j.wrapper.Freeze) }
+
+// Thaw undoes Freeze, and returns the moment just before it did.
+func (j *Job) Thaw() (history.Instant, error) {
+	at := history.Now()
+	j.wrapper.Thaw()
+	return at, nil
+}
+
+func (j *Job) strike(fault func() error) (history.Instant, error) {
+	at, err := history.Now(), context.Cause(j.running)
+	if err == nil {
+		err = fault()
+	}
+	if err != nil {
+		return 0, fmt.Errorf("the fault missed: %w", err)
+	}
+	return at, nil
+}
+
+// runJob is the child's side. It ends when the lab hangs up, or is gone.
+func runJob(socket string) error {
+	began := history.Now()
+	conn, err := net.Dial("unix", socket)
+	if err != nil {
+		return err
+	}
+	line, decoder := newLine(conn, func() error { return errHungUp }), json.NewDecoder(conn)
+	var brief jobBriefing
+	if err := errors.Join(line.send(message{Working: began}), decoder.Decode(&brief)); err != nil {
+		return err
+	}
+	ctx, hangUp := context.WithCancel(context.Background())
+	defer hangUp()
+	go func() {
+		line.listen(ctx, decoder, func(message) {})
+		hangUp()
+	}()
+	go func() {
+		for line.send(message{Working: history.Now()}) == nil {
+			time.Sleep(beat)
+		}
+	}()
+	if err := roles[brief.Role](ctx, Stage{Line: line}, brief.Params); ctx.Err() == nil && !errors.Is(err, errHungUp) {
+		return err
+	}
+	return nil
+}
