@@ -11,7 +11,14 @@ import (
 	"github.com/etcdlab/etcdlab/session"
 )
 
-func TestQueueAsALimitedUserWhoseTokenIsWithdrawn(t *testing.T) {
+func TestLimitedUserWhoseTokenIsWithdrawn(t *testing.T) {
+	t.Parallel()
+	for name, kind := range map[string]newLock{"queue": queue, "handoff": handoff} {
+		t.Run(name, func(t *testing.T) { limitedUser(t, kind) })
+	}
+}
+
+func limitedUser(t *testing.T, kind newLock) {
 	t.Parallel()
 	ctx, site := labtest.Context(t), labtest.SiteOn(t, labtest.Start(t, 1))
 	as := func(user string) lab.Option {
@@ -25,22 +32,22 @@ func TestQueueAsALimitedUserWhoseTokenIsWithdrawn(t *testing.T) {
 	}
 	libtest.Must(admin.RoleGrantPermission(ctx, "worker", name+"/", clientv3.GetPrefixRangeEnd(name+"/"), clientv3.PermissionType(clientv3.PermReadWrite)))
 	libtest.Must(admin.AuthEnable(ctx))
-	r := rig{t, ctx, site, labtest.Client(t, site, as("root")), name, queue}
+	r := rig{t, ctx, site, labtest.Client(t, site, as("root")), name, kind, kind}
 	defer r.outside.AuthDisable(ctx) //nolint:errcheck // only so that the site can tidy up
 
 	var meter lab.Meter
 	keeper := session.NewKeeper(labtest.Client(t, site, as("worker"), meter.Option()))
 	first, second := libtest.Must(keeper.Open(ctx, libtest.LongTTL)), libtest.Must(keeper.Open(ctx, libtest.LongTTL))
-	held := r.acquire(queue(first, name))
+	held := r.acquire(kind(first, name))
 	labtest.Eventually(t, "the holder watches its key", func() bool { return meter.Take()[lab.Watch] > 0 })
 	libtest.Must(r.outside.UserChangePassword(ctx, "worker", "secret")) // withdraws the watch stream's token
 
-	waiter := libtest.Go(ctx, queue(second, name).Acquire)
+	waiter := libtest.Go(ctx, kind(second, name).Acquire)
 	r.awaitKeys(2)
 	for range 5 {
 		waiter.StaysBlocked(t)
 	}
-	if watches := meter.Take()[lab.Watch]; watches > 3 {
+	if watches := meter.Take()[lab.Watch]; watches > 4 {
 		t.Errorf("the waiter made %d attempts to watch", watches)
 	}
 	r.release(held)

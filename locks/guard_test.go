@@ -36,3 +36,14 @@ func TestGuardRemembersATokenWhoseAccessFailed(t *testing.T) {
 	libtest.Is(t, guard.Do(2, fail), io.EOF)
 	libtest.Is(t, guard.Do(1, fail), locks.ErrStaleToken)
 }
+
+func TestGuardLetsReadersShare(t *testing.T) {
+	var guard locks.Guard
+	access := func() error { return nil }
+	libtest.Is(t, guard.Do(1, access), nil)
+	libtest.Is(t, guard.DoShared(3, access), nil)
+	libtest.Is(t, guard.DoShared(2, access), nil)
+	libtest.Is(t, guard.Do(1, access), locks.ErrStaleToken)
+	libtest.Is(t, guard.Do(4, access), nil)
+	libtest.Is(t, guard.DoShared(3, access), locks.ErrStaleToken)
+}

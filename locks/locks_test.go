@@ -37,20 +37,32 @@ type rig struct {
 	site    *lab.Site
 	outside *clientv3.Client
 	name    string
-	kind    newLock
+	kind    newLock // the one under test
+	rival   newLock // one that excludes it
 }
 
 func newRig(t testing.TB, kind newLock) rig {
 	site := labtest.Site(t)
-	return rig{t, labtest.Context(t), site, labtest.Client(t, site), site.Prefix + "jobs", kind}
+	return rig{t, labtest.Context(t), site, labtest.Client(t, site), site.Prefix + "jobs", kind, kind}
 }
 
-func eachLock(t *testing.T, test func(rig)) {
+func eachLock(t *testing.T, test func(rig)) { each(t, test, "cas", "queue", "handoff") }
+
+// eachSide adds the readers of the read-write lock, whose writers are the hand-off lock.
+func eachSide(t *testing.T, test func(rig)) { each(t, test, "cas", "queue", "handoff", "reader") }
+
+func eachQueue(t *testing.T, test func(rig)) { each(t, test, "queue", "handoff", "reader") }
+
+func each(t *testing.T, test func(rig), kinds ...string) {
 	t.Parallel()
-	for name, kind := range map[string]newLock{"queue": queue, "cas": cas, "handoff": handoff} {
+	for _, name := range kinds {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(newRig(t, kind))
+			r := newRig(t, map[string]newLock{"cas": cas, "queue": queue, "handoff": handoff, "reader": reader}[name])
+			if name == "reader" {
+				r.rival = handoff
+			}
+			test(r)
 		})
 	}
 }
@@ -59,8 +71,8 @@ func (r rig) session(options ...lab.Option) *session.Session {
 	return libtest.Session(r, r.site, libtest.LongTTL, options...)
 }
 
-// lock returns the lock on a session of its own.
-func (r rig) lock(options ...lab.Option) locks.Lock { return r.kind(r.session(options...), r.name) }
+// lock returns a rival on a session of its own.
+func (r rig) lock(options ...lab.Option) locks.Lock { return r.rival(r.session(options...), r.name) }
 
 func (r rig) acquire(lock locks.Lock) *locks.Held {
 	r.Helper()
@@ -80,7 +92,7 @@ func (r rig) awaitKeys(n int) {
 	labtest.Eventually(r, "the keys are as expected", func() bool {
 		keys := libtest.Must(r.outside.Get(r.ctx, r.name, clientv3.WithPrefix())).Kvs
 		return n == len(slices.DeleteFunc(keys, func(kv *mvccpb.KeyValue) bool {
-			return n > 0 && (strings.HasSuffix(string(kv.Key), "/tail") || strings.Contains(string(kv.Key), "/inbox/"))
+			return n > 0 && !isNode(kv)
 		}))
 	})
 }
@@ -154,7 +166,7 @@ func TestSharedSession(t *testing.T) {
 }
 
 func TestLongHold(t *testing.T) {
-	eachLock(t, func(r rig) {
+	eachSide(t, func(r rig) {
 		ctx, cancel := context.WithCancel(r.ctx)
 		held := libtest.Must(r.kind(libtest.Session(r, r.site, 3*time.Second), r.name).Acquire(ctx))
 		cancel()
@@ -184,7 +196,7 @@ func TestRelease(t *testing.T) {
 }
 
 func TestCutOffHolderIsToldBeforeTheRivalEnters(t *testing.T) {
-	eachLock(t, func(r rig) {
+	eachSide(t, func(r rig) {
 		link := libtest.Must(r.site.Link())
 		held := r.acquire(r.kind(libtest.Session(r, r.site, 2*time.Second, lab.Via(link.Endpoints()...)), r.name))
 		link.Stall()
@@ -229,7 +241,7 @@ func TestEndOfTheSessionEndsHolderAndWaiters(t *testing.T) {
 }
 
 func TestAcquireOnARevokedLease(t *testing.T) {
-	eachLock(t, func(r rig) {
+	eachSide(t, func(r rig) {
 		s := r.session()
 		libtest.Must(r.outside.Revoke(r.ctx, s.Lease()))
 		_, err := r.kind(s, r.name).Acquire(r.ctx)
@@ -256,7 +268,7 @@ func TestGiveUp(t *testing.T) {
 }
 
 func TestNestedName(t *testing.T) {
-	eachLock(t, func(r rig) {
+	eachSide(t, func(r rig) {
 		s := r.session()
 		r.acquire(r.kind(s, r.name+"/1"))
 		libtest.Must(r.outside.Put(r.ctx, r.name+"/0", "plain"))
@@ -277,6 +289,7 @@ func TestBadNames(t *testing.T) {
 	s := r.session()
 	libtest.Must(r.outside.Put(r.ctx, r.name, "data"))
 	for lock, want := range map[locks.Lock]string{
+		handoff(s, ""): "empty", handoff(s, "a/~handoff/node"): "reserved",
 		queue(s, ""): "empty", cas(s, ""): "empty", cas(s, r.name): "no lease", locks.NewCAS(s, r.name, -1): "negative",
 	} {
 		if _, err := lock.Acquire(r.ctx); err == nil || !strings.Contains(err.Error(), want) {
@@ -284,4 +297,20 @@ func TestBadNames(t *testing.T) {
 		}
 	}
 	r.awaitKeys(1)
+}
+
+func TestTryAcquire(t *testing.T) {
+	eachLock(t, func(r rig) {
+		lock, rival := r.lock(), r.lock()
+		for range 5 { // neither a refusal nor a release leaves anything in the next one's way
+			held, err := lock.TryAcquire(r.ctx)
+			libtest.Is(r, err, nil)
+			for _, other := range []locks.Lock{lock, rival} {
+				_, err = other.TryAcquire(r.ctx)
+				libtest.Is(r, err, locks.ErrBusy)
+			}
+			r.release(held)
+		}
+		r.awaitKeys(0)
+	})
 }

@@ -22,22 +22,22 @@ import (
 )
 
 func TestQueueIsFirstComeFirstServed(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, queue)
-	held := r.acquire(r.lock())
-	var waiters []*libtest.Call[*locks.Held]
-	var joins []*lab.FirstPut
-	for i := range 6 {
-		ctx, join := lab.TrackFirstPut(r.ctx)
-		waiters, joins = append(waiters, libtest.Go(ctx, r.lock(new(lab.Meter).Option()).Acquire)), append(joins, join)
-		r.awaitKeys(i + 2)
-	}
-	for i, waiter := range waiters {
-		r.release(held)
-		if held = libtest.Must(waiter.Wait()); int64(held.Token()) != joins[i].Revision() {
-			t.Errorf("token %d, but joined at revision %d", held.Token(), joins[i].Revision())
+	each(t, func(r rig) {
+		held := r.acquire(r.lock())
+		var waiters []*libtest.Call[*locks.Held]
+		var joins []*lab.FirstPut
+		for i := range 6 {
+			ctx, join := lab.TrackFirstPut(r.ctx)
+			waiters, joins = append(waiters, libtest.Go(ctx, r.lock(new(lab.Meter).Option()).Acquire)), append(joins, join)
+			r.awaitKeys(i + 2)
 		}
-	}
+		for i, waiter := range waiters {
+			r.release(held)
+			if held = libtest.Must(waiter.Wait()); int64(held.Token()) != joins[i].Revision() {
+				r.Errorf("token %d, but joined at revision %d", held.Token(), joins[i].Revision())
+			}
+		}
+	}, "queue", "handoff")
 }
 
 // It is not parallel, for the other tests' compactions would cost requests.
@@ -72,46 +72,46 @@ func TestQueueRequests(t *testing.T) {
 }
 
 func TestDeadWaiterNeverHolds(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, queue)
-	held, s := r.acquire(r.lock()), r.session()
-	waiter := libtest.Go(r.ctx, queue(s, r.name).Acquire)
-	r.awaitKeys(2)
-	libtest.Must(r.outside.Revoke(r.ctx, s.Lease()))
-	r.release(held)
-	_, err := waiter.Wait()
-	libtest.Is(t, err, session.ErrLost)
+	eachQueue(t, func(r rig) {
+		held, s := r.acquire(r.lock()), r.session()
+		waiter := libtest.Go(r.ctx, r.kind(s, r.name).Acquire)
+		r.awaitKeys(2)
+		libtest.Must(r.outside.Revoke(r.ctx, s.Lease()))
+		r.release(held)
+		_, err := waiter.Wait()
+		libtest.Is(r, err, session.ErrLost)
+	})
 }
 
 func TestStuckWaiterIsTold(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, queue)
-	r.acquire(r.lock())
-	s := libtest.Session(t, r.site, 4*time.Second)
-	waiter := libtest.Go(r.ctx, queue(s, r.name).Acquire)
-	r.awaitKeys(2)
-	libtest.Must(r.outside.Revoke(r.ctx, s.Lease()))
-	_, err := waiter.Wait()
-	libtest.Is(t, err, session.ErrLost)
+	eachQueue(t, func(r rig) {
+		r.acquire(r.lock())
+		s := libtest.Session(r, r.site, 4*time.Second)
+		waiter := libtest.Go(r.ctx, r.kind(s, r.name).Acquire)
+		r.awaitKeys(2)
+		libtest.Must(r.outside.Revoke(r.ctx, s.Lease()))
+		_, err := waiter.Wait()
+		libtest.Is(r, err, session.ErrLost)
+	})
 }
 
 func TestLateWatch(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, queue)
-	holder := r.lock()
-	held := r.acquire(holder)
-	var fault libtest.Fault
-	var again *libtest.Call[*locks.Held]
-	fault.Next(libtest.Puts, func(send libtest.Send) error {
-		defer func() { // the holder leaves, and is back under the same key before the watch begins
-			_ = held.Release(r.ctx)
-			again = libtest.Go(r.ctx, holder.Acquire)
-			r.awaitKeys(2)
-		}()
-		return send()
+	eachQueue(t, func(r rig) {
+		holder := r.lock()
+		held := r.acquire(holder)
+		var fault libtest.Fault
+		var again *libtest.Call[*locks.Held]
+		fault.Next(libtest.Puts, func(send libtest.Send) error {
+			defer func() { // the holder leaves, and is back under the same key before the watch begins
+				_ = held.Release(r.ctx)
+				again = libtest.Go(r.ctx, holder.Acquire)
+				r.awaitKeys(2)
+			}()
+			return send()
+		})
+		r.release(r.acquire(r.kind(r.session(fault.Option()), r.name)))
+		libtest.Must(again.Wait())
 	})
-	r.release(r.acquire(r.lock(fault.Option())))
-	libtest.Must(again.Wait())
 }
 
 func TestWaiterDoesNotTrustAMemberThatLags(t *testing.T) {
@@ -140,27 +140,27 @@ func TestWaiterDoesNotTrustAMemberThatLags(t *testing.T) {
 
 // The session survives such a fault, so a waiter that slept on would block the queue for good.
 func TestWaiterLeavesASilentMember(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, queue)
-	held := r.acquire(r.lock())
-	link := libtest.Must(r.site.Link())
-	s := r.session(lab.Via(link.Endpoints()...))
-	waiter := libtest.Go(r.ctx, queue(s, r.name).Acquire)
-	r.awaitKeys(2)
-	waiter.StaysBlocked(t)
-	s.Client().SetEndpoints(append(link.Endpoints(), r.outside.Endpoints()...)...)
-	link.Stall()
-	r.release(held)
-	r.release(libtest.Must(waiter.Wait()))
+	eachQueue(t, func(r rig) {
+		held := r.acquire(r.lock())
+		link := libtest.Must(r.site.Link())
+		s := r.session(lab.Via(link.Endpoints()...))
+		waiter := libtest.Go(r.ctx, r.kind(s, r.name).Acquire)
+		r.awaitKeys(2)
+		waiter.StaysBlocked(r)
+		s.Client().SetEndpoints(append(link.Endpoints(), r.outside.Endpoints()...)...)
+		link.Stall()
+		r.release(held)
+		r.release(libtest.Must(waiter.Wait()))
+	})
 }
 
 func TestQueueInANamespace(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, queue)
-	client := labtest.Client(t, r.site)
-	client.KV, client.Watcher = namespace.NewKV(client.KV, r.site.Prefix), namespace.NewWatcher(client.Watcher, r.site.Prefix)
-	s := libtest.Must(session.NewKeeper(client).Open(r.ctx, libtest.LongTTL))
-	libtest.Is(t, r.contend(queue(s, "jobs"), r.lock()), nil)
+	each(t, func(r rig) {
+		client := labtest.Client(r, r.site)
+		client.KV, client.Watcher = namespace.NewKV(client.KV, r.site.Prefix), namespace.NewWatcher(client.Watcher, r.site.Prefix)
+		s := libtest.Must(session.NewKeeper(client).Open(r.ctx, libtest.LongTTL))
+		libtest.Is(r, r.contend(r.kind(s, "jobs"), r.lock()), nil)
+	}, "queue", "handoff")
 }
 
 func TestQueueAndStockMutexExcludeEachOther(t *testing.T) {

@@ -129,6 +129,10 @@ func win(ctx context.Context, s *session.Session, key string, manner Manner, run
 // create puts the key if it is absent, and returns it as it then is, whoever's it may be.
 // If it puts the key, it does also at the same revision; those are the reply's last responses.
 func (c *Claim) create(ctx, patient context.Context, value string, also ...clientv3.Op) (*mvccpb.KeyValue, *clientv3.TxnResponse, error) {
+	if err := c.slot.gate.enter(ctx); err != nil {
+		return nil, nil, err
+	}
+	defer c.slot.gate.exit()
 	key, lease := c.slot.key, c.slot.session.Lease()
 	resp, err := retry.Do(ctx, func(attempt context.Context) (*clientv3.TxnResponse, error) {
 		deadline, _ := attempt.Deadline()
@@ -176,7 +180,7 @@ func (c *Claim) hold() {
 		if c.ctx.Err() != nil {
 			return
 		}
-		if kv, rev, err := get(c.ctx, c.slot.client, c.slot.key); err == nil {
+		if kv, rev, err := get(c.ctx, c.slot.client, c.slot.key, 0); err == nil {
 			c.seen = rev
 			if kv.GetCreateRevision() != c.created {
 				c.end(c.slot.errDeleted())

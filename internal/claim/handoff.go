@@ -45,7 +45,8 @@ type node struct {
 	id       nodeID
 	patience time.Duration
 
-	held, waited bool
+	waitingSince time.Time // zero if it never had to wait
+	held         bool
 	behind       baton // the writers known to be next; only a writer that holds knows any
 }
 
@@ -75,6 +76,7 @@ func (n *node) enter(ctx, patient context.Context, manner Manner) error {
 		return err
 	}
 	w := n.waiter(ahead, manner)
+	w.listed = 0 // the page may be from the tail, whose node somebody may have deleted
 	if page == unread {
 		if page, err = w.look(ctx, firstPage, n.seen); err != nil {
 			return err
@@ -83,7 +85,7 @@ func (n *node) enter(ctx, patient context.Context, manner Manner) error {
 	if manner == Try || w.predecessor(page) == nil {
 		return w.wait(ctx, page) // it has nothing to wait for
 	}
-	n.waited = true
+	n.waitingSince = time.Now()
 	return n.await(ctx, w, page)
 }
 

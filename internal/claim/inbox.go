@@ -47,7 +47,7 @@ func (in *inbox) linger() { in.expiry.Reset(lingering) }
 func (in *inbox) follow(ctx context.Context, client *clientv3.Client, key string) error {
 	for resp := range watch.Responses(ctx, client, key, clientv3.WithCreatedNotify(), clientv3.WithFilterDelete()) {
 		if resp.Created {
-			kv, _, err := get(ctx, client, key)
+			kv, _, err := get(ctx, client, key, resp.Header.Revision)
 			if err != nil {
 				return err
 			}

@@ -3,6 +3,7 @@ package claim
 import (
 	"context"
 	"slices"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -16,20 +17,28 @@ const (
 	maxBatons = 100
 )
 
-// leave deletes the node and lets in those whom it kept out, in one transaction if it knows who is next.
+// leave deletes the node, and lets in those whom it kept out.
 func (n *node) leave() error {
-	if n.held && n.waited && n.id.writes() && n.behind == "" {
+	if !n.held {
+		return n.giveUp()
+	}
+	if n.id.writes() && n.behind == "" && !n.waitingSince.IsZero() {
 		n.learnWhoIsNext()
 	}
-	if n.behind != "" {
-		// A baton can be refused, for want of space or permission, where a deletion is not.
-		if resp, err := n.slot.delete(n.created, n.pass(n.behind)); resp != nil {
-			if !resp.Succeeded || !last(resp).GetResponseTxn().Succeeded {
-				n.wake(resp.Header.Revision)
-			}
-			return err
-		}
+	if n.behind == "" {
+		return n.leaveThenWake()
 	}
+	resp, err := n.slot.delete(n.created, n.pass(n.behind))
+	if resp == nil { // a baton can be refused, for want of space or permission, where a deletion is not
+		return n.leaveThenWake()
+	}
+	if !resp.Succeeded || !last(resp).GetResponseTxn().Succeeded {
+		n.wake(resp.Header.Revision)
+	}
+	return err
+}
+
+func (n *node) leaveThenWake() error {
 	resp, err := n.slot.delete(n.created, clientv3.OpGet(n.rivals(n.id), clientv3.WithPrefix(), clientv3.WithCountOnly()))
 	if resp != nil && (!resp.Succeeded || last(resp).GetResponseRange().Count > 0) {
 		n.wake(resp.Header.Revision)
@@ -37,11 +46,29 @@ func (n *node) leave() error {
 	return err
 }
 
-// tidy deletes the tail and the baton of the node that was created at a revision, but not a later node's.
+// giveUp wakes the front if a baton had just come, or if the node leaves before it has had a look of
+// its own: else a stream of impatient waiters could miss a holder's death for ever. Those that have
+// waited longer spare etcd the scan, since they may be leaving a long queue by the thousand.
+func (n *node) giveUp() error {
+	if err := n.slot.gate.enter(n.slot.session.Context()); err != nil {
+		return err
+	}
+	defer n.slot.gate.exit()
+	if n.waitingSince.IsZero() || time.Since(n.waitingSince) < patience {
+		return n.leaveThenWake()
+	}
+	resp, err := n.slot.delete(n.created)
+	if resp != nil && last(resp).GetResponseDeleteRange().Deleted > 0 {
+		n.wake(resp.Header.Revision)
+	}
+	return err
+}
+
+// tidy deletes the tail, if it still names the node that was created at a revision, and last the node's baton.
 func (n *node) tidy(created int64) []clientv3.Op {
 	return []clientv3.Op{
 		when(clientv3.Compare(clientv3.ModRevision(n.tail()), "=", created), clientv3.OpDelete(n.tail())),
-		when(clientv3.Compare(clientv3.CreateRevision(n.slot.key), "<", created+1), clientv3.OpDelete(n.inbox(n.id))),
+		clientv3.OpDelete(n.inbox(n.id)),
 	}
 }
 

@@ -14,11 +14,14 @@ func createdAt(key string, rev int64) clientv3.Cmp {
 	return clientv3.Compare(clientv3.CreateRevision(key), "=", rev)
 }
 
-// get returns a key, or nil if it is absent, and the revision at which that was so.
-func get(ctx context.Context, client *clientv3.Client, key string) (*mvccpb.KeyValue, int64, error) {
+// get returns a key, or nil if it is absent, and the revision at which that was so. See readSince for atLeast.
+func get(ctx context.Context, client *clientv3.Client, key string, atLeast int64) (*mvccpb.KeyValue, int64, error) {
 	resp, err := retry.Do(ctx, func(ctx context.Context) (*clientv3.GetResponse, error) {
-		return client.Get(ctx, key)
+		return client.Get(ctx, key, consistency(atLeast)...)
 	})
+	if err == nil && resp.Header.Revision < atLeast {
+		return get(ctx, client, key, 0)
+	}
 	if err != nil {
 		return nil, 0, err
 	}
@@ -33,17 +36,20 @@ func get(ctx context.Context, client *clientv3.Client, key string) (*mvccpb.KeyV
 func readSince(ctx context.Context, client *clientv3.Client, atLeast int64,
 	read func(...clientv3.OpOption) clientv3.Op, provided ...clientv3.Cmp,
 ) (*clientv3.TxnResponse, error) {
-	var opts []clientv3.OpOption
-	if atLeast > 0 {
-		opts = append(opts, clientv3.WithSerializable())
-	}
 	resp, err := retry.Do(ctx, func(ctx context.Context) (*clientv3.TxnResponse, error) {
-		return client.Txn(ctx).If(provided...).Then(read(opts...)).Commit()
+		return client.Txn(ctx).If(provided...).Then(read(consistency(atLeast)...)).Commit()
 	})
 	if err == nil && resp.Header.Revision < atLeast {
 		return readSince(ctx, client, 0, read, provided...)
 	}
 	return resp, err
+}
+
+func consistency(atLeast int64) []clientv3.OpOption {
+	if atLeast == 0 {
+		return nil
+	}
+	return []clientv3.OpOption{clientv3.WithSerializable()}
 }
 
 // when is a transaction within a transaction.

@@ -25,6 +25,7 @@ var errSlotTaken = fmt.Errorf("%w on this session", ErrBusy)
 type slot struct {
 	slotID
 	client   *clientv3.Client
+	gate     *gate
 	turn     chan struct{}
 	gone     int64 // the newest create revision known to be deleted; guarded by turn
 	sweeping sync.Once
@@ -52,7 +53,7 @@ func openSlot(s *session.Session, key string) *slot {
 	id := slotID{s, key}
 	sl := slots[id]
 	if sl == nil {
-		sl = &slot{slotID: id, client: s.Client(), turn: make(chan struct{}, 1)}
+		sl = &slot{slotID: id, client: s.Client(), gate: openGate(s.Client()), turn: make(chan struct{}, 1)}
 		slots[id] = sl
 	}
 	sl.users++
@@ -64,6 +65,7 @@ func (sl *slot) close() {
 	defer slotsMu.Unlock()
 	if sl.users--; sl.users == 0 {
 		delete(slots, sl.slotID)
+		sl.gate.close()
 	}
 }
 
@@ -150,7 +152,7 @@ func (sl *slot) startSweeping() {
 }
 
 func (sl *slot) sweep(ctx context.Context) {
-	kv, rev, err := get(ctx, sl.client, sl.key)
+	kv, rev, err := get(ctx, sl.client, sl.key, 0)
 	if err != nil {
 		_ = retry.Sleep(ctx, refusalPause)
 		return

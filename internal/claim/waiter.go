@@ -44,10 +44,11 @@ type waiter struct {
 	manner  Manner
 	created int64
 	seen    int64 // a revision at which its key existed
+	listed  int64 // one at which its predecessor's did, or 0 if that is hearsay
 }
 
 func (c *Claim) waiter(ahead line, manner Manner) *waiter {
-	return &waiter{ahead, c.slot, manner, c.created, c.seen}
+	return &waiter{ahead, c.slot, manner, c.created, c.seen, c.seen}
 }
 
 // wait returns once one revision has shown both the waiter's key and no contender before it.
@@ -93,8 +94,8 @@ func (w *waiter) predecessor(page *pb.RangeResponse) *mvccpb.KeyValue {
 func (w *waiter) awaitDeletion(ctx context.Context, ahead *mvccpb.KeyValue) (int64, error) {
 	key := string(ahead.Key)
 	for resp := range watch.Responses(ctx, w.slot.client, key, clientv3.WithCreatedNotify(), clientv3.WithFilterPut()) {
-		if resp.Created && resp.Header.Revision > w.seen {
-			kv, rev, err := get(ctx, w.slot.client, key)
+		if resp.Created && resp.Header.Revision > w.listed {
+			kv, rev, err := get(ctx, w.slot.client, key, max(resp.Header.Revision, w.seen))
 			if err != nil || kv.GetCreateRevision() != ahead.CreateRevision {
 				return rev, err
 			}
@@ -119,6 +120,6 @@ func (w *waiter) look(ctx context.Context, limit, atLeast int64) (*pb.RangeRespo
 	if !resp.Succeeded {
 		return nil, w.slot.errDeleted()
 	}
-	w.seen = resp.Header.Revision
+	w.seen, w.listed = resp.Header.Revision, resp.Header.Revision
 	return resp.Responses[0].GetResponseRange(), nil
 }

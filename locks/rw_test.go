@@ -1,0 +1,71 @@
+package locks_test
+
+import (
+	"context"
+	"testing"
+
+	"github.com/etcdlab/etcdlab/internal/libtest"
+	"github.com/etcdlab/etcdlab/locks"
+)
+
+func (r rig) reader() locks.Lock { return reader(r.session(), r.name) }
+
+// join starts an acquisition, and returns once it is the nth in the queue.
+func (r rig) join(ctx context.Context, lock locks.Lock, nth int) *libtest.Call[*locks.Held] {
+	r.Helper()
+	call := libtest.Go(ctx, lock.Acquire)
+	r.awaitKeys(nth)
+	return call
+}
+
+func TestReadersShareAndWritersDoNotStarve(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, handoff)
+	rw := locks.NewRW(r.session(), r.name)
+	first, second := r.acquire(rw.Reader()), libtest.Must(rw.Reader().TryAcquire(r.ctx))
+	writer := r.join(r.ctx, rw.Writer(), 3)
+	_, err := r.reader().TryAcquire(r.ctx)
+	libtest.Is(t, err, locks.ErrBusy)
+	lateReaders := []*libtest.Call[*locks.Held]{r.join(r.ctx, rw.Reader(), 4), r.join(r.ctx, r.reader(), 5)}
+
+	r.release(second)
+	writer.StaysBlocked(t)
+	r.release(first)
+	writing := libtest.Must(writer.Wait())
+	lateReaders[0].StaysBlocked(t)
+	r.release(writing)
+	for _, call := range lateReaders {
+		reading := libtest.Must(call.Wait())
+		defer r.release(reading)
+		if writing.Token() <= second.Token() || reading.Token() <= writing.Token() {
+			t.Errorf("tokens %d, %d, %d", second.Token(), writing.Token(), reading.Token())
+		}
+	}
+}
+
+func TestReaderJoinsTheOthersWhenTheWriterBetweenGivesUp(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, handoff)
+	r.acquire(r.reader())
+	ctx, giveUp := context.WithCancel(r.ctx)
+	r.join(ctx, r.lock(), 2)
+	behind := r.join(r.ctx, r.reader(), 3)
+	behind.StaysBlocked(t)
+	giveUp()
+	libtest.Must(behind.Wait())
+}
+
+func TestWriterLetsInMoreReadersThanFitAPageOrATransaction(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, handoff)
+	held, shared := r.acquire(r.lock()), r.reader()
+	var readers []*libtest.Call[*locks.Held]
+	for range 150 {
+		readers = append(readers, libtest.Go(r.ctx, shared.Acquire))
+	}
+	r.awaitKeys(151)
+	r.release(held)
+	for _, call := range readers {
+		libtest.Must(call.Wait())
+	}
+}

@@ -1,0 +1,326 @@
+package locks_test
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/pkg/v3/traceutil"
+	"go.etcd.io/etcd/server/v3/etcdserver/txn"
+	"go.etcd.io/etcd/server/v3/lease"
+	"go.etcd.io/etcd/server/v3/storage/backend"
+	"go.etcd.io/etcd/server/v3/storage/mvcc"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/etcdlab/etcdlab/internal/libtest"
+)
+
+// A sim is etcd's own store and transaction code behind a network that moves only when told to.
+// Each request, reply and watch response is a move, which the explorer makes when it pleases.
+type sim struct {
+	sync.Mutex // the explorer holds it while it makes a move
+	store      mvcc.KV
+	leases     *lease.FakeLessor
+	prefix     string
+	bug        bug
+
+	moves   []move
+	watches []*simWatch
+	rev     int64
+	keys    []*mvccpb.KeyValue
+	events  []*mvccpb.Event
+	written func() // called at each new revision
+}
+
+type move struct {
+	name string
+	make func()
+}
+
+func newStore(t *testing.T) mvcc.KV {
+	config := backend.DefaultBackendConfig(zap.NewNop())
+	config.Path, config.UnsafeNoFsync, config.MmapSize = filepath.Join(t.TempDir(), "db"), true, 1<<28
+	disk := backend.New(config)
+	store := mvcc.NewStore(zap.NewNop(), disk, &lease.FakeLessor{}, mvcc.StoreConfig{})
+	t.Cleanup(func() { _, _ = store.Close(), disk.Close() })
+	return bubbleStore{store}
+}
+
+// bubbleStore avoids etcd's concurrent reads, whose WaitGroup cannot serve one synctest bubble after another.
+type bubbleStore struct{ mvcc.KV }
+
+func (b bubbleStore) Read(_ mvcc.ReadTxMode, trace *traceutil.Trace) mvcc.TxnRead {
+	return b.KV.Read(mvcc.SharedBufReadTxMode, trace)
+}
+
+func (s *sim) offer(name string, make func()) { s.moves = append(s.moves, move{name, make}) }
+
+func (s *sim) apply(request *pb.TxnRequest, view mvcc.KV) (*pb.TxnResponse, error) {
+	resp, _, err := txn.Txn(context.Background(), zap.NewNop(), request, true, view, s.leases, false)
+	if err != nil { // no other refusal is possible
+		return nil, rpctypes.ErrGRPCLeaseNotFound
+	}
+	if !txn.IsTxnReadonly(request) {
+		s.publish()
+	}
+	return resp, nil
+}
+
+// remove deletes keys at one revision, as the end of a lease does.
+func (s *sim) remove(doomed func(*mvccpb.KeyValue) bool) {
+	write := s.store.Write(traceutil.TODO())
+	for _, kv := range s.keys {
+		if doomed(kv) {
+			write.DeleteRange(kv.Key, nil)
+		}
+	}
+	write.End()
+	s.publish()
+}
+
+// publish turns what the last write changed into events.
+func (s *sim) publish() {
+	read := s.store.Read(mvcc.SharedBufReadTxMode, traceutil.TODO())
+	now := libtest.Must(read.Range(context.Background(), []byte(s.prefix), []byte(clientv3.GetPrefixRangeEnd(s.prefix)), mvcc.RangeOptions{}))
+	read.End()
+	for _, old := range s.keys {
+		if !slices.ContainsFunc(now.KVs, func(kv *mvccpb.KeyValue) bool { return string(kv.Key) == string(old.Key) }) {
+			s.events = append(s.events, &mvccpb.Event{Type: mvccpb.Event_DELETE, Kv: &mvccpb.KeyValue{Key: old.Key, ModRevision: now.Rev}})
+		}
+	}
+	for _, kv := range now.KVs {
+		if !slices.ContainsFunc(s.keys, func(old *mvccpb.KeyValue) bool { return old.ModRevision == kv.ModRevision }) {
+			s.events = append(s.events, &mvccpb.Event{Kv: kv})
+		}
+	}
+	s.keys, s.rev = now.KVs, now.Rev
+	s.written()
+	for _, w := range s.watches {
+		w.catchUp()
+	}
+}
+
+// A wire is one client's connection to the sim. Its fields are the faults that it has.
+type wire struct {
+	pb.KVClient
+	*sim
+	name  string
+	lease clientv3.LeaseID
+
+	loseRequest, loseReply, delay, refuse bool  // each befalls the next write
+	lagsAt                                int64 // the revision at which serializable reads are stuck
+}
+
+func (w *wire) client() *clientv3.Client {
+	w.leases.LeaseSet[lease.LeaseID(w.lease)] = struct{}{}
+	client := clientv3.NewCtxClient(context.Background())
+	client.KV, client.Watcher, client.Lease = clientv3.NewKVFromKVClient(w, nil), w, granter{id: w.lease}
+	return client
+}
+
+type granter struct {
+	clientv3.Lease
+	id clientv3.LeaseID
+}
+
+func (granter) Close() error { return nil }
+
+func (g granter) Grant(_ context.Context, ttl int64) (*clientv3.LeaseGrantResponse, error) {
+	return &clientv3.LeaseGrantResponse{ID: g.id, TTL: ttl}, nil
+}
+
+func (w *wire) revoke() {
+	delete(w.leases.LeaseSet, lease.LeaseID(w.lease))
+	w.remove(func(kv *mvccpb.KeyValue) bool { return kv.Lease == int64(w.lease) })
+}
+
+func (w *wire) Range(ctx context.Context, request *pb.RangeRequest, _ ...grpc.CallOption) (*pb.RangeResponse, error) {
+	resp, err := w.Txn(ctx, &pb.TxnRequest{Success: []*pb.RequestOp{{Request: &pb.RequestOp_RequestRange{RequestRange: request}}}})
+	if err != nil {
+		return nil, err
+	}
+	return resp.Responses[0].GetResponseRange(), nil
+}
+
+func (w *wire) Txn(ctx context.Context, request *pb.TxnRequest, _ ...grpc.CallOption) (*pb.TxnResponse, error) {
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	request = proto.CloneOf(request)
+	w.bug.rewrite(request)
+	var resp *pb.TxnResponse
+	answer := make(chan error, 1)
+	name := w.name + " " + describe(request)
+	strikes := func(fault *bool) (struck bool) {
+		if !txn.IsTxnReadonly(request) {
+			struck, *fault = *fault, false
+		}
+		return struck
+	}
+	w.Lock()
+	w.offer(name, func() {
+		switch {
+		case strikes(&w.refuse):
+			answer <- rpctypes.ErrGRPCRequestTooManyRequests
+		case strikes(&w.loseRequest):
+			answer <- libtest.ErrBroken
+		case strikes(&w.delay):
+			answer <- libtest.ErrBroken
+			w.offer(name+late, func() { _, _ = w.apply(request, w.store) })
+		default:
+			view := w.store
+			if w.lagsAt > 0 && txn.IsTxnSerializable(request) {
+				view = laggingStore{w.store, w.lagsAt}
+			}
+			var err error
+			if resp, err = w.apply(request, view); strikes(&w.loseReply) {
+				err = libtest.ErrBroken
+			}
+			w.offer(name+": reply", func() { answer <- err })
+		}
+	})
+	w.Unlock()
+	select {
+	case err := <-answer:
+		if err != nil {
+			return nil, err
+		}
+		return resp, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// late marks a write that its sender has given up on.
+const late = ", late"
+
+func describe(request *pb.TxnRequest) string {
+	switch op := request.Success[0]; {
+	case libtest.Puts(op):
+		return "joins"
+	case libtest.Deletes(op):
+		return "leaves"
+	case op.GetRequestRange() != nil:
+		return "reads " + string(op.GetRequestRange().Key)
+	}
+	return "sends batons"
+}
+
+type laggingStore struct {
+	mvcc.KV
+	rev int64
+}
+
+func (l laggingStore) Read(mode mvcc.ReadTxMode, trace *traceutil.Trace) mvcc.TxnRead {
+	return laggingRead{l.KV.Read(mode, trace), l.rev}
+}
+
+type laggingRead struct {
+	mvcc.TxnRead
+	rev int64
+}
+
+func (l laggingRead) Rev() int64 { return l.rev }
+
+func (l laggingRead) Range(ctx context.Context, key, end []byte, options mvcc.RangeOptions) (*mvcc.RangeResult, error) {
+	options.Rev = l.rev
+	result := libtest.Must(l.TxnRead.Range(ctx, key, end, options))
+	result.Rev = l.rev
+	return result, nil
+}
+
+// A simWatch delivers in order, but in no order with any other watch or reply.
+type simWatch struct {
+	*wire
+	op      clientv3.Op
+	from    int64
+	read    int // events looked at
+	backlog []clientv3.WatchResponse
+	out     chan clientv3.WatchResponse
+}
+
+func (w *wire) Watch(ctx context.Context, key string, options ...clientv3.OpOption) clientv3.WatchChan {
+	watch := &simWatch{wire: w, op: clientv3.OpWatch(key, options...), out: make(chan clientv3.WatchResponse, 1000)}
+	out := watch.out
+	w.Lock()
+	defer w.Unlock()
+	w.offer(w.name+" watches "+key, func() {
+		w.watches = append(w.watches, watch)
+		if watch.from = watch.op.Rev(); watch.from == 0 {
+			watch.from = w.rev + 1
+		}
+		if watch.op.IsCreatedNotify() {
+			watch.send(clientv3.WatchResponse{Created: true, Header: &pb.ResponseHeader{Revision: w.rev}})
+		}
+		watch.catchUp()
+	})
+	context.AfterFunc(ctx, func() {
+		w.Lock()
+		defer w.Unlock()
+		watch.end()
+	})
+	return out
+}
+
+func (w *wire) RequestProgress(context.Context) error {
+	w.Lock()
+	defer w.Unlock()
+	for _, watch := range w.watches {
+		if watch.wire == w && watch.out != nil {
+			watch.out <- clientv3.WatchResponse{}
+		}
+	}
+	return nil
+}
+
+func (w *wire) Close() error { return nil }
+
+func (w *wire) breakWatches() {
+	for _, watch := range w.watches {
+		if watch.wire == w {
+			watch.end()
+		}
+	}
+}
+
+func (w *simWatch) end() {
+	if w.out != nil {
+		close(w.out)
+		w.out = nil
+	}
+}
+
+func (w *simWatch) catchUp() {
+	for _, event := range w.events[w.read:] {
+		filtered := w.op.IsFilterPut()
+		if event.Type == mvccpb.Event_DELETE {
+			filtered = w.op.IsFilterDelete() || w.bug.deaf
+		}
+		if !filtered && event.Kv.ModRevision >= w.from && string(event.Kv.Key) == string(w.op.KeyBytes()) {
+			w.send(clientv3.WatchResponse{Events: []*mvccpb.Event{event}})
+		}
+	}
+	w.read = len(w.events)
+}
+
+func (w *simWatch) send(resp clientv3.WatchResponse) {
+	if w.out == nil {
+		return
+	}
+	w.backlog = append(w.backlog, resp)
+	w.offer(fmt.Sprintf("%s hears of %s", w.name, w.op.KeyBytes()), func() {
+		if w.out != nil {
+			w.out <- w.backlog[0]
+		}
+		w.backlog = w.backlog[1:]
+	})
+}
