@@ -2,7 +2,7 @@ ETCDLAB := bin/etcdlab
 LINT_VERSION := v2.15.0
 LINT := bin/golangci-lint-$(LINT_VERSION)
 
-.PHONY: cluster-faults build test lint reproduce reference regress baseline
+.PHONY: build test lint reproduce reference regress baseline bench cluster-faults
 
 build:
 	CGO_ENABLED=0 go build -o $(ETCDLAB) ./cmd/etcdlab
@@ -47,3 +47,8 @@ cluster-faults: build
 	$(ETCDLAB) bench raft --fault kill,freeze,isolate,move,kill-follower,freeze-follower,join --ttl 2s,5s,10s --trials 5 --out results/raft.json
 	$(ETCDLAB) bench failover --fault pause,cut-off --out results/two-leaders.json
 	$(ETCDLAB) tune --under 5s --members 3 --out results/tune.json
+
+# Holds our locks against their speed targets. Takes about five minutes; use an idle machine.
+bench: build
+	@mkdir -p results/local/bench
+	@go run ./scripts/targets $(ETCDLAB) results/local/bench

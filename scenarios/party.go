@@ -136,12 +136,9 @@ func (a *attempt) stillWaits() *attempt {
 	return a
 }
 
-// release returns the moment before it let go.
-func (a *attempt) release() history.Instant {
+func (a *attempt) release() {
 	a.scene.mark(a.name, "lets go", report.SpanActive)
-	at := history.Now()
 	a.scene.need(a.held.Release(a.scene.ctx))
-	return at
 }
 
 // overlaps reports whether a holder's turn went on after another had entered.

@@ -15,11 +15,11 @@ bench() {
 	"$etcdlab" bench "$@" --out "$file" >/dev/null || [ -s "$file" ]
 }
 
-locks=queue
+locks=queue,handoff,rw
 case $part in
 speed)
-	bench free locks --lock $locks --threads 1 --iterations 300 --hold 0 --trials "$trials"
-	bench contended locks --lock $locks --threads 20 --iterations 6 --hold 5ms --trials "$trials"
+	bench free locks --lock $locks --threads 1 --iterations 300 --hold 0 --reads 0 --trials "$trials"
+	bench contended locks --lock $locks --threads 20 --iterations 5 --hold 5ms --reads 0 --trials "$trials"
 	;;
 faults)
 	bench crash crash --lock cas,$locks --ttl 3s --phase renewal --trials 12
