@@ -11,7 +11,7 @@ import (
 var errDisturbed = errors.New("etcd elected a new leader meanwhile, which stops writes and extends every lease")
 
 // attempt runs a trial once: on a fresh site, within its time, and with no Raft election but its own.
-func (r *run) attempt(ctx context.Context, c Case, t *Trial) (err error) {
+func (r *run) attempt(ctx context.Context, c *tally, t *Trial) (err error) {
 	t.Lab = r.lab
 	if c.Harm != Harmless {
 		if t.Lab, err = lab.Open(ctx, c.Harm.cluster(c.sized(r.lab.Config()))); err != nil {
@@ -21,6 +21,9 @@ func (r *run) attempt(ctx context.Context, c Case, t *Trial) (err error) {
 	limited, cancel := context.WithTimeoutCause(ctx, c.Limit, fmt.Errorf("did not finish within %v", c.Limit))
 	defer cancel()
 	t.Site = t.Lab.NewSite(limited)
+	if c.plan.SideBySide {
+		t.ShareLogin()
+	}
 	if t.term, err = t.Lab.Term(limited); err == nil {
 		err = c.Run(limited, t)
 	}

@@ -160,7 +160,7 @@ func (r *run) trial(ctx context.Context, c *tally, index int, stagger time.Durat
 		if lab.Sleep(ctx, time.Duration(t.Rand.Float64()*float64(stagger))) != nil {
 			return
 		}
-		err := r.attempt(ctx, c.Case, t)
+		err := r.attempt(ctx, c, t)
 		if errors.Is(err, errDisturbed) {
 			if t.record.Outcome() == report.Finding {
 				err = fmt.Errorf("%s was violated, but %w", failedCheck(t.record), err)

@@ -48,6 +48,8 @@ func (l *lastLease) Lease() clientv3.LeaseID { return clientv3.LeaseID(l.id.Load
 // the command line or in the environment, where others could read it.
 type briefing struct {
 	Access access
+	// Token is that of the site's shared login, if it has one.
+	Token  string
 	Params json.RawMessage
 }
 
@@ -76,7 +78,7 @@ func (r Role[P]) Start(site *Site, params P, via ...string) (*Actor, error) {
 	if err != nil {
 		return nil, err
 	}
-	brief := briefing{Access: site.access(), Params: encoded}
+	brief := briefing{Access: site.access(), Token: site.login.token(), Params: encoded}
 	if len(via) > 0 {
 		brief.Access.Endpoints = via
 	}
@@ -162,6 +164,10 @@ func runActor(role string) error {
 		line.listen(ctx, decoder, func(message) {})
 		hangUp()
 	}()
+	if brief.Token != "" {
+		brief.Access.login = new(sharedLogin)
+		brief.Access.login.keep(brief.Token)
+	}
 	last := new(lastLease)
 	client, err := brief.Access.connect(ctx,
 		announceLeases(func(lease clientv3.LeaseID) {

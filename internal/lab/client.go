@@ -46,11 +46,13 @@ func OnRenewalBy(renewed func(member uint64)) Option {
 
 // OnStreamed shows see every message that one of the client's streams has sent or received.
 func OnStreamed(see func(message any)) Option { return Dial(tapStreams(see)) }
+
 // access is all that a client needs to reach etcd.
 type access struct {
 	clientv3.ConfigSpec
 	// Links says, for each endpoint of a link, which of the cluster's it leads to.
 	Links map[string]string
+	login *sharedLogin
 }
 
 func (l *Lab) access() access {
@@ -77,6 +79,9 @@ func (a access) connect(ctx context.Context, options ...Option) (*clientv3.Clien
 		Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 250 * time.Millisecond},
 		MinConnectTimeout: 20 * time.Second,
 	})}
+	if a.login != nil && a.Auth != nil {
+		a.login.option()(config)
+	}
 	for _, option := range append(slices.Clip(options), a.detour) {
 		option(config)
 	}

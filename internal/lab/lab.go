@@ -63,6 +63,7 @@ type Lab struct {
 	admin     *clientv3.Client
 	// probe is the health watch's alone, so that its requests go to each member in turn.
 	probe  *clientv3.Client
+	login  sharedLogin
 	sites  atomic.Int64
 	actors *semaphore.Weighted
 
@@ -103,10 +104,10 @@ func Open(ctx context.Context, config Config) (_ *Lab, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if l.admin, err = l.access().connect(l.healthy, promptLogin); err != nil {
+	if l.admin, err = l.access().connect(l.healthy, promptLogin, l.login.option()); err != nil {
 		return nil, explain(err)
 	}
-	if l.probe, err = l.access().connect(l.healthy, promptLogin); err != nil {
+	if l.probe, err = l.access().connect(l.healthy, promptLogin, l.login.option()); err != nil {
 		return nil, explain(err)
 	}
 	if err := l.awaitAnswer(ctx, firstAnswerLimit); err != nil {

@@ -18,6 +18,7 @@ type Site struct {
 	Prefix string
 
 	lab    *Lab
+	login  *sharedLogin // nil if each client logs in by itself
 	ctx    context.Context
 	cancel context.CancelFunc
 
@@ -49,7 +50,7 @@ func (s *Site) access() access {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	a := s.lab.access()
-	a.Links = maps.Clone(s.links)
+	a.Links, a.login = maps.Clone(s.links), s.login
 	return a
 }
 
