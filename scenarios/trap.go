@@ -30,15 +30,10 @@ type trap struct {
 	ttl time.Duration
 	// variants is how many runs make up one trial, if more than one. Trial.index tells them apart.
 	variants int
-<<<<<<< HEAD
-	actors   int
-	// A trap that does harm gets a cluster of its own.
-=======
 	// wrapVariants replaces variants for a wrapper, if it is set.
 	wrapVariants int
 	actors       int
-	// A trap that does harm gets a cluster of its own, of three members or more.
->>>>>>> 93da03b (Add check --wrap, for locks in any language)
+	// A trap that does harm gets a cluster of its own.
 	harm Harm
 }
 
