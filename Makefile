@@ -2,7 +2,9 @@ ETCDLAB := bin/etcdlab
 LINT_VERSION := v2.15.0
 LINT := bin/golangci-lint-$(LINT_VERSION)
 
-.PHONY: build test lint reproduce reference regress baseline bench cluster-faults
+VERSION ?= $(shell git describe --tags --always --dirty)
+
+.PHONY: build test lint reproduce reference regress baseline bench cluster-faults dist wrappers
 
 build:
 	CGO_ENABLED=0 go build -o $(ETCDLAB) ./cmd/etcdlab
@@ -52,3 +54,6 @@ cluster-faults: build
 bench: build
 	@mkdir -p results/local/bench
 	@go run ./scripts/targets $(ETCDLAB) results/local/bench
+
+dist:
+	scripts/dist.sh "$(VERSION)"

@@ -10,6 +10,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/retry"
 	"github.com/etcdlab/etcdlab/internal/watch"
 	"github.com/etcdlab/etcdlab/session"
@@ -124,7 +125,7 @@ func (r *Registration) listAgain() (next listing, ok bool) {
 			r.withdraw(err)
 		}
 		r.report(err)
-		_ = retry.Sleep(r.ctx, pause/2+rand.N(pause/2))
+		_ = await.Sleep(r.ctx, pause/2+rand.N(pause/2))
 	}
 	return listing{}, false
 }
@@ -178,7 +179,7 @@ func (l listing) awaitLoss(ctx context.Context) error {
 		})
 		switch {
 		case err != nil:
-			_ = retry.Sleep(ctx, maxPause)
+			_ = await.Sleep(ctx, maxPause)
 		case look.Count == 0:
 			return deleted
 		default:

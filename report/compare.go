@@ -18,6 +18,9 @@ type Comparison struct {
 	Cases []CaseChange `json:"cases"`
 	// Gaps say where a run is incomplete.
 	Gaps []string `json:"gaps,omitempty"`
+
+	// resized says that a case ran on clusters of different sizes.
+	resized bool
 }
 
 // CaseChange is one case in both runs.
@@ -54,7 +57,11 @@ func Compare(before, after Run, gate Gate) Comparison {
 		Gaps:        slices.Concat(before.gaps("OLD"), after.gaps("NEW")),
 		Cases:       []CaseChange{},
 	}
-	c.GatesSpeed = c.SameMachine && c.Old.security() == c.New.security() && !gate.Portable
+	c.resized = slices.ContainsFunc(before.results, func(r Result) bool {
+		members, shared := after.members[r.id()]
+		return shared && members != before.members[r.id()]
+	})
+	c.GatesSpeed = c.SameMachine && c.Old.security() == c.New.security() && !c.resized && !gate.Portable
 	for _, old := range before.results {
 		if result, ok := after.find(old); ok {
 			c.Cases = append(c.Cases, CaseChange{

@@ -141,8 +141,8 @@ func (c *Comparison) ruleOnMetrics() {
 
 func (m MetricChange) rule(threshold, level float64) Ruling {
 	worsening := relativeChange(m.Old.Median, m.New.Median)
-	if m.Better == Higher {
-		worsening = -worsening
+	if m.Better == Higher { // as time for each operation, which unlike a fall in rate has no bound
+		worsening = relativeChange(m.New.Median, m.Old.Median)
 	}
 	switch {
 	case !m.matters(m.Old.Median, m.New.Median, threshold):
@@ -160,7 +160,10 @@ func (m MetricChange) rule(threshold, level float64) Ruling {
 
 // matters says that a step passes both the threshold and the slack.
 func (m MetricChange) matters(from, to, threshold float64) bool {
-	const rounding = 1e-9 // 1.1 against 1 is not past 10%
+	const rounding = 1e-9                     // 1.1 against 1 is not past 10%
+	if m.Better == Higher && threshold >= 1 { // no rate can fall by that much, so half the rate counts as 100% worse
+		from, to = min(from, to), max(from, to)
+	}
 	return math.Abs(relativeChange(from, to)) > threshold+rounding && math.Abs(to-from) > m.Slack
 }
 

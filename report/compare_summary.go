@@ -11,10 +11,13 @@ func (c Comparison) summary() part {
 	p.Notes = []note{{Label: cell{Text: "OLD"}, Text: c.Old.place()}, {Label: cell{Text: "NEW"}, Text: c.New.place()}}
 	if !c.GatesSpeed {
 		reason := "As asked,"
-		if !c.SameMachine {
+		switch {
+		case !c.SameMachine:
 			reason = "These are different machines, so"
-		} else if c.Old.security() != c.New.security() {
+		case c.Old.security() != c.New.security():
 			reason = "These differ in TLS or auth, so"
+		case c.resized:
+			reason = "These differ in their number of members, so"
 		}
 		p.Notes = append(p.Notes, note{
 			Label: cell{"note", doubtful},

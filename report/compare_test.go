@@ -108,6 +108,15 @@ func TestPortableGateIgnoresSpeedButNotRequests(t *testing.T) {
 	}
 }
 
+func TestCollapseFailsAtAnyThreshold(t *testing.T) {
+	for _, threshold := range []float64{0.5, 1, 5} {
+		c := Compare(pooled(t, baseline()), pooled(t, edited(samples("throughput", times(0.01, steady)...))), Gate{Threshold: threshold})
+		if c.Outcome() != Finding {
+			t.Errorf("at %v: got %v", threshold, c.Outcome().word())
+		}
+	}
+}
+
 func TestCompare(t *testing.T) {
 	slower := samples("throughput", times(0.7, steady)...)
 	zeros := samples("requests", times(0, fives)...)
@@ -145,6 +154,7 @@ func TestCompare(t *testing.T) {
 		{"slower on another cluster", nil, []edit{func(f *File) { f.Env.Cluster = "1f" }, slower}, AsExpected, "different machines"},
 		{"slower with TLS", nil, []edit{func(f *File) { f.Env.TLS = true }, slower}, AsExpected, "differ in TLS or auth"},
 		{"slower with a password", nil, []edit{func(f *File) { f.Env.Auth = "password" }, slower}, AsExpected, "with password auth"},
+		{"slower on three members", nil, []edit{func(f *File) { f.Env.Members = 3 }, slower}, AsExpected, "number of members"},
 		{"slower on another etcd", nil, []edit{func(f *File) { f.Env.Etcd = "3.8.0" }, slower}, Finding, "3.8.0"},
 		{"more requests elsewhere", nil, []edit{elsewhere, samples("requests", times(1.2, fives)...)}, Finding, "5 to 6"},
 		{"only speeds elsewhere", []edit{without("requests"), without("fifo")}, []edit{elsewhere}, Inconclusive, "carries across"},

@@ -56,6 +56,8 @@ type note struct {
 	Label   cell
 	Text    string
 	Details []detail
+	// Figures are its evidence, for the formats that can show them. It may be nil.
+	Figures func() []figure
 }
 
 type detail struct {
@@ -66,7 +68,6 @@ type detail struct {
 type tone string
 
 const (
-	neutral  tone = ""
 	good     tone = "good"
 	doubtful tone = "doubtful"
 	bad      tone = "bad"

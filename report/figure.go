@@ -61,7 +61,7 @@ func (c cases) figures(charts []Chart) []figure {
 	}
 	for _, result := range c.results {
 		for _, timeline := range result.Timelines {
-			if len(timeline.Spans) > 0 || timeline.Caption != "" {
+			if timeline.Check == "" && (len(timeline.Spans) > 0 || timeline.Caption != "") {
 				figures = append(figures, timeline.figure(c.name(result)))
 			}
 		}

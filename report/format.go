@@ -3,11 +3,9 @@ package report
 import (
 	"fmt"
 	"io"
-	"slices"
-	"strings"
 )
 
-// Format is a way to write a result file out. A pointer to one serves as a flag's value.
+// Format is a way to write a result file out.
 type Format string
 
 // The formats.
@@ -19,24 +17,10 @@ const (
 	FormatHTML      Format = "html"
 )
 
-// Formats lists the names of the formats.
-func Formats() []string {
-	return []string{string(FormatTable), string(FormatMarkdown), string(FormatJSON), string(FormatBenchstat), string(FormatHTML)}
+// Formats lists the formats.
+func Formats() []Format {
+	return []Format{FormatTable, FormatMarkdown, FormatJSON, FormatBenchstat, FormatHTML}
 }
-
-// Set chooses a format by name.
-func (f *Format) Set(name string) error {
-	if !slices.Contains(Formats(), name) {
-		return fmt.Errorf("choose one of %s", strings.Join(Formats(), ", "))
-	}
-	*f = Format(name)
-	return nil
-}
-
-func (f Format) String() string { return string(f) }
-
-// Type names the flag's value in help.
-func (Format) Type() string { return "format" }
 
 // Write draws the file. The zero Format is FormatTable.
 func (f Format) Write(w io.Writer, file File) error {

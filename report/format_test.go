@@ -50,11 +50,6 @@ func TestTransposedTableLeavesOutWhatIsEmptyAndExplainsViolations(t *testing.T) 
 func TestTable(t *testing.T)    { golden(t, "sample.txt", draw(t, FormatTable, sample())) }
 func TestMarkdown(t *testing.T) { golden(t, "sample.md", draw(t, FormatMarkdown, sample())) }
 
-func TestUnknownFormatListsTheValidOnes(t *testing.T) {
-	var format Format
-	wantError(t, format.Set("xml"), "table, markdown, json, benchstat, html")
-}
-
 func TestUnitFormat(t *testing.T) {
 	for unit, values := range map[Unit]map[float64]string{
 		Seconds:   {2.314: "2.31 s", 0.157: "157 ms", 0.00084: "0.84 ms", 0.9997: "1.00 s", 0.000003: "0.003 ms", 0: "0 ms", -0.5: "-500 ms", math.NaN(): "-"},
@@ -104,7 +99,7 @@ func TestNoFormatPassesOnControlCharacters(t *testing.T) {
 	f := tainted(gallery(t), markup)
 	texts := map[string]string{"comparison": drawComparison(t, FormatTable, Compare(pooled(t, f), pooled(t, f), tenPercent))}
 	for _, format := range Formats() {
-		texts[format] = draw(t, Format(format), f)
+		texts[string(format)] = draw(t, format, f)
 	}
 	for name, text := range texts {
 		if i := strings.IndexFunc(text, func(r rune) bool { return r != '\n' && unicode.In(r, unicode.Cc, unicode.Cf) }); i >= 0 {

@@ -141,9 +141,9 @@ func (c Check) cell() cell {
 	case outcome == Finding:
 		return cell{"VIOLATED", bad}
 	case c.Observed == Violated && c.Expected == Either:
-		return cell{"violated (tolerated)", neutral}
+		return cell{"violated (tolerated)", doubtful}
 	case c.Observed == Violated:
-		return cell{"violated (expected)", neutral}
+		return cell{"violated (expected)", doubtful}
 	case c.Observed != Held:
 		return cell{"unknown", doubtful}
 	case outcome == Inconclusive:

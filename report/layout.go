@@ -94,10 +94,14 @@ func (c cases) notes() []note {
 	var notes []note
 	for _, result := range c.results {
 		for _, name := range slices.Sorted(maps.Keys(result.Checks)) {
-			if check := result.Checks[name]; check.Outcome() != AsExpected || check.Why != "" {
+			if check := result.Checks[name]; check.Outcome() != AsExpected || check.Why != "" || result.evidence(name).Check != "" {
 				text := joinPresent(": ", c.name(result), name, check.Evidence)
-				details := present(detail{"steps", result.steps(name)}, detail{"why", check.Why}, detail{"remedy", check.Remedy})
-				notes = append(notes, note{Label: check.cell(), Text: text, Details: details})
+				evidence := result.evidence(name)
+				notes = append(notes, note{
+					Label: check.cell(), Text: text,
+					Details: present(detail{"steps", evidence.Caption}, detail{"why", check.Why}, detail{"remedy", check.Remedy}),
+					Figures: evidence.bareFigure,
+				})
 			}
 		}
 		if result.Unfinished != "" {
@@ -108,14 +112,14 @@ func (c cases) notes() []note {
 	return notes
 }
 
-// steps tells what led to a check's verdict.
-func (r Result) steps(check string) string {
+// evidence shows what led to a check's verdict. It may be empty.
+func (r Result) evidence(check string) Timeline {
 	for _, timeline := range r.Timelines {
 		if timeline.Check == check {
-			return timeline.Caption
+			return timeline
 		}
 	}
-	return ""
+	return Timeline{}
 }
 
 func present(details ...detail) []detail {

@@ -147,7 +147,7 @@ func FuzzLoad(f *testing.F) {
 			return
 		}
 		for _, format := range Formats() {
-			must(t, Format(format).Write(io.Discard, file))
+			must(t, format.Write(io.Discard, file))
 		}
 		var run Run
 		if run.Add(file) == nil {

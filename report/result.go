@@ -50,7 +50,7 @@ type Timeline struct {
 	Title string `json:"title"`
 	// Caption tells the story in one line, for formats that cannot draw.
 	Caption string `json:"caption,omitempty"`
-	// Check names the check that this is evidence for, if any. The caption then goes with that.
+	// Check names the check that this is evidence for, if any. It is then shown with that.
 	Check string `json:"check,omitempty"`
 	Spans []Span `json:"spans"`
 }

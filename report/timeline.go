@@ -30,6 +30,14 @@ func (t Timeline) figure(caseName string) figure {
 	return f
 }
 
+// bareFigure is for a note, which has the words.
+func (t Timeline) bareFigure() []figure {
+	if len(t.Spans) == 0 {
+		return nil
+	}
+	return []figure{t.figure("")}
+}
+
 func (t Timeline) events() grid {
 	g := grid{Title: "Events in order", Minor: true, Columns: []gridColumn{{"from", true}, {"to", true}, {"who", false}, {"what", false}}}
 	spans := slices.Clone(t.Spans)

@@ -6,7 +6,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/locks"
 )
 
@@ -24,7 +24,7 @@ func brokenLock(_ context.Context, via connection, at seat) (contender, error) {
 				return nil, err
 			}
 			free = look.Count == 0
-			if err := lab.Sleep(ctx, 500*time.Millisecond); err != nil {
+			if err := await.Sleep(ctx, 500*time.Millisecond); err != nil {
 				return nil, err
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/locks"
@@ -43,7 +44,7 @@ func seatBystanders(ctx context.Context, t *Trial, ttl time.Duration, subjects [
 		all = append(all, b)
 		at, delay := t.seat(subject, ttl).named(fmt.Sprint(i)), time.Duration(t.Rand.Float64()*float64(ttl/2))
 		seating.Go(func() error {
-			if err := lab.Sleep(ctx, delay); err != nil {
+			if err := await.Sleep(ctx, delay); err != nil {
 				return err
 			}
 			return b.sit(ctx, t, at)
@@ -82,7 +83,7 @@ func (b *bystander) sit(ctx context.Context, t *Trial, at seat) error {
 func (b *bystander) work(ctx context.Context, who string, held turn) {
 	for token := held.Token(); held.Err() == nil; {
 		fenced, unfenced := b.fenced.read(who, token), b.unfenced.read(who, token)
-		if lab.Sleep(ctx, workTime) != nil || fenced.Refused {
+		if await.Sleep(ctx, workTime) != nil || fenced.Refused {
 			return
 		}
 		b.fenced.write(who, token, fenced.Value+1)

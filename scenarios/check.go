@@ -11,6 +11,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/option"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -38,10 +39,10 @@ func (c *Check) Flags(flags *pflag.FlagSet) {
 	for _, t := range traps {
 		trapNames = append(trapNames, t.name)
 	}
-	flags.Var(oneOf(subjectNames...).List(&c.subjects), "subject", "only these of "+join(subjectNames, ", "))
-	flags.Var(oneOf(trapNames...).List(&c.traps), "traps", "only these of "+join(trapNames, ", "))
-	flags.Var(TTL.One(&c.ttl), "ttl", "time to live of the leases, wherever one is meant to expire")
-	flags.Var(positive(upTo(maxSoak)).One(&c.soak), "soak", "instead of the traps, strike random faults for this long")
+	flags.Var(option.OneOf(subjectNames...).List(&c.subjects), "subject", "only these of "+join(subjectNames, ", "))
+	flags.Var(option.OneOf(trapNames...).List(&c.traps), "traps", "only these of "+join(trapNames, ", "))
+	flags.Var(option.TTL.One(&c.ttl), "ttl", "time to live of the leases, wherever one is meant to expire")
+	flags.Var(option.Positive(option.UpTo(maxSoak)).One(&c.soak), "soak", "instead of the traps, strike random faults for this long")
 	flags.StringArrayVar(&c.templates, "wrap", nil, "test the lock that this `command` takes around a job; it is given "+join(placeholders, ", "))
 	flags.StringArrayVar(&c.tokenEnvs, "token-env", nil, "the `variable` in which a wrapper's job finds its fencing token")
 }
@@ -109,17 +110,27 @@ func (tr trap) against(s subject, ttl time.Duration) Case {
 	if isWrapper(s) {
 		tr.variants, tr.actors = cmp.Or(tr.wrapVariants, tr.variants), wrapperActors
 	}
+	// A lone reader excludes everybody else, so each script holds with one in either part.
+	readers := []string{""}
+	if s.shares && !tr.writersOnly {
+		readers = []string{"", "A", "B"}
+		tr.variants = min(len(readers)*max(tr.variants, 1), cutOffPhases)
+	}
 	return Case{
 		Params: report.Params{"subject": string(s.title()), "trap": string(tr.name), "ttl": ttl.String()},
 		TTL:    ttl, Limit: 4*ttl + time.Minute, Variants: tr.variants, Actors: tr.actors, Harm: tr.harm, Members: tr.harm.leastMembers(),
 		Run: func(ctx context.Context, t *Trial) error {
 			scene := &scene{Trial: t, ctx: ctx, subject: s, at: t.seat(s.name, cmp.Or(tr.ttl, ttl))}
+			scene.at.reader = readers[t.index%len(readers)]
 			judgement, err := scene.play(tr.script)
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
 			if err != nil {
 				judgement = history.Unknown("%v", err)
+			}
+			if scene.at.reader != "" {
+				judgement.Evidence += ", with " + scene.at.reader + " a reader"
 			}
 			check := report.Check{Expected: expected, Observed: judgement.Verdict, Evidence: judgement.Evidence}
 			if check.Observed == report.Violated {

@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -32,10 +33,13 @@ var violators = map[trapName]subjectName{
 	"long-outage": "endpoints", "compacted": "endpoints", "stale-member": "endpoints",
 }
 
+// libraryTraps leaves out the one that takes two commands, which the tests of "check --wrap" spring.
+var libraryTraps = slices.DeleteFunc(slices.Clone(traps), func(tr trap) bool { return tr.name == mixedTrap.name })
+
 // spring runs traps, with no more than four variants of each.
 func spring(t *testing.T, victim func(trap) (subject, bool)) report.File {
 	plan := Plan{Section: checkSection(), Trials: 1, SideBySide: true, Fold: "trap", Conclude: concludeCheck}
-	for _, tr := range traps {
+	for _, tr := range libraryTraps {
 		if s, ok := victim(tr); ok {
 			tr.variants = min(tr.variants, 4)
 			plan.Cases = append(plan.Cases, tr.against(s, 4*time.Second))
@@ -47,7 +51,7 @@ func spring(t *testing.T, victim func(trap) (subject, bool)) report.File {
 func TestEveryTrapCatchesASubject(t *testing.T) {
 	t.Parallel()
 	file := spring(t, func(tr trap) (subject, bool) { return violators[tr.name].find(), true })
-	for _, tr := range traps {
+	for _, tr := range libraryTraps {
 		result := where(file.Results, "subject", violators[tr.name].find().title())[0]
 		expectCheck(t, result, string(tr.name), report.Violated)
 		told := slices.ContainsFunc(result.Timelines, func(l report.Timeline) bool { return l.Check == string(tr.name) && l.Caption != "" })
@@ -64,6 +68,22 @@ func TestEveryTrapCanBeHeld(t *testing.T) {
 		return subjects[slices.IndexFunc(subjects, func(s subject) bool { return s.name != "cas" && s.flaws == nil && tr.applies(s) })], true
 	})
 	expectOutcome(t, file, report.AsExpected)
+}
+
+func TestTrapsSeeThroughSubtlerMistakes(t *testing.T) {
+	t.Parallel()
+	mistakes := map[trapName]subjectName{"zombie": "hasty-election", "long-hold": "alarmist", "crash": "rude-reader", "cut-off": "alarmist"}
+	file := spring(t, func(tr trap) (subject, bool) {
+		name, ok := mistakes[tr.name]
+		return cmp.Or(name, control).find(), ok
+	})
+	for trap, name := range mistakes {
+		want := report.Violated
+		if trap == "cut-off" { // a signal that is always on proves nothing
+			want = report.Unknown
+		}
+		expectCheck(t, where(file.Results, "subject", name)[0], string(trap), want)
+	}
 }
 
 func TestControlRunsEveryTime(t *testing.T) {
@@ -115,16 +135,25 @@ func TestSoakLosesUpdatesUnlessTokensGrowAndAreChecked(t *testing.T) {
 	}
 }
 
-func TestLockThatOutlivesItsHolderMakesNoProgress(t *testing.T) {
-	t.Parallel()
+func soakOnce(t *testing.T, name subjectName, mode fencing, faults schedule) report.Result {
 	l := labtest.Shared()
 	trial := &Trial{Site: labtest.SiteOn(t, l), Lab: l, Rand: rand.New(rand.NewPCG(1, 1)), record: newRecord("soak", nil)}
-	kill := schedule{{soakFault: soakFault{onHolder, doKill}}}
-	if err := soak(labtest.Context(t), trial, trial.seat("leaseless", 2*time.Second), fullFencing, kill); err != nil {
+	if err := soak(labtest.Context(t), trial, trial.seat(name, 2*time.Second), mode, faults); err != nil {
 		t.Fatal(err)
 	}
-	expectCheck(t, trial.record, "progress", report.Violated)
-	if evidence := trial.record.Checks["progress"].Evidence; !strings.Contains(evidence, "after the last fault") {
+	return trial.record
+}
+
+func TestSoakCatchesALockThatExcludesNobody(t *testing.T) {
+	t.Parallel()
+	expectCheck(t, soakOnce(t, "careless", noFencing, nil), "mutual_exclusion", report.Violated)
+}
+
+func TestLockThatOutlivesItsHolderMakesNoProgress(t *testing.T) {
+	t.Parallel()
+	record := soakOnce(t, "leaseless", fullFencing, schedule{{soakFault: soakFault{onHolder, doKill}}})
+	expectCheck(t, record, "progress", report.Violated)
+	if evidence := record.Checks["progress"].Evidence; !strings.Contains(evidence, "after the last fault") {
 		t.Error(evidence)
 	}
 }

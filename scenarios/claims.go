@@ -82,11 +82,15 @@ func aboutTTL(statement string, results []report.Result, metric string, article 
 
 func resignClaim(resignations []report.Result) report.Claim {
 	const farBelowTTL = 0.2 // seconds: a tenth of the shorter TTL
+	var medians []float64   // of each case, so that the quick ones cannot outvote a slow one
+	for _, result := range resignations {
+		medians = append(medians, median(result, "failover"))
+	}
 	return report.Claim{
 		Statement: "A leader that resigns is replaced at once, whatever the TTL",
 		Published: "0.00 s to 0.01 s",
 		Measured:  bothPhases(resignations, "failover"),
-		Verdict:   within(report.Median.Of(pool(resignations, "failover")), 0, farBelowTTL),
+		Verdict:   within(report.Max.Of(medians), 0, farBelowTTL),
 	}
 }
 

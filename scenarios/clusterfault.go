@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 )
@@ -66,7 +67,7 @@ func (f clusterFault) inflict(ctx context.Context, t *Trial, in *incident, lengt
 		err = f.strike(ctx, in)
 	}
 	if err == nil {
-		err = lab.Sleep(ctx, in.struck.Add(length).Sub(history.Now()))
+		err = await.Sleep(ctx, in.struck.Add(length).Sub(history.Now()))
 	}
 	if err == nil && f.heal != nil {
 		err = f.heal(ctx, in)

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/etcdlab/etcdlab/report"
 )
@@ -32,6 +34,16 @@ func failedCheck(result report.Result) string {
 // where keeps the results that have a parameter at the given value.
 func where[V ~string](results []report.Result, param string, value V) []report.Result {
 	return slices.DeleteFunc(slices.Clone(results), func(r report.Result) bool { return r.Params[param] != string(value) })
+}
+
+// withMost keeps the results that have a numeric parameter at its highest.
+func withMost(results []report.Result, param string) []report.Result {
+	number := func(r report.Result) int {
+		n, _ := strconv.Atoi(r.Params[param])
+		return n
+	}
+	most := slices.MaxFunc(results, func(a, b report.Result) int { return cmp.Compare(number(a), number(b)) })
+	return where(results, param, most.Params[param])
 }
 
 // pool returns a metric's samples from all of the results.
@@ -62,4 +74,12 @@ func extent(unit report.Unit, samples []float64) string {
 		return least
 	}
 	return least + " to " + most
+}
+
+func join[T ~string](names []T, separator string) string {
+	texts := make([]string, len(names))
+	for i, name := range names {
+		texts[i] = string(name)
+	}
+	return strings.Join(texts, separator)
 }

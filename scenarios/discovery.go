@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/etcdlab/etcdlab/internal/option"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -36,8 +37,8 @@ type discoveryScenario struct {
 }
 
 func (s *discoveryScenario) Flags(flags *pflag.FlagSet) {
-	flags.Var(Between(1, maxInstances).List(&s.instances), "instances", "instances that stay up throughout, each on its own lease")
-	flags.Var(Between(1, maxConnections).List(&s.watchers), "watchers", "followers of the service, each on its own connection")
+	flags.Var(option.Between(1, maxInstances).List(&s.instances), "instances", "instances that stay up throughout, each on its own lease")
+	flags.Var(option.Between(1, maxConnections).List(&s.watchers), "watchers", "followers of the service, each on its own connection")
 	ttlFlag(flags, &s.ttls)
 }
 

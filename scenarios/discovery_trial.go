@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/report"
@@ -120,7 +121,7 @@ const cueListed lab.CueName = "listed"
 
 // crash kills an instance's process, at a random point of both its renewals and etcd's expiry scan.
 func (s *watchedService) crash(ctx context.Context, t *Trial) (time.Duration, error) {
-	if err := lab.Sleep(ctx, time.Duration(t.Rand.Int64N(int64(expiryScan)))); err != nil {
+	if err := await.Sleep(ctx, time.Duration(t.Rand.Int64N(int64(expiryScan)))); err != nil {
 		return 0, err
 	}
 	actor, err := registrant.Start(t.Site, listing{s.name, "victim", s.ttl})

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/locks"
@@ -88,11 +89,11 @@ func (s *raftScenario) drill(ctx context.Context, t *Trial, fault clusterFault, 
 		return fates
 	}
 	calm := max(settleTime, d.began.Add(fault.warmUp).Sub(history.Now()))
-	if err := lab.Sleep(ctx, calm+time.Duration(t.Spread()*float64(ttl/2))); err != nil {
+	if err := await.Sleep(ctx, calm+time.Duration(t.Spread()*float64(ttl/2))); err != nil {
 		return nil, err
 	}
 
-	renewed, err := lab.Receive(ctx, doomed.Renewals)
+	renewed, err := await.Receive(ctx, doomed.Renewals)
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +106,7 @@ func (s *raftScenario) drill(ctx context.Context, t *Trial, fault clusterFault, 
 	if err := fault.inflict(ctx, t, &d.incident, faultLength(ttl)); err != nil {
 		return nil, err
 	}
-	if err := lab.Sleep(ctx, max(fault.aftermath, time.Second)); err != nil {
+	if err := await.Sleep(ctx, max(fault.aftermath, time.Second)); err != nil {
 		return nil, err
 	}
 	// A lease that nobody renews any more has yet to expire, and its rival to enter.
@@ -114,7 +115,7 @@ func (s *raftScenario) drill(ctx context.Context, t *Trial, fault clusterFault, 
 	}
 	for deadline := history.Now().Add(2 * faultLength(ttl)); history.Now() < deadline; {
 		settled := gone.of(locks.Token(held.Token)) != 0 && fates().Count(unsettled) == 0
-		if err := lab.Sleep(ctx, 2*workTime); err != nil { // a rival that has just entered gets to write
+		if err := await.Sleep(ctx, 2*workTime); err != nil { // a rival that has just entered gets to write
 			return nil, err
 		}
 		if settled {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/option"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -67,10 +68,10 @@ func newFailover() *failoverScenario {
 }
 
 func (s *failoverScenario) Flags(flags *pflag.FlagSet) {
-	flags.Var(oneOf(electionFamily.names()...).List(&s.elections), "election", "etcdlab's, or etcd's own: stock")
-	flags.Var(oneOf(slices.Sorted(maps.Keys(leaderFaults))...).List(&s.faults), "fault",
+	flags.Var(option.OneOf(electionFamily.names()...).List(&s.elections), "election", "etcdlab's, or etcd's own: stock")
+	flags.Var(option.OneOf(slices.Sorted(maps.Keys(leaderFaults))...).List(&s.faults), "fault",
 		"how the leader goes: crash, resign, pause, cut-off, or crash-with-etcd (needs --members 3)")
-	flags.Var(Between(2, maxCandidates).One(&s.candidates), "candidates", "candidates, the leader included")
+	flags.Var(option.Between(2, maxCandidates).One(&s.candidates), "candidates", "candidates, the leader included")
 	ttlFlag(flags, &s.ttls)
 	phaseFlag(flags, &s.phases)
 }
@@ -114,7 +115,9 @@ func (s *failoverScenario) failover(election subjectName, ttl time.Duration, fau
 			}
 			// Stock does not promise to tell a leader before its lease expires.
 			t.check("single_leader", heldUnless(how.livesOn && election == "stock"), history.OneAtATime(record.tenures))
-			t.check("successor_order", report.Held, history.NextInLine(record.successor(), record.joins))
+			if s.candidates > 2 {
+				t.check("successor_order", report.Held, history.NextInLine(record.successor(), record.joins))
+			}
 			return nil
 		},
 	}

@@ -8,7 +8,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/locks"
 )
 
@@ -19,6 +19,34 @@ var faultySubjects = []subject{
 	{name: "unfair", family: lockFamily, queued: true, join: newestFirst},
 	{name: "unfair-election", family: electionFamily, queued: true, join: newestFirst},
 	{name: "deaf-election", family: electionFamily, queued: true, join: deaf},
+	{name: "hasty-election", family: electionFamily, queued: true, join: naiveLock},
+	{name: "alarmist", family: lockFamily, queued: true, join: alarmist},
+	{name: "rude-reader", family: lockFamily, queued: true, shares: true, join: rudeReader},
+}
+
+// alarmist hands out a context that has ended already.
+func alarmist(ctx context.Context, via connection, at seat) (contender, error) {
+	acquire, err := ourElection(ctx, via, at)
+	return func(ctx context.Context) (turn, error) {
+		held, err := acquire(ctx)
+		return alarmedTurn{held}, err
+	}, err
+}
+
+type alarmedTurn struct{ turn }
+
+func (t alarmedTurn) Context() context.Context {
+	ctx, cancel := context.WithCancel(t.turn.Context())
+	cancel()
+	return ctx
+}
+
+// rudeReader is sound for writers, but its readers wait for nobody.
+func rudeReader(ctx context.Context, via connection, at seat) (contender, error) {
+	if at.Reads > 0 {
+		return careless(ctx, via, at)
+	}
+	return ourRW(ctx, via, at)
 }
 
 // deaf goes on believing that it leads for two seconds after it is first told otherwise.
@@ -71,7 +99,7 @@ func newestFirst(ctx context.Context, via connection, at seat) (contender, error
 		if _, err := via.client.Put(ctx, ticket, "", clientv3.WithLease(s.Lease())); err != nil {
 			return nil, err
 		}
-		for lab.Sleep(ctx, 10*time.Millisecond) == nil {
+		for await.Sleep(ctx, 10*time.Millisecond) == nil {
 			look, err := via.client.Txn(ctx).Then(clientv3.OpGet(waiters, clientv3.WithLastCreate()...), clientv3.OpGet(at.Name, clientv3.WithPrefix())).Commit()
 			if err != nil {
 				return nil, err

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/option"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -41,7 +42,7 @@ func newFencing() *fencingScenario {
 func (s *fencingScenario) Flags(flags *pflag.FlagSet) {
 	lockFlag(flags, &s.locks)
 	ttlFlag(flags, &s.ttls)
-	flags.Var(upTo(2*maxTTL).One(&s.pause), "pause", "how long the holder is frozen; must outlast the TTL")
+	flags.Var(option.UpTo(2*option.MaxTTL).One(&s.pause), "pause", "how long the holder is frozen; must outlast the TTL")
 }
 
 func (s *fencingScenario) Plan(trials int) (Plan, error) {
@@ -75,10 +76,14 @@ func (s *fencingScenario) fencingCase(lock subjectName, ttl time.Duration, mode 
 		TTL: ttl, Limit: s.pause + 30*time.Second, Actors: 1,
 		Run: func(ctx context.Context, t *Trial) error {
 			record, err := pauseHolder(ctx, t, t.seat(lock, ttl), s.pause, mode, order)
-			if errors.Is(err, errPauseMissed) {
+			switch {
+			case errors.Is(err, errPauseMissed):
 				t.check("no_lost_update", expected, history.Unknown("%v", err))
 				return nil
-			} else if err != nil {
+			case errors.Is(err, errNoExclusion):
+				t.check("mutual_exclusion", report.Held, history.Violated("%v", err))
+				return nil
+			case err != nil:
 				return err
 			}
 			t.measure(lower("lost_updates", report.Count), float64(record.accesses.LostUpdates()))

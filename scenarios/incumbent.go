@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 )
@@ -12,7 +13,7 @@ import (
 // incumbent holds a lock, or leads, until it is deposed.
 type incumbent struct {
 	since    history.Instant
-	renewals lab.Latest[history.Instant]
+	renewals await.Latest[history.Instant]
 	// depose returns the moment of the fault, at which the incumbent surely still held.
 	depose func() (history.Instant, error)
 	// linger is set for one that lives on. It is called once a successor has entered, and returns
@@ -73,7 +74,7 @@ func crashing(ctx context.Context, t *Trial, at seat) (incumbent, error) {
 
 // resigning steps down of its own accord, for which it needs no process.
 func resigning(ctx context.Context, t *Trial, at seat) (incumbent, error) {
-	renewals := lab.NewLatest[history.Instant]()
+	renewals := await.NewLatest[history.Instant]()
 	via, err := t.connect(lab.OnRenewal(renewals.Set))
 	if err != nil {
 		return incumbent{}, err
@@ -122,7 +123,7 @@ var believer = lab.NewRole("believer", func(ctx context.Context, stage lab.Stage
 // lastBelief reads the clock before it asks, so a slow machine cannot lengthen the belief.
 func lastBelief(ctx context.Context, held turn) (last history.Instant, err error) {
 	for now := history.Now(); err == nil && held.Err() == nil; now = history.Now() {
-		last, err = now, lab.Sleep(ctx, time.Millisecond)
+		last, err = now, await.Sleep(ctx, time.Millisecond)
 	}
 	return last, err
 }
@@ -151,11 +152,11 @@ func pausing(ctx context.Context, t *Trial, at seat) (incumbent, error) {
 type linkedHolder struct {
 	held     turn
 	link     *lab.Link
-	renewals lab.Latest[history.Instant]
+	renewals await.Latest[history.Instant]
 }
 
 func takeOverLink(ctx context.Context, t *Trial, at seat) (h linkedHolder, err error) {
-	h.renewals = lab.NewLatest[history.Instant]()
+	h.renewals = await.NewLatest[history.Instant]()
 	if h.link, err = t.Link(); err != nil {
 		return h, err
 	}

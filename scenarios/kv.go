@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/etcdlab/etcdlab/internal/option"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -45,11 +46,11 @@ type kvLoad struct {
 }
 
 func (s *kvScenario) Flags(flags *pflag.FlagSet) {
-	flags.Var(oneOf(operationNames()...).List(&s.ops), "op", "requests to measure; txn is a compare-and-swap")
-	flags.Var(Between(1, maxKVThreads).List(&s.threads), "threads", "callers, each with one request under way")
-	flags.Var(upTo(10*time.Minute).One(&s.duration), "duration", "time for which each trial is measured")
-	flags.Var(Between(0, maxValueSize).One(&s.valueSize), "value-size", "bytes in a value")
-	flags.Var(Between(1, maxConnections).One(&s.connections), "connections", "clients that the threads share")
+	flags.Var(option.OneOf(operationNames()...).List(&s.ops), "op", "requests to measure; txn is a compare-and-swap")
+	flags.Var(option.Between(1, maxKVThreads).List(&s.threads), "threads", "callers, each with one request under way")
+	flags.Var(option.UpTo(10*time.Minute).One(&s.duration), "duration", "time for which each trial is measured")
+	flags.Var(option.Between(0, maxValueSize).One(&s.valueSize), "value-size", "bytes in a value")
+	flags.Var(option.Between(1, maxConnections).One(&s.connections), "connections", "clients that the threads share")
 }
 
 func (s *kvScenario) Plan(trials int) (Plan, error) {
@@ -120,8 +121,8 @@ func (s *kvScenario) section() report.Section {
 }
 
 func concludeKV(results []report.Result) string {
-	threads := results[len(results)-1].Params["threads"]
-	results = where(results, "threads", threads)
+	results = withMost(results, "threads")
+	threads := results[0].Params["threads"]
 	slices.SortFunc(results, byMedian("throughput"))
 	rate := func(result report.Result) string {
 		return fmt.Sprintf("%s for %s", report.PerSecond.Format(median(result, "throughput")), result.Params["op"])

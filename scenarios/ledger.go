@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -45,6 +46,9 @@ func (l *ledger) add(c *tally, record report.Result, broke error) {
 	defer l.mu.Unlock()
 	if broke != nil {
 		c.broken = append(c.broken, broke)
+		if record.Outcome() == report.Finding && !errors.Is(broke, errDisturbed) {
+			c.findings = append(c.findings, record)
+		}
 	} else {
 		c.clean = append(c.clean, record)
 	}

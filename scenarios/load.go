@@ -8,6 +8,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 )
@@ -119,7 +120,7 @@ func every(ctx context.Context, period time.Duration, do func(beat int)) (stop f
 		ticker := time.NewTicker(period)
 		defer ticker.Stop()
 		for beat := 0; ; beat++ {
-			if _, err := lab.Receive(ctx, ticker.C); err != nil {
+			if _, err := await.Receive(ctx, ticker.C); err != nil {
 				return
 			}
 			running.Go(func() { do(beat) })

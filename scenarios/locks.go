@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/option"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -50,14 +51,14 @@ func newLocks() *locksScenario {
 
 func (s *locksScenario) Flags(flags *pflag.FlagSet) {
 	lockFlag(flags, &s.locks)
-	flags.Var(Between(1, maxThreads).List(&s.threads), "threads", "contenders, each with its own session")
-	flags.Var(Between(1, maxIterations).One(&s.iterations), "iterations", "acquisitions per thread")
-	flags.Var(upTo(time.Minute).One(&s.hold), "hold", "time spent inside the lock")
-	flags.Var(upTo(time.Minute).One(&s.backoff), "backoff", "longest random pause between two tries of the cas lock")
-	flags.Var(decimal(0, 1).One(&s.reads), "reads", "share of the rw lock's acquisitions that only read")
-	flags.Var(decimal(0.01, maxRate).One(&s.rate), "rate", "arrivals a second, with waits counted from when each was due")
-	flags.Var(Between(1, maxConnections).One(&s.connections), "connections", "clients that the threads share")
-	flags.Var(upTo(longestTrial).One(&s.timeout), "timeout", "time for one trial (default: ample for the workload)")
+	flags.Var(option.Between(1, maxThreads).List(&s.threads), "threads", "contenders, each with its own session")
+	flags.Var(option.Between(1, maxIterations).One(&s.iterations), "iterations", "acquisitions per thread")
+	flags.Var(option.UpTo(time.Minute).One(&s.hold), "hold", "time spent inside the lock")
+	flags.Var(option.UpTo(time.Minute).One(&s.backoff), "backoff", "longest random pause between two tries of the cas lock")
+	flags.Var(option.Decimal(0, 1).One(&s.reads), "reads", "share of the rw lock's acquisitions that only read")
+	flags.Var(option.Decimal(0.01, maxRate).One(&s.rate), "rate", "arrivals a second, with waits counted from when each was due")
+	flags.Var(option.Between(1, maxConnections).One(&s.connections), "connections", "clients that the threads share, if there are as many threads")
+	flags.Var(option.UpTo(longestTrial).One(&s.timeout), "timeout", "time for one trial (default: ample for the workload)")
 	ttlFlag(flags, &s.ttls)
 }
 
@@ -94,17 +95,22 @@ func (s *locksScenario) contention(lock subjectName, threads int, ttl time.Durat
 			if err != nil {
 				return err
 			}
-			if _, err := (workload{iterations: 1}).run(ctx, contenders); err != nil {
+			warmUp, err := workload{iterations: 1}.run(ctx, contenders)
+			warmUp.judgeExclusion(t)
+			if err != nil {
 				return fmt.Errorf("warming up: %w", err)
 			}
 			meter.Take()
 			taken, err := s.run(ctx, contenders)
+			taken.judgeExclusion(t)
 			if err != nil {
 				return err
 			}
-			recordRequests(t, lock.find(), meter.Take())
+			recordRequests(t, meter.Take(), s.steady(lock.find()))
 			s.recordSpeed(t, taken, ceiling)
-			judgeTurns(t, lock.find(), taken)
+			if lock.find().queued && threads > 1 {
+				taken.judgeOrder(t)
+			}
 			return t.distribute("wait", taken.waits)
 		},
 	}
@@ -115,7 +121,7 @@ func (s *locksScenario) params(lock subjectName, threads int, ttl time.Duration)
 		"lock": string(lock), "threads": strconv.Itoa(threads), "iterations": strconv.Itoa(s.iterations),
 		"hold": s.hold.String(), "backoff": s.backoff.String(), "ttl": ttl.String(), "connections": strconv.Itoa(s.connections),
 	}
-	if lock == "rw" {
+	if lock.find().shares {
 		params["reads"] = fmt.Sprint(s.reads)
 	}
 	if s.rate > 0 {
@@ -134,15 +140,25 @@ func (s *locksScenario) limit(threads int) time.Duration {
 	return time.Duration(min(seconds, longestTrial.Seconds())) * time.Second
 }
 
-func recordRequests(t *Trial, lock subject, requests lab.Requests) {
-	// How often a lock without a queue must retry depends on the machine's speed.
-	t.measure(lower("requests", report.Count).headline().portable(lock.queued), float64(requests.Total()))
+// steady reports whether a lock makes as many requests on any machine. Speed decides how often one
+// without a queue must retry, and who has to wait when arrivals are paced or readers share.
+func (s *locksScenario) steady(lock subject) bool {
+	return lock.queued && s.rate == 0 && (!lock.shares || s.reads == 0)
+}
+
+func recordRequests(t *Trial, requests lab.Requests, portable bool) {
+	t.measure(lower("requests", report.Count).headline().portable(portable), float64(requests.Total()))
 	for kind, count := range requests {
 		t.measure(lower("requests_"+lab.RequestKind(kind).String(), report.Count), float64(count))
 	}
 }
 
-const overloaded = "overloaded"
+// What became of a fixed rate of arrivals.
+const (
+	overloaded = "overloaded"
+	keptUp     = "kept up"
+	tooShort   = "too short to tell"
+)
 
 func (w workload) recordSpeed(t *Trial, taken *turns, ceiling float64) {
 	acquisitions := taken.witness.Entries()
@@ -159,20 +175,28 @@ func (w workload) recordSpeed(t *Trial, taken *turns, ceiling float64) {
 	lastDue := w.dueAfter(acquisitions - 1)
 	behind := taken.elapsed - lastDue - w.hold
 	t.measure(lower("behind", report.Seconds), max(behind, 0).Seconds())
-	if behind > lastDue/50+150*time.Millisecond {
+	switch allowance := lastDue/50 + 150*time.Millisecond; {
+	case behind > allowance:
 		t.note("load", overloaded)
-	} else {
-		t.note("load", "kept up")
+	case behind > lastDue/20: // the allowance could hide a backlog
+		t.note("load", tooShort)
+	default:
+		t.note("load", keptUp)
 	}
 }
 
-func judgeTurns(t *Trial, lock subject, taken *turns) {
-	t.measure(lower("max_holders", report.Count), float64(taken.witness.MostInside()))
-	t.check("mutual_exclusion", report.Held, taken.witness.MutualExclusion())
-	if lock.queued {
-		if share, known := taken.witness.FIFOShare(); known {
-			t.measure(higher("fifo_share", report.Share), share)
-		}
-		t.check("fifo", report.Held, taken.witness.FIFO())
+// judgeExclusion leaves an earlier violation standing.
+func (taken *turns) judgeExclusion(t *Trial) {
+	if t.record.Checks["mutual_exclusion"].Observed != report.Violated {
+		t.check("mutual_exclusion", report.Held, taken.witness.MutualExclusion())
 	}
+	most := report.Max.Of(append(t.record.Metrics["max_holders"].Samples, float64(taken.witness.MostInside())))
+	t.measure(lower("max_holders", report.Count), most)
+}
+
+func (taken *turns) judgeOrder(t *Trial) {
+	if share, known := taken.witness.FIFOShare(); known {
+		t.measure(higher("fifo_share", report.Share), share)
+	}
+	t.check("fifo", report.Held, taken.witness.FIFO())
 }

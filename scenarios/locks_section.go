@@ -54,18 +54,24 @@ func concludeLocks(results []report.Result) string {
 	if report.Max.Of(pool(results, "max_holders")) > 1 {
 		safety = "Only readers ever shared a lock"
 	}
-	var behind []string
-	for _, result := range results {
-		if lock := result.Params["lock"]; slices.Contains(result.Facts["load"], overloaded) && !slices.Contains(behind, lock) {
-			behind = append(behind, lock)
-		}
-	}
-	if len(behind) > 0 {
+	if behind := locksThat(results, overloaded); len(behind) > 0 {
 		return fmt.Sprintf("%s, but %s arrivals a second overloaded %s: such waits grow for as long as the run lasts.",
 			safety, results[0].Params["rate"], join(behind, " and "))
 	}
-	threads := results[len(results)-1].Params["threads"]
-	return fmt.Sprintf("%s; at --threads %s, %s.", safety, threads, bestLock(where(results, "threads", threads)))
+	if unsure := locksThat(results, tooShort); len(unsure) > 0 {
+		return fmt.Sprintf("%s, but the run was too short to tell whether %s kept up; raise --iterations.", safety, join(unsure, " and "))
+	}
+	results = withMost(results, "threads")
+	return fmt.Sprintf("%s; at --threads %s, %s.", safety, results[0].Params["threads"], bestLock(results))
+}
+
+func locksThat(results []report.Result, load string) (names []string) {
+	for _, result := range results {
+		if lock := result.Params["lock"]; slices.Contains(result.Facts["load"], load) && !slices.Contains(names, lock) {
+			names = append(names, lock)
+		}
+	}
+	return names
 }
 
 func bestLock(results []report.Result) string {

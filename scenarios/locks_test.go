@@ -59,6 +59,14 @@ func TestOverloadIsSaidAndWaitsCountFromWhenTheyWereDue(t *testing.T) {
 	}
 }
 
+func TestBriefOverloadIsNotCalledKeepingUp(t *testing.T) {
+	t.Parallel()
+	result := runBench(t, locksBench, "--lock=queue", "--threads=1", "--iterations=5", "--hold=5ms", "--rate=1000").Results[0]
+	if load := result.Facts["load"][0]; load == keptUp {
+		t.Error("a fifth of the offered rate counted as keeping up")
+	}
+}
+
 func TestArrivalsAreNotServedBeforeTheyAreDue(t *testing.T) {
 	t.Parallel()
 	result := runBench(t, locksBench, "--lock=queue", "--threads=3", "--iterations=2", "--rate=10").Results[0]

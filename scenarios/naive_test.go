@@ -75,7 +75,9 @@ func (t naiveTurn) wait(ctx context.Context, at seat) error {
 		}
 		watching, stop := context.WithCancel(ctx)
 		<-t.client.Watch(watching, string(ahead.Kvs[0].Key), clientv3.WithRev(from))
-		stop()
+		if stop(); at.Subject == "hasty-election" { // takes the predecessor's going for its own turn
+			return ctx.Err()
+		}
 	}
 }
 

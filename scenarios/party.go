@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync/atomic"
@@ -33,6 +34,7 @@ func (s *scene) partyAt(at seat, name string, options ...lab.Option) *party {
 
 // partyOver reaches etcd over the link, if one is given.
 func (s *scene) partyOver(link *lab.Link, at seat, name string, options ...lab.Option) *party {
+	at = at.of(name)
 	p := &party{scene: s, name: name, seat: at}
 	opening, opened := context.WithCancel(s.ctx) // as with a user's request, it ends long before the session should
 	defer opened()
@@ -136,10 +138,16 @@ func (a *attempt) stillWaits() *attempt {
 	return a
 }
 
-func (a *attempt) release() {
+// release returns the last moment at which the party surely still held.
+func (a *attempt) release() history.Instant {
 	a.scene.mark(a.name, "lets go", report.SpanActive)
+	at := history.Now()
 	a.scene.need(a.held.Release(a.scene.ctx))
+	return at
 }
+
+// lost returns the first sign, of either kind, that the party's turn is over.
+func (a *attempt) lost() error { return cmp.Or(a.held.Err(), context.Cause(a.held.Context())) }
 
 // overlaps reports whether a holder's turn went on after another had entered.
 func (s *scene) overlaps(holder, entered *attempt) bool {

@@ -44,7 +44,7 @@ var (
 // Meanwhile B gets the lock, and makes an increment of its own.
 func pauseHolder(ctx context.Context, t *Trial, at seat, pause time.Duration, mode fencing, order wakeOrder) (record paused, err error) {
 	resource := &counter{fencing: mode}
-	a, since, err := at.cast.victim(ctx, t, at, incrementing)
+	a, since, err := at.cast.victim(ctx, t, at.of("A"), incrementing)
 	if err != nil {
 		return record, err
 	}

@@ -6,8 +6,9 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
-	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/option"
 )
 
 // phase is where in the victim's cycle of lease renewals a fault strikes.
@@ -21,20 +22,20 @@ const (
 )
 
 func phaseFlag(flags *pflag.FlagSet, into *[]phase) {
-	flags.Var(oneOf(randomPhase, renewalPhase).List(into), "phase",
+	flags.Var(option.OneOf(randomPhase, renewalPhase).List(into), "phase",
 		"when the fault strikes: random, or just after a renewal (the worst case)")
 }
 
 // await returns at the moment to strike. It measures the cycle, since each library has its own.
-func (p phase) await(ctx context.Context, t *Trial, renewals lab.Latest[history.Instant]) error {
-	previous, err := lab.Receive(ctx, renewals) // perhaps long past
+func (p phase) await(ctx context.Context, t *Trial, renewals await.Latest[history.Instant]) error {
+	previous, err := await.Receive(ctx, renewals) // perhaps long past
 	if err != nil {
 		return err
 	}
-	latest, err := lab.Receive(ctx, renewals)
+	latest, err := await.Receive(ctx, renewals)
 	if err != nil || p == renewalPhase {
 		return err
 	}
 	into := time.Duration(t.Spread() * float64(latest.Sub(previous)))
-	return lab.Sleep(ctx, latest.Add(into).Sub(history.Now()))
+	return await.Sleep(ctx, latest.Add(into).Sub(history.Now()))
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/option"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -46,7 +47,7 @@ func (s *raftScenario) Flags(flags *pflag.FlagSet) {
 	for _, fault := range clusterFaults {
 		names = append(names, fault.name)
 	}
-	flags.Var(oneOf(names...).List(&s.faults), "fault",
+	flags.Var(option.OneOf(names...).List(&s.faults), "fault",
 		"kill, freeze, isolate or move etcd's leader; kill-follower, freeze-follower; join a member")
 	ttlFlag(flags, &s.ttls)
 }

@@ -11,6 +11,7 @@ import (
 	"go.etcd.io/etcd/client/v3/naming/endpoints"
 
 	"github.com/etcdlab/etcdlab/discovery"
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 )
@@ -85,7 +86,7 @@ func stockFollow(ctx context.Context, client *clientv3.Client, service string) i
 
 // onlooker follows a service on a client of its own.
 type onlooker struct {
-	views lab.Latest[view]
+	views await.Latest[view]
 	last  view
 }
 
@@ -101,7 +102,7 @@ func (r registry) look(ctx context.Context, t *Trial, service string, options ..
 	if err != nil {
 		return nil, err
 	}
-	o := &onlooker{views: lab.NewLatest[view]()}
+	o := &onlooker{views: await.NewLatest[view]()}
 	go func() {
 		for instances, err := range r.follow(ctx, client, service) {
 			o.views.Set(view{history.Now(), instances, err})
@@ -114,7 +115,7 @@ func (r registry) look(ctx context.Context, t *Trial, service string, options ..
 // The error is the registry's own.
 func (o *onlooker) await(ctx context.Context, truth []string) error {
 	for o.last.err == nil && !slices.EqualFunc(o.last.instances, truth, isAt) {
-		next, err := lab.Receive(ctx, o.views)
+		next, err := await.Receive(ctx, o.views)
 		if err != nil {
 			break
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 )
@@ -26,7 +27,7 @@ type arrival struct {
 func lineUp(ctx context.Context, t *Trial, at seat, names ...string) (*rivals, error) {
 	r := &rivals{arrivals: make(chan arrival, len(names))}
 	for _, name := range names {
-		acquire, err := at.cast.contender(ctx, t, at, nil)
+		acquire, err := at.cast.contender(ctx, t, at.of(name), nil)
 		if err != nil {
 			return nil, err
 		}
@@ -50,7 +51,7 @@ func lineUp(ctx context.Context, t *Trial, at seat, names ...string) (*rivals, e
 
 // next waits for a rival to enter.
 func (r *rivals) next(ctx context.Context) (arrival, error) {
-	next, err := lab.Receive(ctx, r.arrivals)
+	next, err := await.Receive(ctx, r.arrivals)
 	if err == nil && next.err != nil {
 		err = fmt.Errorf("%s, while waiting: %w", next.Who, next.err)
 	}

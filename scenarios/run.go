@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/report"
 )
@@ -157,7 +158,7 @@ func (r *run) trial(ctx context.Context, c *tally, index int, stagger time.Durat
 			Rand: rand.New(rand.NewPCG(uint64(r.seed), uint64(c.number)<<32|uint64(index))),
 			seed: r.seed, index: index, of: c.planned(), calm: time.Now().Add(stagger), record: newRecord(c.plan.Section.Scenario, c.Params),
 		}
-		if lab.Sleep(ctx, time.Duration(t.Rand.Float64()*float64(stagger))) != nil {
+		if await.Sleep(ctx, time.Duration(t.Rand.Float64()*float64(stagger))) != nil {
 			return
 		}
 		err := r.attempt(ctx, c, t)

@@ -60,6 +60,17 @@ func TestOneViolatingTrialDecidesTheCheck(t *testing.T) {
 	}
 }
 
+func TestViolationStandsThoughItsTrialThenBreaks(t *testing.T) {
+	t.Parallel()
+	file := runPlan(t, labtest.Shared(), scripted(1, time.Minute, func(_ context.Context, t *Trial) error {
+		t.check("fine", report.Held, history.Violated("two inside"))
+		return errors.New("bad luck")
+	}))
+	if expectOutcome(t, file, report.Finding); len(file.Results[0].Metrics) > 0 {
+		t.Errorf("figures from a broken trial: %+v", file.Results[0].Metrics)
+	}
+}
+
 func TestTrialThatHangsIsEnded(t *testing.T) {
 	t.Parallel()
 	file := runPlan(t, labtest.Shared(), scripted(1, 100*time.Millisecond, func(ctx context.Context, _ *Trial) error {

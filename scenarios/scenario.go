@@ -67,7 +67,7 @@ type Case struct {
 	Members int
 	// Variants multiplies the trials, for a case that has several forms. Trial.index tells them apart.
 	Variants int
-	// Run performs one trial. If it fails, nothing that it recorded counts.
+	// Run performs one trial. If it fails, nothing that it recorded counts, except a violation.
 	Run func(context.Context, *Trial) error
 }
 

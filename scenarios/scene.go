@@ -7,6 +7,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/report"
@@ -63,7 +64,7 @@ func (s *scene) need(err error) {
 	}
 }
 
-func (s *scene) sleep(d time.Duration) { s.need(lab.Sleep(s.ctx, d)) }
+func (s *scene) sleep(d time.Duration) { s.need(await.Sleep(s.ctx, d)) }
 
 // within reports whether something happens in time. The clock runs only while etcd answers, so
 // that a stall of its disk is not held against the subject.
@@ -78,16 +79,7 @@ func (s *scene) within(limit time.Duration, happened <-chan struct{}) bool {
 		_, err := s.etcd.Get(s.ctx, s.Prefix, clientv3.WithCountOnly())
 		s.need(err)
 	}
-	return isClosed(happened)
-}
-
-func isClosed(signal <-chan struct{}) bool {
-	select {
-	case <-signal:
-		return true
-	default:
-		return false
-	}
+	return await.Closed(happened)
 }
 
 // mark adds a moment to the story.

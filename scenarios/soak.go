@@ -83,9 +83,16 @@ func soak(ctx context.Context, t *Trial, at seat, mode fencing, faults schedule)
 		running.Go(func() error { return crew.serve(ctx, t, w, own) })
 	}
 	striker := &striker{crew: crew, cluster: t.Lab, etcd: etcd, landed: map[faultTarget]int{}}
-	var progress history.Judgement
-	running.Go(func() (err error) {
-		if progress, err = striker.endure(ctx, faults, recovery(at.TTL)); err == nil {
+	var exclusion, progress history.Judgement
+	running.Go(func() error {
+		// Under faults two may be inside with no lock to blame, so exclusion is judged before the first.
+		stuck, err := crew.awaitTurns(ctx, recovery(at.TTL))
+		if exclusion = crew.witness.MutualExclusion(); stuck != nil {
+			progress = history.Violated("%s never got the lock, even before any fault", join(stuck, ", "))
+		} else if err == nil {
+			progress, err = striker.endure(ctx, faults, recovery(at.TTL))
+		}
+		if err == nil {
 			dismiss()
 		}
 		return err
@@ -94,7 +101,9 @@ func soak(ctx context.Context, t *Trial, at seat, mode fencing, faults schedule)
 		return err
 	}
 	t.note("schedule", faults.digest())
+	t.check("mutual_exclusion", report.Held, exclusion)
 	t.check("progress", report.Held, progress)
+	t.measure(higher("acquisitions", report.Count), float64(crew.witness.Entries()))
 	recordFaults(t, striker.landed)
 	recordCounter(t, mode, crew.counter.accesses())
 	return nil
@@ -102,9 +111,6 @@ func soak(ctx context.Context, t *Trial, at seat, mode fencing, faults schedule)
 
 // endure strikes the faults, and judges whether every worker gets its turn afterwards.
 func (s *striker) endure(ctx context.Context, faults schedule, limit time.Duration) (history.Judgement, error) {
-	if stuck, err := s.awaitTurns(ctx, limit); err != nil || stuck != nil {
-		return history.Violated("%s never got the lock, even before any fault", join(stuck, ", ")), err
-	}
 	if err := s.run(ctx, faults); err != nil {
 		return history.Judgement{}, err
 	}
@@ -129,10 +135,7 @@ func recordFaults(t *Trial, landed map[faultTarget]int) {
 }
 
 func recordCounter(t *Trial, mode fencing, accesses history.Accesses) {
-	// Each acquisition by a writer begins with a read.
-	reads := slices.DeleteFunc(slices.Clone(accesses), func(a history.Access) bool { return a.Write })
 	refused := slices.DeleteFunc(slices.Clone(accesses), func(a history.Access) bool { return !a.Refused })
-	t.measure(higher("acquisitions", report.Count), float64(len(reads)))
 	t.measure(lower("refused", report.Count), float64(len(refused)))
 	t.measure(lower("lost_updates", report.Count), float64(accesses.LostUpdates()))
 

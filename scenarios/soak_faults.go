@@ -8,6 +8,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/lab"
 )
 
@@ -29,7 +30,7 @@ func (s *striker) run(ctx context.Context, faults schedule) error {
 	striking, ctx := errgroup.WithContext(ctx)
 	start := time.Now()
 	for _, fault := range faults {
-		if lab.Sleep(ctx, fault.at-time.Since(start)) != nil {
+		if await.Sleep(ctx, fault.at-time.Since(start)) != nil {
 			break
 		}
 		striking.Go(func() error {
@@ -99,14 +100,14 @@ func (s *striker) strikeWorker(ctx context.Context, w *worker, fault scheduledFa
 		if _, err := s.etcd.Revoke(ctx, actor.Lease()); err != nil {
 			return false, nil
 		}
-		_ = lab.Sleep(ctx, 5*soakRest) // a holder's write then comes after its successor's
+		_ = await.Sleep(ctx, 5*soakRest) // a holder's write then comes after its successor's
 		return true, nil
 	default:
 		if _, err := actor.Freeze(); err != nil {
 			return false, nil
 		}
 		struck()
-		_ = lab.Sleep(ctx, fault.lasts)
+		_ = await.Sleep(ctx, fault.lasts)
 		_, err := actor.Thaw()
 		return true, err
 	}
@@ -124,7 +125,7 @@ func strikeLink(ctx context.Context, w *worker, fault scheduledFault) (bool, err
 		w.link.Stall()
 		defer w.link.Resume()
 	}
-	err := lab.Sleep(ctx, fault.lasts)
+	err := await.Sleep(ctx, fault.lasts)
 	return w.link.Held(), err
 }
 
@@ -147,7 +148,7 @@ func (s *striker) strikeMember(ctx context.Context, fault scheduledFault) (bool,
 	if err != nil {
 		return false, err
 	}
-	if err := lab.Sleep(ctx, fault.lasts); err != nil {
+	if err := await.Sleep(ctx, fault.lasts); err != nil {
 		return true, err
 	}
 	switch fault.action {

@@ -10,6 +10,8 @@ import (
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
+	"github.com/etcdlab/etcdlab/internal/await"
+	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/locks"
 )
@@ -24,13 +26,13 @@ const (
 // error it ends its session and opens another, as a service would.
 var soaker = lab.NewRole("worker", func(ctx context.Context, stage lab.Stage, at seat) error {
 	via := newConnection(stage.Client)
-	for lab.Sleep(ctx, soakRest) == nil {
+	for await.Sleep(ctx, soakRest) == nil {
 		acquire, err := at.join(ctx, via)
 		for err == nil {
 			err = incrementOnce(ctx, stage, acquire)
 		}
 		for ctx.Err() == nil && !endSession(ctx, stage) {
-			_ = lab.Sleep(ctx, soakRest)
+			_ = await.Sleep(ctx, soakRest)
 		}
 	}
 	return nil
@@ -41,11 +43,16 @@ func incrementOnce(ctx context.Context, stage lab.Stage, acquire contender) erro
 	if err != nil {
 		return err
 	}
-	if _, reader := held.(sharedTurn); !reader {
+	if _, reader := held.(sharedTurn); reader {
+		_, err = stage.Ask(ctx, lab.Cue{Name: cueLook, Token: int64(held.Token())})
+	} else {
 		err = increment(ctx, stage.Line, held.Token())
 	}
-	return errors.Join(err, lab.Sleep(ctx, soakRest), held.Release(ctx))
+	return errors.Join(err, held.Release(ctx))
 }
+
+// cueLook is a reader's turn, which leaves the counter alone.
+const cueLook lab.CueName = "look"
 
 func endSession(ctx context.Context, stage lab.Stage) bool {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
@@ -70,6 +77,7 @@ type worker struct {
 // crew is the workers of a soak, and the counter that they share.
 type crew struct {
 	counter counter
+	witness history.Witness
 	workers []*worker
 	// holder is who read last.
 	holder atomic.Pointer[worker]
@@ -108,7 +116,15 @@ func (c *crew) answer(ctx context.Context, w *worker, actor *lab.Actor) error {
 		}
 		return actor.Say(cue)
 	}
+	// The worker waits for the answer, and so holds, for as long as the witness has it inside.
+	entry := history.Entry{Token: cue.Token, Shared: cue.Name == cueLook}
 	c.holder.Store(w)
+	c.witness.Enter(entry)
+	err = await.Sleep(ctx, soakRest)
+	c.witness.Leave(entry)
+	if err != nil || entry.Shared {
+		return errors.Join(err, actor.Say(cue))
+	}
 	cue.Value = c.counter.read(w.name, locks.Token(cue.Token)).Value
 	select {
 	case ambush := <-c.ambushes:
@@ -125,7 +141,7 @@ func (c *crew) awaitTurns(ctx context.Context, limit time.Duration) (stuck []str
 		before = append(before, w.accepted.Load())
 	}
 	for deadline := time.Now().Add(limit); ; {
-		if err := lab.Sleep(ctx, soakRest); err != nil {
+		if err := await.Sleep(ctx, soakRest); err != nil {
 			return nil, err
 		}
 		stuck = nil

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -22,7 +23,7 @@ var subjects = []subject{
 	{name: "cas", family: lockFamily, join: ourLock(func(s *session.Session, at seat) locks.Lock { return locks.NewCAS(s, at.Name, at.Backoff) })},
 	{name: "queue", family: lockFamily, queued: true, join: ourLock(func(s *session.Session, at seat) locks.Lock { return locks.NewQueue(s, at.Name) })},
 	{name: "handoff", family: lockFamily, queued: true, join: ourLock(func(s *session.Session, at seat) locks.Lock { return locks.NewHandoff(s, at.Name) })},
-	{name: "rw", family: lockFamily, queued: true, join: ourRW},
+	{name: "rw", family: lockFamily, queued: true, shares: true, join: ourRW},
 	{name: "mutex", family: lockFamily, queued: true, join: stockMutex,
 		flaws: []trapName{"cut-off", "stuck-waiter", "shared-session", "nested-name", "deadline", "lost-reply", "silent-member"}},
 	{name: "wrap", family: wrapFamily},
@@ -46,6 +47,8 @@ type subject struct {
 	family family
 	// queued subjects promise to serve in the order of arrival.
 	queued bool
+	// shares says that it has readers too.
+	shares bool
 	// join opens a session, and returns a contender that uses it.
 	join func(context.Context, connection, seat) (contender, error)
 	// observe yields whether somebody leads, whenever an election's observer is told.
@@ -105,7 +108,17 @@ type seat struct {
 	Reads float64
 	Seed  uint64
 
-	cast cast
+	// reader names the one party that always reads, if there is one.
+	reader string
+	cast   cast
+}
+
+// of returns the seat as the named party takes it.
+func (at seat) of(party string) seat {
+	if at.reader != "" && strings.HasPrefix(party, at.reader) {
+		at.Reads = 1
+	}
+	return at
 }
 
 // defaultBackoff is the cas lock's, where a scenario has no flag for it.

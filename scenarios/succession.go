@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
-	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -65,7 +65,7 @@ func depose(ctx context.Context, t *Trial, at seat, install install, when phase,
 
 // admit waits a little after the successor, in case a second one is let in as well.
 func admit(ctx context.Context, successor arrival, waiting *rivals) ([]history.Tenure, error) {
-	if err := lab.Sleep(ctx, settleTime); err != nil {
+	if err := await.Sleep(ctx, settleTime); err != nil {
 		return nil, err
 	}
 	arrivals := []arrival{successor}

@@ -13,10 +13,12 @@ type tally struct {
 	plan *Plan
 	Case
 	// number is the case's place in the study. With the run's seed it decides the case's randomness.
-	number  int
-	clean   []report.Result
-	broken  []error
-	repeats int
+	number int
+	clean  []report.Result
+	broken []error
+	// findings are the violations that trials saw before they broke.
+	findings []report.Result
+	repeats  int
 }
 
 func (t *tally) planned() int { return t.plan.Trials * max(t.Variants, 1) }
@@ -46,6 +48,13 @@ func (t *tally) result() report.Result {
 		}
 		for name, check := range trial.Checks {
 			checks[name] = append(checks[name], check)
+		}
+	}
+	for _, trial := range t.findings {
+		for name, check := range trial.Checks {
+			if check.Outcome() == report.Finding {
+				checks[name] = append(checks[name], check)
+			}
 		}
 	}
 	for name, trials := range checks {

@@ -32,7 +32,9 @@ type trap struct {
 	variants int
 	// wrapVariants replaces variants for a wrapper, if it is set.
 	wrapVariants int
-	actors       int
+	// writersOnly keeps a read-write lock's parties from taking turns at being the reader.
+	writersOnly bool
+	actors      int
 	// A trap that does harm gets a cluster of its own.
 	harm Harm
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/report"
@@ -22,7 +23,7 @@ var longHoldTrap = trap{
 		if b.enters(3*s.at.TTL + s.at.slack()) {
 			return history.Violated("B entered %s into A's work", seconds(b.at.Sub(a.at)))
 		}
-		if a.held.Err() != nil {
+		if a.lost() != nil {
 			return history.Violated("A lost its turn within three TTLs, with no fault")
 		}
 		a.release()
@@ -38,7 +39,7 @@ var crashTrap = trap{
 	why:    "The lock's key outlives its holder, or the holder's work outlives the process that renews.",
 	remedy: "Attach the key to the holder's lease, and let the work die with the process that holds it.",
 	script: func(s *scene) history.Judgement {
-		a, since, err := s.at.cast.victim(s.ctx, s.Trial, s.at, idling)
+		a, since, err := s.at.cast.victim(s.ctx, s.Trial, s.at.of("A"), idling)
 		s.need(err)
 		s.story.Add(history.Step{Who: "A", What: "holds", Kind: report.SpanActive, At: since, Lasting: true})
 		b := s.party("B").wait()
@@ -118,13 +119,13 @@ var cutOffTrap = trap{
 			return history.Violated("B entered while A held, before any fault")
 		}
 		b.stillWaits()
-		s.need(a.held.Err())
+		s.need(a.lost())
 		s.stall(holder, link)
 
 		// Read at once, and not after a round trip to etcd, which could hide a short overlap.
 		waiting, cancel := context.WithTimeoutCause(s.ctx, 2*s.at.TTL+3*patience+s.at.slack(), errStallMissed)
 		defer cancel()
-		_, err := lab.Receive(waiting, b.returned)
+		_, err := await.Receive(waiting, b.returned)
 		s.need(err)
 		s.need(b.err)
 		switch inTime := !s.overlaps(a, b); {
@@ -151,10 +152,10 @@ var silentMemberTrap = trap{
 		s.need(err)
 		// A talks to the followers only, so that whichever of them it picks can be frozen.
 		followers := s.Lab.Followers(leader)
-		renewedBy := lab.NewLatest[uint64]()
+		renewedBy := await.NewLatest[uint64]()
 		a := s.party("A", lab.Via(followers[0].Endpoint, followers[1].Endpoint), lab.OnRenewalBy(renewedBy.Set)).hold()
 		b := s.party("B", lab.Via(leader.Endpoint)).wait().stillWaits()
-		id, err := lab.Receive(s.ctx, renewedBy)
+		id, err := await.Receive(s.ctx, renewedBy)
 		s.need(err)
 		carrier := followers[0]
 		if followers[1].ID() == id {
@@ -164,7 +165,7 @@ var silentMemberTrap = trap{
 		s.need(err)
 		s.begin("A's member", "is frozen", report.SpanFault)
 
-		lost := b.enters(s.at.TTL+patience) || a.held.Err() != nil
+		lost := b.enters(s.at.TTL+patience) || a.lost() != nil
 		_, err = carrier.Thaw()
 		s.need(err)
 		if lost {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/report"
 )
@@ -70,7 +71,7 @@ func entered(attempts []*attempt) (inside, waiting []*attempt) {
 }
 
 var sharedSessionTrap = trap{
-	name: "shared-session", applies: anyLock, ttl: longTTL,
+	name: "shared-session", applies: anyLock, ttl: longTTL, writersOnly: true,
 	why:    "The key is named after the lease, so etcd takes two callers on one session for the same holder.",
 	remedy: "Give each contender a session of its own, or line up a session's callers inside the process.",
 	script: func(s *scene) history.Judgement {
@@ -79,6 +80,7 @@ var sharedSessionTrap = trap{
 		b := (&party{scene: s, name: "B", seat: s.at, acquire: first.acquire}).try(s.ctx)
 		if b.ends(patience) {
 			if b.err == nil {
+				s.sleep(settleTime) // for the story
 				return history.Violated("two goroutines on one session were inside together")
 			}
 			return history.Held("the second goroutine was refused")
@@ -121,10 +123,10 @@ var vacancyTrap = trap{
 		led, vacant := make(chan struct{}), make(chan struct{})
 		go func() {
 			for somebodyLeads := range s.at.Subject.find().observe(s.ctx, via, s.at) {
-				if somebodyLeads && !isClosed(led) {
+				if somebodyLeads && !await.Closed(led) {
 					s.begin("the observer", "sees a leader", report.SpanWaiting)
 					close(led)
-				} else if !somebodyLeads && isClosed(led) {
+				} else if !somebodyLeads && await.Closed(led) {
 					close(vacant)
 					return
 				}

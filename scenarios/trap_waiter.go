@@ -79,6 +79,9 @@ var zombieTrap = trap{
 		b := s.party("B").wait().stillWaits()
 		c := s.party("C").wait().stillWaits()
 		s.revoke(b.party)
+		if c.enters(settleTime) {
+			return history.Violated("C took B's going for a resignation, and led beside A")
+		}
 		a.release()
 		if b.ends(patience) && b.err == nil {
 			c.ends(patience) // for the story

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/report"
@@ -37,7 +38,7 @@ const settleTime = 250 * time.Millisecond
 
 // settle waits until the set-up of this trial, and of those beside it, can no longer be measured.
 func (t *Trial) settle(ctx context.Context) error {
-	return lab.Sleep(ctx, max(time.Until(t.calm), 0)+settleTime)
+	return await.Sleep(ctx, max(time.Until(t.calm), 0)+settleTime)
 }
 
 // metric describes a figure, before there is a value for it.

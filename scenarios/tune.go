@@ -10,8 +10,9 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
-	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/option"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -34,9 +35,9 @@ func NewTuning() *Tuning { return &Tuning{survive: time.Second, election: "etcdl
 
 // Flags binds the parameters.
 func (s *Tuning) Flags(flags *pflag.FlagSet) {
-	flags.Var(upTo(maxBudget).One(&s.under), "under", "the longest failover that you can afford (required)")
-	flags.Var(upTo(maxBudget).One(&s.survive), "survive", "a network stall that should not depose a healthy leader")
-	flags.Var(oneOf(electionFamily.names()...).One(&s.election), "election", "etcdlab's, or etcd's own: stock")
+	flags.Var(option.UpTo(maxBudget).One(&s.under), "under", "the longest failover that you can afford (required)")
+	flags.Var(option.UpTo(maxBudget).One(&s.survive), "survive", "a network stall that should not depose a healthy leader")
+	flags.Var(option.OneOf(electionFamily.names()...).One(&s.election), "election", "etcdlab's, or etcd's own: stock")
 }
 
 // Check fails if the budget is missing.
@@ -132,7 +133,7 @@ func survives(ctx context.Context, t *Trial, at seat, stall time.Duration) (bool
 		return false, err
 	}
 	leader.link.Stall()
-	if err := lab.Sleep(ctx, stall); err != nil {
+	if err := await.Sleep(ctx, stall); err != nil {
 		return false, err
 	}
 	leader.link.Resume()

@@ -9,6 +9,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 )
@@ -97,7 +98,7 @@ func (w workload) dueAfter(n int) time.Duration {
 }
 
 func (taken *turns) take(ctx context.Context, acquire contender, due time.Time, hold time.Duration) error {
-	if err := lab.Sleep(ctx, time.Until(due)); err != nil {
+	if err := await.Sleep(ctx, time.Until(due)); err != nil {
 		return err
 	}
 	tracked, joined := lab.TrackFirstPut(ctx)
@@ -109,7 +110,7 @@ func (taken *turns) take(ctx context.Context, acquire contender, due time.Time, 
 	_, shared := held.(sharedTurn)
 	entry := history.Entry{Token: int64(held.Token()), Joined: joined.Revision(), Shared: shared}
 	taken.witness.Enter(entry)
-	err = lab.Sleep(ctx, hold)
+	err = await.Sleep(ctx, hold)
 	taken.witness.Leave(entry)
 	if err != nil {
 		return err

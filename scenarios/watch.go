@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdlab/etcdlab/internal/option"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -33,9 +34,9 @@ type watchScenario struct {
 }
 
 func (s *watchScenario) Flags(flags *pflag.FlagSet) {
-	flags.Var(Between(1, maxWatchers).List(&s.watchers), "watchers", "watches on the key")
-	flags.Var(Between(1, maxConnections).List(&s.streams), "streams", "most streams that the watchers share, each on its own connection")
-	flags.Var(Between(1, maxWrites).One(&s.writes), "writes", "timed writes, each made once all watchers have the last")
+	flags.Var(option.Between(1, maxWatchers).List(&s.watchers), "watchers", "watches on the key")
+	flags.Var(option.Between(1, maxConnections).List(&s.streams), "streams", "most streams that the watchers share, each on its own connection")
+	flags.Var(option.Between(1, maxWrites).One(&s.writes), "writes", "timed writes, each made once all watchers have the last")
 }
 
 func (s *watchScenario) Plan(trials int) (Plan, error) {
@@ -88,7 +89,7 @@ var watchSection = report.Section{
 }
 
 func concludeWatch(results []report.Result) string {
-	last := results[len(results)-1]
+	last := withMost(withMost(results, "watchers"), "streams")[0]
 	return fmt.Sprintf("Every event came once and in order; at --watchers %s --streams %s, half came within %s and 99%% within %s.",
 		last.Params["watchers"], last.Params["streams"],
 		report.Seconds.Format(median(last, "delivery_p50")), report.Seconds.Format(median(last, "delivery_p99")))

@@ -14,6 +14,7 @@ import (
 
 	"github.com/mattn/go-shellwords"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/locks"
@@ -134,7 +135,7 @@ func (w *wrapped) acquire(ctx context.Context, site *lab.Site, at seat, over *la
 		if _, busy := errors.AsType[lab.NoJobError](err); !busy {
 			return held, err
 		}
-		if err := lab.Sleep(ctx, max(w.startup(), 100*time.Millisecond)); err != nil {
+		if err := await.Sleep(ctx, max(w.startup(), 100*time.Millisecond)); err != nil {
 			return jobTurn{}, err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/retry"
 )
 
@@ -78,7 +79,7 @@ func (k *Keeper) Close() {
 
 func (k *Keeper) run() {
 	for running := true; running; {
-		running = retry.Sleep(k.ctx, tick) == nil
+		running = await.Sleep(k.ctx, tick) == nil
 		k.tend() // the last round ends every session
 	}
 }

@@ -8,6 +8,7 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
@@ -18,7 +19,7 @@ import (
 // renewUntilRefused renews as often as no session does, and returns when the last acknowledged renewal was sent.
 func renewUntilRefused(ctx context.Context, client *clientv3.Client, lease clientv3.LeaseID) (last history.Instant, _ error) {
 	stream, err := pb.NewLeaseClient(client.ActiveConnection()).LeaseKeepAlive(ctx)
-	for err == nil && lab.Sleep(ctx, 10*time.Millisecond) == nil {
+	for err == nil && await.Sleep(ctx, 10*time.Millisecond) == nil {
 		sent := history.Now()
 		if stream.Send(&pb.LeaseKeepAliveRequest{ID: int64(lease)}) != nil {
 			break
@@ -57,10 +58,10 @@ func TestMarginCoversALeaderThatIsCutOffAndGoesOnRenewing(t *testing.T) {
 		t.Fatal("the leader acknowledged no renewal after the cut, so there is nothing to cover")
 	}
 	eagerExpiry := libtest.Go(ctx, func(ctx context.Context) (history.Instant, error) {
-		_, err := lab.Receive(ctx, eagerGone)
+		_, err := await.Receive(ctx, eagerGone)
 		return history.Now(), err
 	})
-	libtest.Must(lab.Receive(ctx, sessionGone))
+	libtest.Must(await.Receive(ctx, sessionGone))
 	libtest.Is(t, s.Err(), session.ErrLost)
 
 	spare := libtest.Must(eagerExpiry.Wait()).Sub(last.Add(ttl - session.Margin(ttl)))

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
@@ -159,7 +160,7 @@ func TestSlowLinkKeepsTheSessionAndCutOffEndsItBeforeEtcdDoes(t *testing.T) {
 			if replies.Load() > 0 {
 				link.Stall() // this reply is the last to get through
 			}
-			if lab.Sleep(ctx, time.Second) == nil {
+			if await.Sleep(ctx, time.Second) == nil {
 				replies.Add(1)
 			}
 		}))
@@ -169,7 +170,7 @@ func TestSlowLinkKeepsTheSessionAndCutOffEndsItBeforeEtcdDoes(t *testing.T) {
 
 	labtest.Eventually(t, "two renewals are acknowledged", func() bool { return replies.Load() >= 2 })
 	libtest.Is(t, s.Err(), nil)
-	libtest.Must(lab.Receive(ctx, deleted))
+	libtest.Must(await.Receive(ctx, deleted))
 	libtest.Is(t, context.Cause(s.Context()), session.ErrLost)
 }
 
@@ -199,7 +200,7 @@ func TestErrIsRightJustAfterAPause(t *testing.T) {
 	ctx := labtest.Context(t)
 	actor := libtest.Must(sleeper.Start(labtest.Site(t), 2*time.Second))
 	libtest.Must(actor.Expect(ctx, "open"))
-	libtest.Must(lab.Receive(ctx, actor.Renewals))
+	libtest.Must(await.Receive(ctx, actor.Renewals))
 	libtest.Must(actor.Freeze())
 	time.Sleep(2 * time.Second)
 	expired := history.Now()

@@ -16,11 +16,12 @@ func checkCommand() *cobra.Command {
 			"With --soak, strike a seeded random schedule of faults instead, on three members unless\n" +
 			"--members or --endpoints says otherwise.\n\n" +
 			"With --wrap, test a lock in any language: a command that takes it, runs its remaining\n" +
-			"arguments, and releases. Give two to learn whether they exclude each other. See docs/your-lock.md.",
+			"arguments, and releases. Give two to learn whether they exclude each other.",
 		Example: "  etcdlab check\n" +
 			"  etcdlab check --subject mutex --traps cut-off,deadline\n" +
 			"  etcdlab check --soak 30s --subject handoff\n" +
-			"  etcdlab check --wrap 'etcdctl --endpoints={endpoints} lock --ttl {ttl} {name} --' --token-env ETCD_LOCK_REV",
+			"  etcdlab check --wrap 'etcdctl --endpoints={endpoints} lock --ttl {ttl} {name} --' \\\n" +
+			"    --token-env ETCD_LOCK_REV",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if check.Soaks() && !cmd.Flags().Changed("members") && !cmd.Flags().Changed("endpoints") {

@@ -12,7 +12,8 @@ import (
 )
 
 func compareCommand() *cobra.Command {
-	format, threshold := comparisonFormat{report.FormatTable}, percentage(10)
+	threshold := percentage(10)
+	var format report.Format
 	var portable bool
 	cmd := &cobra.Command{
 		Use:   "compare OLD NEW",
@@ -41,20 +42,8 @@ func compareCommand() *cobra.Command {
 	}
 	cmd.Flags().Var(&threshold, "threshold", "how much worse a median may get")
 	cmd.Flags().BoolVar(&portable, "portable", false, "gate only what carries across machines, even on one machine")
-	cmd.Flags().Var(&format, "format", "what to print: "+comparisonFormats)
+	formatFlag(cmd, &format, report.FormatTable, report.FormatMarkdown, report.FormatJSON, report.FormatHTML) // benchstat holds one run
 	return cmd
-}
-
-const comparisonFormats = "table, markdown, json, html"
-
-// comparisonFormat is any format but benchstat's, which holds one run.
-type comparisonFormat struct{ report.Format }
-
-func (f *comparisonFormat) Set(name string) error {
-	if f.Format.Set(name) != nil || f.Format == report.FormatBenchstat {
-		return errors.New("choose one of " + comparisonFormats)
-	}
-	return nil
 }
 
 // percentage insists on its sign, since a bare 0.5 may mean a half or half a percent.

@@ -5,14 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
 	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/explain"
 	"github.com/etcdlab/etcdlab/internal/lab"
 )
@@ -64,11 +63,9 @@ func explainCommand() *cobra.Command {
 }
 
 func play(cmd *cobra.Command, topic explain.Topic, target lab.Config, pause func(context.Context) error) error {
-	// Quitting a pager must fail a write rather than kill us, or our keys would stay on somebody's cluster.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	l, err := lab.Open(cmd.Context(), target)
+	l, err := openLab(cmd, target)
 	if err != nil {
-		return cannotMeasure(err)
+		return err
 	}
 	if err = topic.Play(cmd.Context(), l, cmd.OutOrStdout(), pause); errors.Is(err, syscall.EPIPE) {
 		err = nil
@@ -90,7 +87,7 @@ func awaitEnter(cmd *cobra.Command) func(context.Context) error {
 	}()
 	return func(ctx context.Context) error {
 		cmd.PrintErr("\n[Enter for the next step] ")
-		_, err := lab.Receive(ctx, entered)
+		_, err := await.Receive(ctx, entered)
 		return err
 	}
 }

@@ -12,8 +12,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
+	"github.com/etcdlab/etcdlab/internal/option"
 	"github.com/etcdlab/etcdlab/locks"
-	"github.com/etcdlab/etcdlab/scenarios"
 	"github.com/etcdlab/etcdlab/session"
 )
 
@@ -37,7 +37,7 @@ func lockCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().SortFlags = false
-	cmd.Flags().Var(scenarios.TTL.One(&ttl), "ttl", "how long the lock outlives a holder that dies")
+	cmd.Flags().Var(option.TTL.One(&ttl), "ttl", "how long the lock outlives a holder that dies")
 	target := connectionFlags(cmd, "the `addresses` of the etcd that keeps the lock (required)")
 	_ = cmd.MarkFlagRequired("endpoints")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -1,4 +1,4 @@
-// Command etcdlab measures and breaks etcd's locks and elections.
+// Command etcdlab measures and breaks etcd's locks, elections, watches and service discovery.
 package main
 
 import (
@@ -8,8 +8,6 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
-
-	"github.com/spf13/cobra"
 
 	"github.com/etcdlab/etcdlab/internal/lab"
 )
@@ -54,17 +52,4 @@ func interrupts() []os.Signal {
 		return []os.Signal{os.Interrupt, syscall.SIGTERM}
 	}
 	return []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP}
-}
-
-func rootCommand() *cobra.Command {
-	root := &cobra.Command{
-		Use:   "etcdlab",
-		Short: "Measure and break etcd's locks and elections, with real processes and real faults",
-		Example: "  etcdlab reproduce\n" +
-			"  etcdlab bench failover --ttl 5s",
-		SilenceUsage:  true,
-		SilenceErrors: true,
-	}
-	root.AddCommand(reproduceCommand(), benchCommand(), checkCommand(), tuneCommand(), reportCommand(), compareCommand(), explainCommand(), upCommand(), lockCommand())
-	return root
 }

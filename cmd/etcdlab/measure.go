@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/option"
 	"github.com/etcdlab/etcdlab/report"
 	"github.com/etcdlab/etcdlab/scenarios"
 )
@@ -29,13 +30,13 @@ type measurement struct {
 func (m *measurement) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.Var(scenarios.Between(1, maxTrials).One(&m.trials), "trials", "how often each case runs")
-	flags.Var(scenarios.Between(0, maxSeed).One(&m.seed), "seed", "decides when faults strike (default random)")
+	flags.Var(option.Between(1, maxTrials).One(&m.trials), "trials", "how often each case runs")
+	flags.Var(option.Between(0, maxSeed).One(&m.seed), "seed", "decides when faults strike (default random)")
 	flags.Func("out", "save the results to this `file`, after every case", func(path string) error {
 		m.out = path
 		return report.CheckWritable(path)
 	})
-	formatFlag(cmd, &m.format)
+	formatFlag(cmd, &m.format, report.Formats()...)
 	targetFlags(cmd, &m.target)
 }
 
@@ -46,9 +47,9 @@ func (m *measurement) run(cmd *cobra.Command, study scenarios.Study) error {
 	if !cmd.Flags().Changed("seed") {
 		m.seed = rand.IntN(1_000_000)
 	}
-	l, err := lab.Open(cmd.Context(), m.target)
+	l, err := openLab(cmd, m.target)
 	if err != nil {
-		return cannotMeasure(err)
+		return err
 	}
 	if len(m.target.Endpoints) > 0 {
 		announce(cmd.ErrOrStderr(), l, study)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/etcdlab/etcdlab/internal/option"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -23,11 +24,12 @@ func reportCommand() *cobra.Command {
 			return format.Write(cmd.OutOrStdout(), file)
 		},
 	}
-	formatFlag(cmd, &format)
+	formatFlag(cmd, &format, report.Formats()...)
 	return cmd
 }
 
-func formatFlag(cmd *cobra.Command, format *report.Format) {
+func formatFlag(cmd *cobra.Command, format *report.Format, valid ...report.Format) {
 	*format = report.FormatTable
-	cmd.Flags().Var(format, "format", "what to print: "+strings.Join(report.Formats(), ", "))
+	kind := option.OneOf(valid...)
+	cmd.Flags().Var(kind.One(format), "format", "what to print: "+strings.Join(kind.Choices(), ", "))
 }

@@ -3,12 +3,16 @@ package main
 import (
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
+	"os/signal"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/option"
 	"github.com/etcdlab/etcdlab/scenarios"
 )
 
@@ -30,11 +34,21 @@ func targetFlags(cmd *cobra.Command, config *lab.Config) {
 // ownEtcdFlags shape an etcd that we start.
 func ownEtcdFlags(cmd *cobra.Command, config *lab.Config) {
 	config.Members = max(config.Members, 1)
-	cmd.Flags().Var(scenarios.Members.One(&config.Members), "members", "size of the cluster to start: 1, 3 or 5")
+	cmd.Flags().Var(option.OneOf(1, 3, 5).One(&config.Members), "members", "size of the cluster to start: 1, 3 or 5")
 	cmd.Flags().Func("etcd-bin", "start this etcd `program` (3.4 to 3.7) instead of the built-in one", func(path string) (err error) {
 		config.EtcdBin, err = exec.LookPath(path)
 		return err
 	})
+}
+
+func openLab(cmd *cobra.Command, config lab.Config) (*lab.Lab, error) {
+	// Quitting a pager must fail a write rather than kill us, or our keys would stay on somebody's cluster.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	l, err := lab.Open(cmd.Context(), config)
+	if err != nil {
+		return nil, cannotMeasure(err)
+	}
+	return l, nil
 }
 
 // announce says what a study is about to do to a cluster that is somebody's.

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/etcdlab/etcdlab/internal/lab"
-	"github.com/etcdlab/etcdlab/scenarios"
+	"github.com/etcdlab/etcdlab/internal/option"
 )
 
 func upCommand() *cobra.Command {
@@ -23,9 +23,9 @@ func upCommand() *cobra.Command {
 			if err := config.Check(); err != nil {
 				return err
 			}
-			l, err := lab.Open(cmd.Context(), config)
+			l, err := openLab(cmd, config)
 			if err != nil {
-				return cannotMeasure(err)
+				return err
 			}
 			fmt.Fprintln(cmd.OutOrStdout(), strings.Join(l.Endpoints(), ","))
 			cmd.PrintErrln("etcd is up. Ctrl-C stops it and deletes its data.")
@@ -41,7 +41,7 @@ func upCommand() *cobra.Command {
 			return nil
 		},
 	}
-	cmd.Flags().Var(scenarios.Between(0, 65535).One(&config.Port), "port", "first member's client port, which the others follow; 0 takes free ones")
+	cmd.Flags().Var(option.Between(0, 65535).One(&config.Port), "port", "first member's client port, which the others follow; 0 takes free ones")
 	ownEtcdFlags(cmd, &config)
 	return cmd
 }

@@ -6,7 +6,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/etcdlab/etcdlab/internal/retry"
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/session"
 )
 
@@ -30,7 +30,7 @@ func CAS(ctx context.Context, s *session.Session, key string, backoff time.Durat
 			if manner == Try {
 				return ErrBusy
 			}
-			if err := retry.Sleep(ctx, rand.N(backoff+1)); err != nil {
+			if err := await.Sleep(ctx, rand.N(backoff+1)); err != nil {
 				return err
 			}
 		}

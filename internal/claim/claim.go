@@ -17,6 +17,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/retry"
 	"github.com/etcdlab/etcdlab/internal/watch"
 	"github.com/etcdlab/etcdlab/session"
@@ -167,7 +168,7 @@ func (c *Claim) create(ctx, patient context.Context, value string, also ...clien
 
 // hold returns when the claim has ended, and ends it if somebody deletes the key.
 func (c *Claim) hold() {
-	if retry.Sleep(c.ctx, watchAfter) != nil {
+	if await.Sleep(c.ctx, watchAfter) != nil {
 		return
 	}
 	for c.ctx.Err() == nil {

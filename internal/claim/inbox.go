@@ -7,7 +7,7 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/etcdlab/etcdlab/internal/retry"
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/watch"
 )
 
@@ -16,7 +16,7 @@ const lingering = 10 * time.Second
 
 // An inbox follows what is put under one key.
 type inbox struct {
-	latest chan *mvccpb.KeyValue
+	latest await.Latest[*mvccpb.KeyValue]
 	expiry *time.Timer
 }
 
@@ -26,7 +26,7 @@ func (sl *slot) listen(key string) *inbox {
 		return sl.inbox
 	}
 	ctx, cancel := context.WithCancel(sl.session.Context())
-	in := &inbox{make(chan *mvccpb.KeyValue, 1), time.AfterFunc(lingering, cancel)}
+	in := &inbox{await.NewLatest[*mvccpb.KeyValue](), time.AfterFunc(lingering, cancel)}
 	in.expiry.Stop()
 	sl.inbox = in
 	openSlot(sl.session, sl.key)
@@ -34,7 +34,7 @@ func (sl *slot) listen(key string) *inbox {
 		defer sl.close()
 		for ctx.Err() == nil {
 			if in.follow(ctx, sl.client, key) != nil {
-				_ = retry.Sleep(ctx, refusalPause)
+				_ = await.Sleep(ctx, refusalPause)
 			}
 		}
 	}()
@@ -52,20 +52,12 @@ func (in *inbox) follow(ctx context.Context, client *clientv3.Client, key string
 				return err
 			}
 			if kv != nil {
-				in.deliver(kv)
+				in.latest.Set(kv)
 			}
 		}
 		for _, event := range resp.Events {
-			in.deliver(event.Kv)
+			in.latest.Set(event.Kv)
 		}
 	}
 	return nil
-}
-
-func (in *inbox) deliver(kv *mvccpb.KeyValue) {
-	select {
-	case <-in.latest:
-	default:
-	}
-	in.latest <- kv
 }

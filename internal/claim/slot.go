@@ -11,6 +11,7 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/retry"
 	"github.com/etcdlab/etcdlab/internal/watch"
 	"github.com/etcdlab/etcdlab/session"
@@ -127,7 +128,7 @@ func (sl *slot) delete(created int64, also ...clientv3.Op) (*clientv3.TxnRespons
 func (sl *slot) remove(created int64) {
 	for ctx := sl.session.Context(); sl.gone < created && ctx.Err() == nil; {
 		if resp, _ := sl.delete(created); resp == nil {
-			_ = retry.Sleep(ctx, refusalPause)
+			_ = await.Sleep(ctx, refusalPause)
 		}
 	}
 }
@@ -154,7 +155,7 @@ func (sl *slot) startSweeping() {
 func (sl *slot) sweep(ctx context.Context) {
 	kv, rev, err := get(ctx, sl.client, sl.key, 0)
 	if err != nil {
-		_ = retry.Sleep(ctx, refusalPause)
+		_ = await.Sleep(ctx, refusalPause)
 		return
 	}
 	sl.removeStray(ctx, kv)

@@ -8,7 +8,7 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/etcdlab/etcdlab/internal/retry"
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/watch"
 )
 
@@ -64,7 +64,7 @@ func (w *waiter) wait(ctx context.Context, page *pb.RangeResponse) (err error) {
 			if atLeast, err = w.awaitDeletion(ctx, ahead); err != nil {
 				return err
 			}
-			if err := retry.Sleep(ctx, w.grace); err != nil {
+			if err := await.Sleep(ctx, w.grace); err != nil {
 				return err
 			}
 		case !page.More:

@@ -7,6 +7,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/namespace"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/lab"
 )
 
@@ -61,7 +62,7 @@ func (d *demo) awaitKeys(prefix string, n int64) error {
 		if err != nil || resp.Count == n {
 			return err
 		}
-		if err := lab.Sleep(d.ctx, 10*time.Millisecond); err != nil {
+		if err := await.Sleep(d.ctx, 10*time.Millisecond); err != nil {
 			return err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/lab"
 )
 
@@ -88,7 +89,7 @@ func (d *demo) perform(s step, number string, out io.Writer) error {
 	if err := s.does(); err != nil {
 		return err
 	}
-	if err := lab.Sleep(d.ctx, afterglow); err != nil {
+	if err := await.Sleep(d.ctx, afterglow); err != nil {
 		return err
 	}
 	shown := d.wire.flush()

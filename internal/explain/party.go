@@ -9,6 +9,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/session"
 )
@@ -94,15 +95,15 @@ func begin[T any](ctx context.Context, call func(context.Context) (T, error)) *p
 }
 
 func (p *pending[T]) wait() (value T, err error) {
-	if _, err := lab.Receive(p.ctx, p.done); err != nil {
+	if _, err := await.Receive(p.ctx, p.done); err != nil {
 		return value, err
 	}
 	return p.value, p.err
 }
 
 // follow notes each state that a party learns of, and returns a way to wait for one.
-func follow[T any](p *party, learns string, states iter.Seq2[T, error], word func(T) string) (await func(string) error) {
-	latest := lab.NewLatest[string]()
+func follow[T any](p *party, learns string, states iter.Seq2[T, error], word func(T) string) (until func(string) error) {
+	latest := await.NewLatest[string]()
 	following, fail := context.WithCancelCause(p.demo.ctx)
 	go func() {
 		defer fail(nil)
@@ -117,7 +118,7 @@ func follow[T any](p *party, learns string, states iter.Seq2[T, error], word fun
 	}()
 	return func(want string) error {
 		for {
-			if state, err := lab.Receive(following, latest); err != nil || state == want {
+			if state, err := await.Receive(following, latest); err != nil || state == want {
 				return err
 			}
 		}

@@ -6,7 +6,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/session"
 )
 
@@ -25,7 +25,7 @@ var leaseTopic = Topic{Name: "lease", Summary: "keys that go away when their own
 			func() error {
 				d.wire.renewals.Store(true)
 				defer d.wire.renewals.Store(false)
-				return lab.Sleep(d.ctx, ofA.TTL()*7/6)
+				return await.Sleep(d.ctx, ofA.TTL()*7/6)
 			}},
 		{"Now A falls silent, as if it had crashed. What is left of the countdown runs out, and etcd deletes both keys in one revision.",
 			func() error { return a.fallSilent("a/", 0) }},

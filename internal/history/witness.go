@@ -80,24 +80,17 @@ func (w *Witness) Leave(entry Entry) {
 	}
 }
 
-// The rest is for when every contender has finished.
-
-// Entries counts the acquisitions.
-func (w *Witness) Entries() int { return w.entries }
-
-// MostInside is the largest number of holders at once.
-func (w *Witness) MostInside() int { return w.mostInside }
-
-// FIFOShare is the share of consecutive entries that came in the order in which they had joined.
-func (w *Witness) FIFOShare() (share float64, known bool) {
-	if w.entries < 2 || w.unseenJoin {
-		return 0, false
-	}
-	return float64(w.inOrder) / float64(w.entries-1), true
+// Entries counts the acquisitions so far.
+func (w *Witness) Entries() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.entries
 }
 
 // MutualExclusion also wants growing tokens, since a short hold leaves little time to see an overlap.
 func (w *Witness) MutualExclusion() Judgement {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	switch {
 	case w.overlapped:
 		return Violated("%d entries; one that should have been alone was not, with up to %d inside", w.entries, w.mostInside)
@@ -110,6 +103,19 @@ func (w *Witness) MutualExclusion() Judgement {
 	default:
 		return Held("%d entries, at most 1 inside", w.entries)
 	}
+}
+
+// The rest is for when every contender has finished.
+
+// MostInside is the largest number of holders at once.
+func (w *Witness) MostInside() int { return w.mostInside }
+
+// FIFOShare is the share of consecutive entries that came in the order in which they had joined.
+func (w *Witness) FIFOShare() (share float64, known bool) {
+	if w.entries < 2 || w.unseenJoin {
+		return 0, false
+	}
+	return float64(w.inOrder) / float64(w.entries-1), true
 }
 
 // FIFO judges whether contenders entered in the order in which they had joined.

@@ -13,6 +13,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 )
 
@@ -35,7 +36,7 @@ type Actor struct {
 	*Process
 	*Line
 	// Renewals holds the moment of the latest acknowledged renewal of any of the actor's leases.
-	Renewals Latest[history.Instant]
+	Renewals await.Latest[history.Instant]
 	lastLease
 }
 
@@ -105,7 +106,7 @@ func (s *Site) startActor(role string, brief briefing) (*Actor, error) {
 	if err != nil {
 		return nil, err
 	}
-	actor := &Actor{Process: process, Renewals: NewLatest[history.Instant]()}
+	actor := &Actor{Process: process, Renewals: await.NewLatest[history.Instant]()}
 	actor.Line = newLine(conn, process.awaitExit)
 	heardAll := make(chan struct{})
 	go func() {

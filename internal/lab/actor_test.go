@@ -9,6 +9,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 )
@@ -38,7 +39,7 @@ func TestFrozenActorSaysNothingUntilThawed(t *testing.T) {
 	ctx := labtest.Context(t)
 	actor := must(echo.Start(labtest.Site(t), 60))
 	must(actor.Expect(ctx, "lease"))
-	must(lab.Receive(ctx, actor.Renewals))
+	must(await.Receive(ctx, actor.Renewals))
 
 	must(actor.Freeze())
 	if err := actor.Say(lab.Cue{Name: "ping"}); err != nil {

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdlab/etcdlab/internal/await"
 )
 
 // startLimit is for each member: an election while they start can cost one of them a timeout of 7 s.
@@ -66,7 +68,7 @@ func (m *Member) awaitServing(ctx context.Context) error {
 			}
 			return errors.New("another etcd took the port that was chosen for ours; try again")
 		}
-		if err := Sleep(ctx, 10*time.Millisecond); err != nil {
+		if err := await.Sleep(ctx, 10*time.Millisecond); err != nil {
 			return err
 		}
 	}

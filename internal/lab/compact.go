@@ -5,6 +5,8 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdlab/etcdlab/internal/await"
 )
 
 // Compact keeps about the last keep revisions until ctx ends, so that a long run does not fill
@@ -13,7 +15,7 @@ func (l *Lab) Compact(ctx context.Context, keep int64) {
 	if len(l.config.Endpoints) > 0 {
 		return
 	}
-	for compacted := int64(0); Sleep(ctx, time.Second) == nil; {
+	for compacted := int64(0); await.Sleep(ctx, time.Second) == nil; {
 		response, err := l.admin.Get(ctx, l.Prefix(), clientv3.WithCountOnly(), clientv3.WithSerializable())
 		if err != nil || response.Header.Revision-compacted < 2*keep {
 			continue

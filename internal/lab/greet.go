@@ -10,6 +10,8 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdlab/etcdlab/internal/await"
 )
 
 // promptLogin bounds the wait for a password to be checked.
@@ -62,7 +64,7 @@ func (l *Lab) greet(ctx context.Context, endpoint string) (cluster uint64, err e
 		if err == nil {
 			return response.Header.ClusterId, nil
 		}
-		if !errors.Is(err, rpctypes.ErrGRPCNoLeader) || Sleep(ctx, probePause) != nil {
+		if !errors.Is(err, rpctypes.ErrGRPCNoLeader) || await.Sleep(ctx, probePause) != nil {
 			return 0, explain(err)
 		}
 	}

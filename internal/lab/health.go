@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/status"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/retry"
 )
 
@@ -28,7 +29,7 @@ const (
 func (l *Lab) Healthy() context.Context { return l.healthy }
 
 func (l *Lab) watchOver() {
-	for Sleep(l.healthy, probePause) == nil {
+	for await.Sleep(l.healthy, probePause) == nil {
 		if err := l.awaitAnswer(l.healthy, silenceLimit); err != nil {
 			l.giveUp(err)
 		}
@@ -51,7 +52,7 @@ func (l *Lab) awaitAnswer(ctx context.Context, limit time.Duration) error {
 		if time.Until(deadline) < probePause {
 			return l.explain(err)
 		}
-		if err := Sleep(ctx, probePause/5); err != nil {
+		if err := await.Sleep(ctx, probePause/5); err != nil {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 )
@@ -20,7 +21,7 @@ func TestLabGivesUpOnAHarmedEtcdAndSaysWhy(t *testing.T) {
 			t.Parallel()
 			l := labtest.Start(t, 1)
 			harm(l.Members())
-			must(lab.Receive(labtest.Context(t), l.Healthy().Done()))
+			must(await.Receive(labtest.Context(t), l.Healthy().Done()))
 			if cause := context.Cause(l.Healthy()); !strings.Contains(cause.Error(), want) {
 				t.Errorf("cause is %q", cause)
 			}

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/tether"
 )
@@ -77,7 +78,7 @@ func (j *Job) WorkedAfter(ctx context.Context, moment history.Instant) (bool, er
 		if worked := history.Instant(j.latest.Load()) > moment; worked || ended {
 			return worked, nil
 		}
-		if err := Sleep(ctx, beat); err != nil {
+		if err := await.Sleep(ctx, beat); err != nil {
 			return false, err
 		}
 	}
@@ -89,7 +90,7 @@ func (j *Job) Finish(ctx context.Context) error {
 		return fmt.Errorf("%w before its time", ErrJobEnded)
 	}
 	_ = j.conn.CloseWrite()
-	_, err := Receive(ctx, j.running.Done())
+	_, err := await.Receive(ctx, j.running.Done())
 	return err
 }
 

@@ -11,6 +11,8 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc"
+
+	"github.com/etcdlab/etcdlab/internal/await"
 )
 
 // announceLeases chooses the ID of each lease and announces it before etcd hears of it, so that
@@ -54,7 +56,7 @@ func (l *Lab) tidy(request func(context.Context) error) error {
 		if time.Now().After(deadline) {
 			return l.explain(err)
 		}
-		if err := Sleep(l.healthy, probePause/5); err != nil {
+		if err := await.Sleep(l.healthy, probePause/5); err != nil {
 			return err
 		}
 	}

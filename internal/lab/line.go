@@ -10,6 +10,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 )
 
@@ -85,7 +86,7 @@ func (l *Line) Say(cue Cue) error {
 
 // Next waits for the next cue.
 func (l *Line) Next(ctx context.Context) (Cue, error) {
-	cue, err := Receive(ctx, l.cues)
+	cue, err := await.Receive(ctx, l.cues)
 	if err == nil && cue.At == 0 {
 		err = l.whyClosed()
 	}

@@ -5,6 +5,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/etcdlab/etcdlab/internal/await"
 )
 
 // Link carries a client's bytes to etcd and back, and can hold them up. A stall drops nothing and
@@ -156,15 +158,15 @@ func (l *Link) collect(ctx context.Context, from net.Conn, underWay chan<- parce
 
 func (l *Link) deliver(ctx context.Context, underWay <-chan parcel, to net.Conn) {
 	for {
-		p, err := Receive(ctx, underWay)
-		if err != nil || Sleep(ctx, time.Until(p.due)) != nil {
+		p, err := await.Receive(ctx, underWay)
+		if err != nil || await.Sleep(ctx, time.Until(p.due)) != nil {
 			return
 		}
 		l.mu.Lock()
 		flowing := l.flowing
 		l.held = l.held || l.stalled
 		l.mu.Unlock()
-		if _, err := Receive(ctx, flowing); err != nil {
+		if _, err := await.Receive(ctx, flowing); err != nil {
 			return
 		}
 		if _, err := to.Write(p.bytes); err != nil || p.last {

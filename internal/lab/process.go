@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 )
 
@@ -111,14 +112,7 @@ func (p *Process) signal(signal syscall.Signal) (history.Instant, error) {
 	return at, nil
 }
 
-func (p *Process) hasEnded() bool {
-	select {
-	case <-p.ended:
-		return true
-	default:
-		return false
-	}
-}
+func (p *Process) hasEnded() bool { return await.Closed(p.ended) }
 
 // end makes sure that the process is gone.
 func (p *Process) end() {

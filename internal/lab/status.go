@@ -8,6 +8,8 @@ import (
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
+	"github.com/etcdlab/etcdlab/internal/await"
 )
 
 const (
@@ -120,7 +122,7 @@ func poll(ctx context.Context, otherwise string, done func(context.Context) (boo
 		if ok, err := done(ctx); ok || err != nil {
 			return err
 		}
-		if err := Sleep(ctx, pollPause); err != nil {
+		if err := await.Sleep(ctx, pollPause); err != nil {
 			return err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/tether"
 )
 
@@ -74,7 +75,7 @@ func (r Role[P]) StartUnder(ctx context.Context, site *Site, wrapper Wrapper, pa
 	conn, err := awaitJob(ctx, site, listener, family)
 	if err != nil {
 		ending := "was still waiting"
-		if isClosed(family.Exited()) {
+		if await.Closed(family.Exited()) {
 			ending = describe(family.Exit().Status)
 		}
 		return nil, errors.Join(NoJobError{ending, tail(output.Name())}, family.Close())
@@ -120,10 +121,10 @@ func awaitJob(ctx context.Context, site *Site, listener *net.UnixListener, famil
 	defer cancel()
 	defer context.AfterFunc(site.ctx, cancel)()
 	go func() {
-		if _, err := Receive(ctx, family.Exited()); err == nil {
+		if _, err := await.Receive(ctx, family.Exited()); err == nil {
 			straggling, stop := context.WithTimeout(ctx, stragglerLimit)
 			defer stop()
-			_, _ = Receive(straggling, family.Gone())
+			_, _ = await.Receive(straggling, family.Gone())
 		}
 		_ = listener.Close()
 	}()
@@ -147,13 +148,4 @@ func tail(path string) string {
 	_, _ = file.Seek(-limit, io.SeekEnd) // a shorter file is read from its start
 	text, _ := io.ReadAll(io.LimitReader(file, limit))
 	return strings.TrimSpace(string(text))
-}
-
-func isClosed(signal <-chan struct{}) bool {
-	select {
-	case <-signal:
-		return true
-	default:
-		return false
-	}
 }

@@ -12,6 +12,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/etcdlab/etcdlab/internal/await"
 )
 
 const (
@@ -38,7 +40,7 @@ func Do[T any](ctx context.Context, request func(context.Context) (T, error)) (T
 		if err == nil || refused(err) {
 			return resp, err
 		}
-		if cause := Sleep(ctx, pause/2+rand.N(pause/2)); cause != nil {
+		if cause := await.Sleep(ctx, pause/2+rand.N(pause/2)); cause != nil {
 			if errors.Is(err, ctx.Err()) {
 				return resp, cause
 			}
@@ -46,17 +48,6 @@ func Do[T any](ctx context.Context, request func(context.Context) (T, error)) (T
 		}
 		pause = min(2*pause, maxPause)
 	}
-}
-
-// Sleep waits for d. If ctx ends first, it returns the cause.
-func Sleep(ctx context.Context, d time.Duration) error {
-	if d > 0 {
-		select {
-		case <-ctx.Done():
-		case <-time.After(d):
-		}
-	}
-	return context.Cause(ctx)
 }
 
 // InDoubt reports whether a write that returned err may have been applied, or may be yet.

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 )
 
@@ -126,7 +127,7 @@ func (g *guard) reap(exited func(syscall.WaitStatus)) {
 	for {
 		var status syscall.WaitStatus
 		switch pid, err := syscall.Wait4(-1, &status, 0, nil); {
-		case pid == g.tree.command && !isClosed(g.tree.reaped):
+		case pid == g.tree.command && !await.Closed(g.tree.reaped):
 			exited(status)
 		case !errors.Is(err, syscall.ECHILD):
 		case len(g.tree.members()) == 0:

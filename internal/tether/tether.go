@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 )
 
@@ -172,7 +173,7 @@ func (f *Family) Signal(signal syscall.Signal) error { return f.signal(f.tree.co
 func (f *Family) SignalGroup(signal syscall.Signal) error { return f.signal(-f.tree.command, signal) }
 
 func (f *Family) signal(target int, signal syscall.Signal) error {
-	if isClosed(f.exited) { // its number may be somebody else's by now
+	if await.Closed(f.exited) { // its number may be somebody else's by now
 		return ErrEnded
 	}
 	return syscall.Kill(target, signal)
@@ -181,7 +182,7 @@ func (f *Family) signal(target int, signal syscall.Signal) error {
 // Freeze returns once the kernel shows the whole family as stopped.
 func (f *Family) Freeze() error {
 	for deadline := time.Now().Add(confirmLimit); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-		if isClosed(f.gone) {
+		if await.Closed(f.gone) {
 			return ErrEnded
 		}
 		members := f.tree.signal(syscall.SIGSTOP)
@@ -194,16 +195,7 @@ func (f *Family) Freeze() error {
 
 // Thaw undoes Freeze.
 func (f *Family) Thaw() {
-	if !isClosed(f.gone) {
+	if !await.Closed(f.gone) {
 		f.tree.signal(syscall.SIGCONT)
-	}
-}
-
-func isClosed(signal <-chan struct{}) bool {
-	select {
-	case <-signal:
-		return true
-	default:
-		return false
 	}
 }

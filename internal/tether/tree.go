@@ -4,6 +4,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/etcdlab/etcdlab/internal/await"
 )
 
 const pollPause = 10 * time.Millisecond
@@ -26,7 +28,7 @@ func (t tree) members() (members []process) {
 	others := slices.DeleteFunc(processes(), func(p process) bool { return p.pid == t.guard })
 	family := map[int]bool{t.guard: true}
 	// A number is not given out again while a group bears it, so if it has been, the group is a stranger's.
-	family[t.command] = !isClosed(t.reaped) || !slices.ContainsFunc(others, func(p process) bool { return p.pid == t.command })
+	family[t.command] = !await.Closed(t.reaped) || !slices.ContainsFunc(others, func(p process) bool { return p.pid == t.command })
 	for before := -1; before != len(others); {
 		before = len(others)
 		others = slices.DeleteFunc(others, func(p process) bool {

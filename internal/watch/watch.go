@@ -12,7 +12,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc/metadata"
 
-	"github.com/etcdlab/etcdlab/internal/retry"
+	"github.com/etcdlab/etcdlab/internal/await"
 )
 
 const (
@@ -52,7 +52,7 @@ func Responses(ctx context.Context, client *clientv3.Client, key string, opts ..
 				return
 			}
 		}
-		_ = retry.Sleep(ctx, breather)
+		_ = await.Sleep(ctx, breather)
 	}
 }
 
@@ -115,7 +115,7 @@ func (s *stream) route(ctx context.Context) context.Context {
 }
 
 func (s *stream) probe() {
-	for asked := false; retry.Sleep(s.ctx, probePeriod) == nil; {
+	for asked := false; await.Sleep(s.ctx, probePeriod) == nil; {
 		switch {
 		case s.heard.Swap(false):
 			asked = false

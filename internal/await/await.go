@@ -1,4 +1,5 @@
-package lab
+// Package await waits, for no longer than a context lasts.
+package await
 
 import (
 	"context"
@@ -7,11 +8,10 @@ import (
 
 // Sleep waits for d, or until ctx ends, and then returns why it ended.
 func Sleep(ctx context.Context, d time.Duration) error {
-	if d <= 0 {
-		return context.Cause(ctx)
+	if d > 0 {
+		_, _ = Receive(ctx, time.After(d))
 	}
-	_, err := Receive(ctx, time.After(d))
-	return err
+	return context.Cause(ctx)
 }
 
 // Receive waits for a value, or until ctx ends, and then returns why it ended.
@@ -21,6 +21,16 @@ func Receive[T any](ctx context.Context, from <-chan T) (value T, err error) {
 		return value, nil
 	case <-ctx.Done():
 		return value, context.Cause(ctx)
+	}
+}
+
+// Closed reports whether a signal has come, without waiting for it.
+func Closed(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
 	}
 }
 

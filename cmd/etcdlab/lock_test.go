@@ -1,0 +1,82 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+)
+
+func startLock(t *testing.T, site *lab.Site, script string) *program {
+	return start(t, "lock", "--endpoints", labtest.Shared().Endpoints()[0], site.Prefix+"lock", "--", "sh", "-c", script)
+}
+
+// startWorker returns a job that has a child of its own, and a way to ask whether that still runs.
+func startWorker(t *testing.T, site *lab.Site) (_ *program, working func() bool) {
+	p := startLock(t, site, `sleep 600 & echo $!; echo started >&2; wait`)
+	p.awaitMessage("started")
+	labtest.Eventually(t, "the child is named", func() bool { return p.stdout.String() != "" })
+	child := must(strconv.Atoi(strings.TrimSpace(p.stdout.String())))
+	return p, func() bool { return len(processes(func(c process) bool { return c.pid == child })) > 0 }
+}
+
+func TestLockGivesGrowingTokensAndPassesOnTheExitCode(t *testing.T) {
+	t.Parallel()
+	site := labtest.Site(t)
+	token := func() int {
+		return must(strconv.Atoi(strings.TrimSpace(startLock(t, site, `echo $ETCDLAB_TOKEN; exit 7`).expect(7).stdout.String())))
+	}
+	if first, second := token(), token(); first <= 0 || second <= first {
+		t.Errorf("tokens %d and %d", first, second)
+	}
+	if left := must(labtest.Client(t, site).Get(labtest.Context(t), site.Prefix, clientv3.WithPrefix())).Kvs; len(left) > 0 {
+		t.Errorf("left %v", left)
+	}
+}
+
+func TestLockPassesOnSignals(t *testing.T) {
+	t.Parallel()
+	p := startLock(t, labtest.Site(t), `trap 'exit 9' TERM; echo started >&2; while :; do sleep 0.1; done`)
+	p.awaitMessage("started")
+	_ = p.Process.Signal(syscall.SIGTERM)
+	p.expect(9)
+}
+
+func TestLockThatIsKilledTakesItsJobDown(t *testing.T) {
+	t.Parallel()
+	p, working := startWorker(t, labtest.Site(t))
+	if !working() {
+		t.Fatal("the job's child is not seen")
+	}
+	_, _ = p.Process.Kill(), p.Wait()
+	labtest.Eventually(t, "the job's child is gone", func() bool { return !working() })
+}
+
+func TestLockThatIsLostStopsItsJobAndSaysSo(t *testing.T) {
+	t.Parallel()
+	site := labtest.Site(t)
+	p, working := startWorker(t, site)
+	must(labtest.Client(t, site).Delete(labtest.Context(t), site.Prefix, clientv3.WithPrefix()))
+	if p.expect(exitInconclusive, "did not last"); working() {
+		t.Error("the job's child runs on")
+	}
+}
+
+func TestLockRefusesACommandThatCannotRun(t *testing.T) {
+	t.Parallel()
+	plain := filepath.Join(t.TempDir(), "plain")
+	if err := os.WriteFile(plain, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	lock := []string{"lock", "--endpoints=127.0.0.1:1", "name", "--"}
+	start(t, slices.Concat(lock, []string{plain})...).expect(exitCannotRun, "permission denied")
+	start(t, slices.Concat(lock, []string{plain + "-missing"})...).expect(exitNotFound, "missing")
+}

@@ -1,0 +1,52 @@
+package etcdlab_test
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/etcdlab/etcdlab/"
+
+var (
+	libraryParts = []string{"internal/await", "internal/retry", "internal/watch", "session", "internal/claim", "locks", "election", "discovery"}
+	// layers may each import only those before them.
+	layers = slices.Concat([]string{"report/internal/chart", "report"}, libraryParts, []string{
+		"internal/option", "internal/history", "internal/tether", "internal/lab", "internal/lab/labtest", "internal/libtest",
+		"internal/explain", "scenarios", "cmd/etcdlab", "scripts/chart", "scripts/targets",
+	})
+)
+
+func list(t *testing.T, args ...string) []string {
+	t.Helper()
+	out, err := exec.Command("go", append([]string{"list"}, args...)...).Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return strings.Split(strings.TrimSpace(strings.ReplaceAll(string(out), module, "")), "\n")
+}
+
+func TestImportsPointOneWay(t *testing.T) {
+	for _, line := range list(t, "-f", `{{if .GoFiles}}{{.ImportPath}} {{join .Imports " "}}{{end}}`, "./...") {
+		names := strings.Fields(line)
+		layer := slices.Index(layers, names[0])
+		if layer < 0 {
+			t.Errorf("%s has no place among the layers", names[0])
+		}
+		for _, imported := range names[1:] {
+			if slices.Index(layers, imported) > layer {
+				t.Errorf("%s imports %s, which is above it", names[0], imported)
+			}
+		}
+	}
+}
+
+func TestLibrariesPullInNeitherTheServerNorTheTool(t *testing.T) {
+	for _, name := range list(t, "-deps", "./session", "./locks", "./election", "./discovery") {
+		ours := slices.Contains(layers, name) && !slices.Contains(libraryParts, name)
+		if ours || strings.HasPrefix(name, "go.etcd.io/etcd/server") || strings.HasPrefix(name, "github.com/spf13/") {
+			t.Errorf("a library depends on %s", name)
+		}
+	}
+}
