@@ -52,8 +52,8 @@ func (l *Leadership) Context() context.Context { return l.claim.Context() }
 // session.ErrClosed or [ErrResigned]. It reads the clock, so it is right just after a pause.
 func (l *Leadership) Err() error { return l.claim.Err() }
 
-// Owned returns a comparison that fences writes to etcd itself: it holds only during the term.
-func (l *Leadership) Owned() clientv3.Cmp { return l.claim.Owned() }
+// Fence returns a comparison that fences writes to etcd itself, as [locks.Held.Fence] does.
+func (l *Leadership) Fence() clientv3.Cmp { return l.claim.Fence() }
 
 // Proclaim changes the value that observers see. If ctx ends first, the
 // value may yet take effect, but never after that of a later call that succeeded.

@@ -162,7 +162,7 @@ func TestDeposedLeaderCannotProclaim(t *testing.T) {
 	libtest.Must(r.outside.Delete(r.ctx, r.name, clientv3.WithPrefix()))
 	libtest.Is(t, lead.Proclaim(r.ctx, "a2"), session.ErrLost)
 	libtest.Is(t, lead.Err(), session.ErrLost)
-	if libtest.Must(r.outside.Txn(r.ctx).If(lead.Owned()).Commit()).Succeeded {
+	if libtest.Must(r.outside.Txn(r.ctx).If(lead.Fence()).Commit()).Succeeded {
 		t.Error("it still owns the election")
 	}
 	r.observe(r.outside)(nobody)

@@ -29,7 +29,7 @@ func Example() {
 		log.Fatal(err)
 	}
 	// The context stops the work if the lock may be lost; the comparison stops a write already on its way.
-	resp, err := client.Txn(held.Context()).If(held.Owned()).Then(clientv3.OpPut("reports/latest", "done")).Commit()
+	resp, err := client.Txn(held.Context()).If(held.Fence()).Then(clientv3.OpPut("reports/latest", "done")).Commit()
 	if err != nil {
 		log.Fatal(err)
 	}

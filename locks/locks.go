@@ -1,7 +1,7 @@
 // Package locks provides distributed locks on etcd, with fencing tokens.
 //
 // No lock can stop a holder that is paused past its TTL from acting when it wakes. Where that
-// matters, have the resource check the token, with a [Guard] or with [Held.Owned].
+// matters, have the resource check the token, with a [Guard] or with [Held.Fence].
 package locks
 
 import (
@@ -59,7 +59,7 @@ type tenure interface {
 	Token() int64
 	Context() context.Context
 	Err() error
-	Owned() clientv3.Cmp
+	Fence() clientv3.Cmp
 	Release(context.Context) error
 }
 
@@ -74,11 +74,12 @@ func (h *Held) Context() context.Context { return h.claim.Context() }
 // session.ErrClosed or [ErrReleased]. It reads the clock, so it is right just after a pause.
 func (h *Held) Err() error { return h.claim.Err() }
 
-// Owned returns a comparison that fences writes to etcd itself: a transaction
-// that has it among its conditions fails once the lock has been given up or lost.
-func (h *Held) Owned() clientv3.Cmp { return h.claim.Owned() }
+// Fence returns a comparison that fences writes to etcd itself: a transaction that has it among its
+// conditions fails once the lock's key is gone, and so before anybody else holds. The transaction
+// needs a write or an ordinary get, or etcd answers it from one member's copy, which may be stale.
+func (h *Held) Fence() clientv3.Cmp { return h.claim.Fence() }
 
-// Release gives the lock up, and returns an error that matches session.ErrLost if it had been lost.
+// Release gives the lock up, and returns an error that matches session.ErrLost if it is known to have been lost.
 // If ctx ends first, the release goes on in the background. Calling it again is harmless.
 func (h *Held) Release(ctx context.Context) error {
 	if err := h.claim.Release(ctx); err != nil {

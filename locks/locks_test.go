@@ -98,7 +98,7 @@ func (r rig) awaitKeys(n int) {
 }
 
 func (r rig) owns(held *locks.Held) bool {
-	return libtest.Must(r.outside.Txn(r.ctx).If(held.Owned()).Then(clientv3.OpGet(r.name)).Commit()).Succeeded
+	return libtest.Must(r.outside.Txn(r.ctx).If(held.Fence()).Then(clientv3.OpGet(r.name)).Commit()).Succeeded
 }
 
 func (r rig) briefly() context.Context {
@@ -311,6 +311,24 @@ func TestTryAcquire(t *testing.T) {
 			}
 			r.release(held)
 		}
+		r.awaitKeys(0)
+	})
+}
+
+func TestReleaseAndCloseOutlastTheContextsThatTheyEnd(t *testing.T) {
+	eachLock(t, func(r rig) {
+		held := r.acquire(r.lock())
+		libtest.Is(r, held.Release(held.Context()), nil)
+
+		s := r.session()
+		r.acquire(r.kind(s, r.name))
+		libtest.Is(r, s.Close(s.Context()), nil)
+
+		s = r.session()
+		r.acquire(r.kind(s, r.name))
+		ended, end := context.WithCancel(r.ctx)
+		end()
+		_ = s.Close(ended)
 		r.awaitKeys(0)
 	})
 }

@@ -147,7 +147,7 @@ func TestWaiterLeavesASilentMember(t *testing.T) {
 		waiter := libtest.Go(r.ctx, r.kind(s, r.name).Acquire)
 		r.awaitKeys(2)
 		waiter.StaysBlocked(r)
-		s.Client().SetEndpoints(append(link.Endpoints(), r.outside.Endpoints()...)...)
+		s.Client().SetEndpoints(append(s.Client().Endpoints(), libtest.Must(r.site.Link()).Endpoints()...)...)
 		link.Stall()
 		r.release(held)
 		r.release(libtest.Must(waiter.Wait()))
@@ -224,3 +224,39 @@ func BenchmarkQueue(b *testing.B) {
 		})
 	}
 }
+
+func TestHolderWhoseKeyChangesItsLeaseStillExcludes(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, queue)
+	s := r.session()
+	r.acquire(queue(s, r.name))
+	libtest.Must(r.outside.Put(r.ctx, fmt.Sprintf("%s/%x", r.name, s.Lease()), "note"))
+	_, err := r.lock().TryAcquire(r.ctx)
+	libtest.Is(t, err, locks.ErrBusy)
+}
+
+func TestImpatientWaitersLeaveASilentMember(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, queue)
+	r.acquire(r.lock())
+	var streams atomic.Int64
+	waiter := r.lock(lab.Dial(grpc.WithChainStreamInterceptor(func(ctx context.Context, desc *grpc.StreamDesc,
+		conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption,
+	) (grpc.ClientStream, error) {
+		stream, err := open(ctx, desc, conn, method, options...)
+		if desc.StreamName == "Watch" && streams.Add(1) == 1 {
+			return silentStream{stream}, err
+		}
+		return stream, err
+	})))
+	labtest.Eventually(t, "a second stream is tried", func() bool {
+		ctx, cancel := context.WithTimeout(r.ctx, 800*time.Millisecond)
+		defer cancel()
+		_, _ = waiter.Acquire(ctx)
+		return streams.Load() > 1
+	})
+}
+
+type silentStream struct{ grpc.ClientStream }
+
+func (silentStream) SendMsg(any) error { return nil }

@@ -122,7 +122,7 @@ type wire struct {
 
 func (w *wire) client() *clientv3.Client {
 	w.leases.LeaseSet[lease.LeaseID(w.lease)] = struct{}{}
-	client := clientv3.NewCtxClient(context.Background())
+	client := libtest.Must(clientv3.New(clientv3.Config{Endpoints: []string{"127.0.0.1:0"}, Logger: zap.NewNop()})) // never dialled
 	client.KV, client.Watcher, client.Lease = clientv3.NewKVFromKVClient(w, nil), w, granter{id: w.lease}
 	return client
 }

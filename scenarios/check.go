@@ -146,8 +146,12 @@ func (tr trap) against(s subject, ttl time.Duration) Case {
 }
 
 func checkSection() report.Section {
-	table := report.Table{Transposed: true}
+	contention, discovery := report.Table{Transposed: true}, report.Table{Transposed: true}
 	for _, t := range traps {
+		table := &contention
+		if t.applies(subject{family: registryFamily}) {
+			table = &discovery
+		}
 		table.Columns = append(table.Columns, report.Column{Heading: string(t.name), Check: string(t.name)})
 	}
 	return report.Section{
@@ -156,7 +160,7 @@ func checkSection() report.Section {
 		About: "Each trap is a way in which locks, elections and discovery fail in the field. mutex, stock and endpoints are etcd's own recipes; " +
 			"broken is a control, which has to fail. A violation that nobody expected is in capitals.",
 		Params: []string{"subject", "ttl"},
-		Tables: []report.Table{table},
+		Tables: []report.Table{contention, discovery},
 	}
 }
 

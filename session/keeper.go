@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -43,6 +44,9 @@ func (k *Keeper) Open(ctx context.Context, ttl time.Duration) (*Session, error) 
 	}
 	if k.ctx.Err() != nil {
 		return nil, fmt.Errorf("open session: %w", errKeeperClosed)
+	}
+	if k.client.ActiveConnection() == nil {
+		return nil, errors.New("open session: the client has no connection to renew over; make it with clientv3.New")
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)

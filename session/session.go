@@ -1,10 +1,11 @@
 // Package session keeps etcd leases alive, and says that one may be lost before etcd can expire it.
 //
-// A [Keeper] renews any number of sessions over one stream, and leaves a member that falls silent.
+// A [Keeper] renews all its sessions over one stream, and leaves a member that falls silent.
 // Each [Session] counts its deadline from when its last acknowledged renewal was sent, less a margin.
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/retry"
 )
 
@@ -79,11 +81,25 @@ func (s *Session) errAt(t instant) error {
 }
 
 // Close ends the session and revokes its lease, which frees all that it holds. It is worth calling
-// on a lost session too, whose lease may linger. If it fails, the lease expires by itself.
+// on a lost session too, whose lease may linger. If ctx ends first, the revocation goes on in the
+// background, for as long as the client is open. If that fails, the lease expires by itself.
 func (s *Session) Close(ctx context.Context) error {
 	if s.Err() == nil {
 		s.end(ErrClosed)
 	}
+	if errors.Is(context.Cause(ctx), ErrClosed) { // the session's own, which has only just ended
+		ctx = context.WithoutCancel(ctx)
+	}
+	revoked := make(chan error, 1)
+	go func() { revoked <- s.revoke(context.WithoutCancel(ctx)) }()
+	outcome, gaveUp := await.Receive(ctx, revoked)
+	if err := cmp.Or(outcome, gaveUp); err != nil {
+		return fmt.Errorf("revoke lease %x: %w", s.lease, err)
+	}
+	return nil
+}
+
+func (s *Session) revoke(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, s.ttl) // by then there is nothing left to revoke
 	defer cancel()
 	defer context.AfterFunc(s.Client().Ctx(), cancel)()
@@ -91,10 +107,10 @@ func (s *Session) Close(ctx context.Context) error {
 	_, err := retry.Do(ctx, func(ctx context.Context) (*clientv3.LeaseRevokeResponse, error) {
 		return s.Client().Revoke(ctx, s.lease)
 	})
-	if err != nil && !errors.Is(err, rpctypes.ErrLeaseNotFound) {
-		return fmt.Errorf("revoke lease %x: %w", s.lease, err)
+	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
+		return nil
 	}
-	return nil
+	return err
 }
 
 func (s *Session) lastRenewal() instant { return instant(s.renewed.Load()) }

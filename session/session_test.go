@@ -268,3 +268,11 @@ func BenchmarkKeeper(b *testing.B) {
 		}
 	}
 }
+
+func TestClientWithoutAConnectionIsRefused(t *testing.T) {
+	keeper := session.NewKeeper(clientv3.NewCtxClient(t.Context()))
+	defer keeper.Close()
+	if _, err := keeper.Open(t.Context(), time.Minute); err == nil || !strings.Contains(err.Error(), "clientv3.New") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -25,7 +25,7 @@ import (
 
 var (
 	// ErrReleased is why a claim ended if its owner gave it up.
-	ErrReleased = errors.New("released by its owner")
+	ErrReleased = errors.New("given up by its holder")
 	// ErrNoName refuses the empty name.
 	ErrNoName = errors.New("the name is empty")
 	// ErrBusy ends a [Try] that would have had to wait.
@@ -213,8 +213,8 @@ func (c *Claim) Err() error {
 	return context.Cause(c.ctx)
 }
 
-// Owned holds in a transaction for as long as the key is the one that won.
-func (c *Claim) Owned() clientv3.Cmp { return createdAt(c.slot.key, c.created) }
+// Fence holds in a transaction for as long as the key is the one that won.
+func (c *Claim) Fence() clientv3.Cmp { return createdAt(c.slot.key, c.created) }
 
 // Release ends the claim, and waits until the key is deleted or ctx ends.
 func (c *Claim) Release(ctx context.Context) error {
@@ -223,6 +223,9 @@ func (c *Claim) Release(ctx context.Context) error {
 	}
 	if err := c.Err(); !errors.Is(err, ErrReleased) {
 		return err
+	}
+	if errors.Is(context.Cause(ctx), ErrReleased) { // the claim's own, which has only just ended
+		ctx = context.WithoutCancel(ctx)
 	}
 	select {
 	case <-c.removed:
@@ -251,7 +254,7 @@ func (c *Claim) Set(ctx context.Context, value string) error {
 	for {
 		resp, err := retry.Do(ctx, func(ctx context.Context) (*clientv3.TxnResponse, error) {
 			return c.slot.client.Txn(ctx).
-				If(c.Owned(), clientv3.Compare(clientv3.ModRevision(key), "=", c.modified)).
+				If(c.Fence(), clientv3.Compare(clientv3.ModRevision(key), "=", c.modified)).
 				Then(clientv3.OpPut(key, value, clientv3.WithLease(c.slot.session.Lease()))).
 				Else(clientv3.OpGet(key)).
 				Commit()

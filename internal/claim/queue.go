@@ -3,6 +3,7 @@ package claim
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"strconv"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -14,10 +15,13 @@ import (
 func Prefix(name string) string { return name + "/" }
 
 // IsContender reports whether a key is a place in the named queue. It is if it is named after its
-// own lease, which data and the keys of nested names are not.
+// own lease, which data and the keys of nested names are not. A key that has been written again may
+// have changed its lease while its holder holds on, so then any name like a lease's counts.
 func IsContender(name string, kv *mvccpb.KeyValue) bool {
-	return kv.Lease != 0 && string(kv.Key) == queueKey(name, kv.Lease)
+	return kv.Lease != 0 && string(kv.Key) == queueKey(name, kv.Lease) || kv.Version > 1 && leaseLike.Match(kv.Key[len(Prefix(name)):])
 }
+
+var leaseLike = regexp.MustCompile(`^[0-9a-f]{12,16}$`)
 
 func queueKey(name string, lease int64) string { return Prefix(name) + strconv.FormatInt(lease, 16) }
 

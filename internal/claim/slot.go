@@ -152,25 +152,24 @@ func (sl *slot) startSweeping() {
 	})
 }
 
+// sweep returns once it has removed the session's key, or seen it come. It never waits for its turn
+// with a watch open, since events would pile up meanwhile.
 func (sl *slot) sweep(ctx context.Context) {
 	kv, rev, err := get(ctx, sl.client, sl.key, 0)
 	if err != nil {
 		_ = await.Sleep(ctx, refusalPause)
 		return
 	}
-	sl.removeStray(ctx, kv)
-	for resp := range watch.Responses(ctx, sl.client, sl.key, clientv3.WithRev(rev), clientv3.WithFilterDelete()) {
-		for _, event := range resp.Events {
-			sl.removeStray(ctx, event.Kv)
+	if sl.owns(kv) {
+		if sl.lock(ctx) == nil { // by then a key that a caller was using is gone
+			defer sl.unlock()
+			sl.remove(kv.CreateRevision)
 		}
-	}
-}
-
-// removeStray waits its turn, by when a key that a caller was using is gone.
-func (sl *slot) removeStray(ctx context.Context, kv *mvccpb.KeyValue) {
-	if !sl.owns(kv) || sl.lock(ctx) != nil {
 		return
 	}
-	defer sl.unlock()
-	sl.remove(kv.CreateRevision)
+	for resp := range watch.Responses(ctx, sl.client, sl.key, clientv3.WithRev(rev), clientv3.WithFilterDelete()) {
+		if slices.ContainsFunc(resp.Events, func(event *mvccpb.Event) bool { return sl.owns(event.Kv) }) {
+			return
+		}
+	}
 }

@@ -42,10 +42,10 @@ var fencingTopic = Topic{Name: "fencing", Summary: "why a lock alone is not enou
 			}},
 		{"A wakes, and carries on with its write. The lock does nothing to stop it: B still holds, yet B's report is lost.",
 			func() error { return a.put("report", "by A") }},
-		{"The cure is fencing: the write itself must prove that the lock is still held. B writes again, on the condition that its lock key exists with its token (held.Owned).",
-			func() error { _, err := b.putIf(ofB.Owned(), true, "report", "by B"); return err }},
+		{"The cure is fencing: the write itself must prove that the lock is still held. B writes again, on the condition that its lock key exists with its token (held.Fence).",
+			func() error { _, err := b.putIf(ofB.Fence(), true, "report", "by B"); return err }},
 		{"Fenced in the same way, A's late write does no harm.",
-			func() error { _, err := a.putIf(ofA.Owned(), false, "report", "by A"); return err }},
+			func() error { _, err := a.putIf(ofA.Fence(), false, "report", "by A"); return err }},
 		{"A resource outside etcd cannot see the lock key. So it remembers the highest token that it has seen, in reads as well as writes, and refuses lower ones (locks.Guard).",
 			func() error {
 				return errors.Join(writeOutside(b, ofB), refused(writeOutside(a, ofA), locks.ErrStaleToken))

@@ -36,9 +36,12 @@ func Responses(ctx context.Context, client *clientv3.Client, key string, opts ..
 		defer cancel()
 		defer context.AfterFunc(s.ctx, cancel)()
 
+		asked := time.Now()
 		responses := client.Watch(watching, key, opts...)
 		if watching.Err() == nil {
 			s.heard.Store(true) // etcd acknowledged it, but answers no probe while it catches up
+		} else if time.Since(asked) > probePeriod/4 {
+			s.retire() // or callers that leave before the probe's verdict would all come back to a silent member
 		}
 		for resp := range responses {
 			if resp.Err() != nil {
