@@ -1,8 +1,6 @@
 package locks
 
 import (
-	"context"
-
 	"github.com/etcdlab/etcdlab/internal/claim"
 	"github.com/etcdlab/etcdlab/session"
 )
@@ -12,31 +10,20 @@ import (
 //
 // Its keys are its own, so it does not exclude concurrency.Mutex, "etcdctl lock" or [NewQueue] on
 // the same name. It is the same lock as the [RW.Writer] of that name.
-func NewHandoff(s *session.Session, name string) Lock {
-	return &recipe{name, func(ctx context.Context, manner claim.Manner) (*claim.Claim, error) {
-		return claim.Write(ctx, s, name, manner)
-	}}
-}
+func NewHandoff(s *session.Session, name string) Lock { return NewRW(s, name).Writer() }
 
 // RW is a fair read-write lock. Readers and writers stand in one queue: a reader waits for the
 // writers that came before it, and a writer for everybody that did, so neither kind starves.
 //
 // A holder that asks for either side again may wait for itself. Use an [Owner] to nest.
-type RW struct {
-	session *session.Session
-	name    string
-}
+type RW struct{ queue claim.Handoff }
 
 // NewRW returns the read-write lock of that name.
-func NewRW(s *session.Session, name string) *RW { return &RW{s, name} }
+func NewRW(s *session.Session, name string) *RW { return &RW{claim.Handoff{Session: s, Name: name}} }
 
 // Writer returns the side that has one holder at a time, and no reader beside it.
-func (rw *RW) Writer() Lock { return NewHandoff(rw.session, rw.name) }
+func (rw *RW) Writer() Lock { return &recipe{rw.queue.Name, rw.queue.Write} }
 
 // Reader returns the side that any number may hold together, on one session or many.
 // Check its tokens with [Guard.DoShared].
-func (rw *RW) Reader() Lock {
-	return &recipe{rw.name, func(ctx context.Context, manner claim.Manner) (*claim.Claim, error) {
-		return claim.Read(ctx, rw.session, rw.name, manner)
-	}}
-}
+func (rw *RW) Reader() Lock { return &recipe{rw.queue.Name, rw.queue.Read} }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -23,16 +24,24 @@ const (
 	batonGrace = 10 * time.Millisecond
 )
 
-// Write joins the named hand-off queue, and waits until no node is older.
-func Write(ctx context.Context, s *session.Session, name string, manner Manner) (*Claim, error) {
-	return contend(ctx, s, name, writerID(s.Lease()), manner, manner)
+// Handoff is one session's way into the hand-off queue of a name.
+type Handoff struct {
+	Session *session.Session
+	Name    string
+	// quiet says that the last join did not have to wait, so that the next expects a short queue.
+	quiet atomic.Bool
 }
 
-// Read joins the named hand-off queue, and waits until no writer's node is older.
+// Write joins the queue, and waits until no node is older.
+func (h *Handoff) Write(ctx context.Context, manner Manner) (*Claim, error) {
+	return h.contend(ctx, writerID(h.Session.Lease()), manner, manner)
+}
+
+// Read joins the queue, and waits until no writer's node is older.
 // A session's readers must not wait for each other, so each takes a key that is not in use.
-func Read(ctx context.Context, s *session.Session, name string, manner Manner) (*Claim, error) {
+func (h *Handoff) Read(ctx context.Context, manner Manner) (*Claim, error) {
 	for n := 0; ; n++ {
-		if c, err := contend(ctx, s, name, readerID(s.Lease(), n), Try, manner); !errors.Is(err, errSlotTaken) {
+		if c, err := h.contend(ctx, readerID(h.Session.Lease(), n), Try, manner); !errors.Is(err, errSlotTaken) {
 			return c, err
 		}
 	}
@@ -44,27 +53,30 @@ type node struct {
 	layout
 	id       nodeID
 	patience time.Duration
+	// tailless nodes scan the queue as they join, and so spare an idle lock the cost of the tail.
+	tailless bool
 
 	waitingSince time.Time // zero if it never had to wait
 	held         bool
 	behind       baton // the writers known to be next; only a writer that holds knows any
 }
 
-func contend(ctx context.Context, s *session.Session, name string, id nodeID, inProcess, inQueue Manner) (*Claim, error) {
-	if name == "" {
+func (h *Handoff) contend(ctx context.Context, id nodeID, inProcess, inQueue Manner) (*Claim, error) {
+	if h.Name == "" {
 		return nil, ErrNoName
 	}
-	if strings.Contains(name, reserved) {
+	if strings.Contains(h.Name, reserved) {
 		return nil, fmt.Errorf("%q is reserved for the lock's own keys: choose another name", reserved)
 	}
-	n := &node{layout: layoutOf(name), id: id, patience: patience}
+	n := &node{layout: layoutOf(h.Name), id: id, patience: patience, tailless: h.quiet.Load()}
 	if deadline, ok := ctx.Deadline(); ok {
 		n.patience = min(patience, time.Until(deadline)/2)
 	}
-	return win(ctx, s, n.node(id), inProcess, func(ctx, patient context.Context, c *Claim) error {
+	return win(ctx, h.Session, n.node(id), inProcess, func(ctx, patient context.Context, c *Claim) error {
 		n.Claim, c.leave, c.slot.tidy = c, n.leave, n.tidy
 		err := n.enter(ctx, patient, inQueue)
 		n.held = err == nil
+		h.quiet.Store(n.held && n.waitingSince.IsZero())
 		return err
 	})
 }
@@ -92,9 +104,12 @@ func (n *node) enter(ctx, patient context.Context, manner Manner) error {
 // join creates the node, and returns a page with a rival before it, if there is any. The tail names
 // one without a scan. It is never taken to mean that there is none, nor to turn a try away.
 func (n *node) join(ctx, patient context.Context, ahead line, manner Manner) (*pb.RangeResponse, error) {
-	also := []clientv3.Op{when(createdAt(n.tail(), 0), ahead.newest(firstPage), clientv3.OpGet(n.tail()))}
-	if n.id.writes() {
-		also = append(also, clientv3.OpPut(n.tail(), string(n.id), clientv3.WithLease(n.slot.session.Lease())))
+	also := []clientv3.Op{ahead.newest(firstPage)}
+	if !n.tailless {
+		also[0] = when(createdAt(n.tail(), 0), also[0], clientv3.OpGet(n.tail()))
+		if n.id.writes() {
+			also = append(also, clientv3.OpPut(n.tail(), string(n.id), clientv3.WithLease(n.slot.session.Lease())))
+		}
 	}
 	kv, resp, err := n.create(ctx, patient, "", also...)
 	switch {
@@ -102,8 +117,11 @@ func (n *node) join(ctx, patient context.Context, ahead line, manner Manner) (*p
 		return nil, err
 	case !n.slot.owns(kv):
 		return nil, fmt.Errorf("key %q exists, but not on this session's lease", n.slot.key)
-	case !resp.Succeeded:
+	case !resp.Succeeded: // an earlier request made the node, perhaps with a tail
+		n.tailless = false
 		return unread, nil
+	case n.tailless:
+		return resp.Responses[1].GetResponseRange(), nil
 	}
 	read := resp.Responses[1].GetResponseTxn()
 	page := read.Responses[0].GetResponseRange()

@@ -28,7 +28,7 @@ func (n *node) leave() error {
 	if n.behind == "" {
 		return n.leaveThenWake()
 	}
-	resp, err := n.slot.delete(n.created, n.pass(n.behind))
+	resp, err := n.delete(n.pass(n.behind))
 	if resp == nil { // a baton can be refused, for want of space or permission, where a deletion is not
 		return n.leaveThenWake()
 	}
@@ -39,7 +39,7 @@ func (n *node) leave() error {
 }
 
 func (n *node) leaveThenWake() error {
-	resp, err := n.slot.delete(n.created, clientv3.OpGet(n.rivals(n.id), clientv3.WithPrefix(), clientv3.WithCountOnly()))
+	resp, err := n.delete(clientv3.OpGet(n.rivals(n.id), clientv3.WithPrefix(), clientv3.WithCountOnly()))
 	if resp != nil && (!resp.Succeeded || last(resp).GetResponseRange().Count > 0) {
 		n.wake(resp.Header.Revision)
 	}
@@ -57,11 +57,19 @@ func (n *node) giveUp() error {
 	if n.waitingSince.IsZero() || time.Since(n.waitingSince) < patience {
 		return n.leaveThenWake()
 	}
-	resp, err := n.slot.delete(n.created)
+	resp, err := n.delete()
 	if resp != nil && last(resp).GetResponseDeleteRange().Deleted > 0 {
 		n.wake(resp.Header.Revision)
 	}
 	return err
+}
+
+// delete deletes the node along with what belongs to it, and does also if it finds it there.
+func (n *node) delete(also ...clientv3.Op) (*clientv3.TxnResponse, error) {
+	if n.tailless {
+		return n.slot.delete(n.created, append([]clientv3.Op{clientv3.OpDelete(n.inbox(n.id))}, also...)...)
+	}
+	return n.slot.delete(n.created, append(n.tidy(n.created), also...)...)
 }
 
 // tidy deletes the tail, if it still names the node that was created at a revision, and last the node's baton.

@@ -101,21 +101,25 @@ func (sl *slot) owns(kv *mvccpb.KeyValue) bool {
 // delete deletes the key that was created at a revision, and does also if it finds it there.
 // The error matches session.ErrLost if somebody else had deleted it.
 func (sl *slot) delete(created int64, also ...clientv3.Op) (*clientv3.TxnResponse, error) {
-	var tidy []clientv3.Op
-	if sl.tidy != nil {
-		tidy = sl.tidy(created)
-	}
 	inDoubt := false
 	resp, err := retry.Do(sl.session.Context(), func(ctx context.Context) (*clientv3.TxnResponse, error) {
 		resp, err := sl.client.Txn(ctx).If(createdAt(sl.key, created)).
-			Then(slices.Concat([]clientv3.Op{clientv3.OpDelete(sl.key)}, tidy, also)...).
-			Else(tidy...).
+			Then(append([]clientv3.Op{clientv3.OpDelete(sl.key)}, also...)...).
 			Commit()
 		inDoubt = inDoubt || retry.InDoubt(err)
 		return resp, err
 	})
 	if err != nil {
 		return nil, err
+	}
+	if !resp.Succeeded && sl.tidy != nil { // too rare to weigh down every release as an Else
+		tidied, err := retry.Do(sl.session.Context(), func(ctx context.Context) (*clientv3.TxnResponse, error) {
+			return sl.client.Txn(ctx).Then(sl.tidy(created)...).Commit()
+		})
+		if err != nil {
+			return nil, err
+		}
+		resp.Header, resp.Responses = tidied.Header, tidied.Responses
 	}
 	sl.gone = created
 	if !resp.Succeeded && !inDoubt {
@@ -127,7 +131,11 @@ func (sl *slot) delete(created int64, also ...clientv3.Op) (*clientv3.TxnRespons
 // remove returns only when the key that was created at a revision is gone, or the session has ended.
 func (sl *slot) remove(created int64) {
 	for ctx := sl.session.Context(); sl.gone < created && ctx.Err() == nil; {
-		if resp, _ := sl.delete(created); resp == nil {
+		var tidy []clientv3.Op
+		if sl.tidy != nil {
+			tidy = sl.tidy(created)
+		}
+		if resp, _ := sl.delete(created, tidy...); resp == nil {
 			_ = await.Sleep(ctx, refusalPause)
 		}
 	}
