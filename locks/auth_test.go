@@ -1,9 +1,12 @@
 package locks_test
 
 import (
+	"encoding/base64"
 	"testing"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/crypto/bcrypt"
 
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
@@ -25,9 +28,15 @@ func limitedUser(t *testing.T, kind newLock) {
 		return func(config *clientv3.Config) { config.Username, config.Password = user, "secret" }
 	}
 	admin, name := labtest.Client(t, site), site.Prefix+"jobs"
+	// At bcrypt's default cost, each login would take seconds under the race detector.
+	cheap := base64.StdEncoding.EncodeToString(libtest.Must(bcrypt.GenerateFromPassword([]byte("secret"), bcrypt.MinCost)))
+	setPassword := func(by *clientv3.Client, user string) {
+		libtest.Must(clientv3.RetryAuthClient(by).UserChangePassword(ctx, &pb.AuthUserChangePasswordRequest{Name: user, HashedPassword: cheap}))
+	}
 	for _, user := range []string{"root", "worker"} {
 		libtest.Must(admin.RoleAdd(ctx, user))
 		libtest.Must(admin.UserAdd(ctx, user, "secret"))
+		setPassword(admin, user)
 		libtest.Must(admin.UserGrantRole(ctx, user, user))
 	}
 	libtest.Must(admin.RoleGrantPermission(ctx, "worker", name+"/", clientv3.GetPrefixRangeEnd(name+"/"), clientv3.PermissionType(clientv3.PermReadWrite)))
@@ -40,7 +49,7 @@ func limitedUser(t *testing.T, kind newLock) {
 	first, second := libtest.Must(keeper.Open(ctx, libtest.LongTTL)), libtest.Must(keeper.Open(ctx, libtest.LongTTL))
 	held := r.acquire(kind(first, name))
 	labtest.Eventually(t, "the holder watches its key", func() bool { return meter.Take()[lab.Watch] > 0 })
-	libtest.Must(r.outside.UserChangePassword(ctx, "worker", "secret")) // withdraws the watch stream's token
+	setPassword(r.outside, "worker") // withdraws the watch stream's token
 
 	waiter := libtest.Go(ctx, kind(second, name).Acquire)
 	r.awaitKeys(2)

@@ -230,11 +230,13 @@ func newRun(store mvcc.KV, prefix string, p plot, seeded bug) *run {
 func (r *run) play() (steps int) {
 	order, victims := rand.New(rand.NewPCG(r.seed, 2)), rand.New(rand.NewPCG(r.seed, 3))
 	calm := r.cast[0] != 'q' // so far, batons alone should do
-	for over := false; !over && r.violation == nil; steps++ {
+	for over := false; !over; steps++ {
 		synctest.Wait()
 		r.Lock()
 		victim := r.contenders[victims.IntN(len(r.contenders))]
 		switch f, due := r.faults[steps]; {
+		case r.violation != nil:
+			over = true
 		case due:
 			r.story = append(r.story, "! "+victim.name+" "+f.name)
 			calm = calm && f.harm == quits
@@ -268,7 +270,7 @@ func (r *run) move(order *rand.Rand) {
 	}
 	r.moves = slices.Delete(r.moves, i, i+1)
 	r.story = append(r.story, next.name)
-	next.make()
+	next.do()
 }
 
 // end lets every goroutine finish.

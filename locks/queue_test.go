@@ -157,11 +157,17 @@ func TestWaiterLeavesASilentMember(t *testing.T) {
 func TestQueueInANamespace(t *testing.T) {
 	each(t, func(r rig) {
 		client := labtest.Client(r, r.site)
-		client.KV, client.Watcher = namespace.NewKV(client.KV, r.site.Prefix), namespace.NewWatcher(client.Watcher, r.site.Prefix)
+		// Another client's watcher, since the namespace's Close races with a watch that has only just started.
+		client.KV = namespace.NewKV(client.KV, r.site.Prefix)
+		client.Watcher = unclosed{namespace.NewWatcher(r.outside.Watcher, r.site.Prefix)}
 		s := libtest.Must(session.NewKeeper(client).Open(r.ctx, libtest.LongTTL))
 		libtest.Is(r, r.contend(r.kind(s, "jobs"), r.lock()), nil)
 	}, "queue", "handoff")
 }
+
+type unclosed struct{ clientv3.Watcher }
+
+func (unclosed) Close() error { return nil }
 
 func TestQueueAndStockMutexExcludeEachOther(t *testing.T) {
 	t.Parallel()

@@ -43,7 +43,7 @@ type sim struct {
 
 type move struct {
 	name string
-	make func()
+	do   func()
 }
 
 func newStore(t *testing.T) mvcc.KV {
@@ -62,7 +62,7 @@ func (b bubbleStore) Read(_ mvcc.ReadTxMode, trace *traceutil.Trace) mvcc.TxnRea
 	return b.KV.Read(mvcc.SharedBufReadTxMode, trace)
 }
 
-func (s *sim) offer(name string, make func()) { s.moves = append(s.moves, move{name, make}) }
+func (s *sim) offer(name string, do func()) { s.moves = append(s.moves, move{name, do}) }
 
 func (s *sim) apply(request *pb.TxnRequest, view mvcc.KV) (*pb.TxnResponse, error) {
 	resp, _, err := txn.Txn(context.Background(), zap.NewNop(), request, true, view, s.leases, false)

@@ -25,10 +25,11 @@ import (
 
 func TestTransposedTableLeavesOutWhatIsEmptyAndExplainsViolations(t *testing.T) {
 	result := func(subject, trap string, check Check) Result {
-		return Result{
-			Scenario: "check", Params: Params{"subject": subject}, Checks: map[string]Check{trap: check},
-			Timelines: []Timeline{{Check: trap, Caption: "A holds → B holds"}},
+		r := Result{Scenario: "check", Params: Params{"subject": subject}, Checks: map[string]Check{trap: check}}
+		if check.Observed == Violated {
+			r.Timelines = []Timeline{{Check: trap, Caption: "A holds → B holds"}}
 		}
+		return r
 	}
 	var drawn strings.Builder
 	err := FormatTable.Write(&drawn, File{

@@ -77,8 +77,8 @@ func TestArrivalsAreNotServedBeforeTheyAreDue(t *testing.T) {
 
 func TestCaseThatRunsOutOfTimeDoesNotStopTheRest(t *testing.T) {
 	t.Parallel()
-	plan := planOf(t, locksBench, 1, "--lock=mutex", "--hold=1m", "--timeout=1s")
-	plan.Cases = append(plan.Cases, planOf(t, locksBench, 1, "--lock=queue", "--threads=1").Cases...)
+	plan := planOf(t, locksBench, "--lock=mutex", "--hold=1m", "--timeout=1s")
+	plan.Cases = append(plan.Cases, planOf(t, locksBench, "--lock=queue", "--threads=1").Cases...)
 	file := runPlan(t, labtest.Shared(), plan)
 	expectOutcome(t, file, report.Inconclusive)
 	if slow := file.Results[0]; slow.Unfinished != "did not finish within 1s" || len(slow.Metrics) > 0 {

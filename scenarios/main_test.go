@@ -28,14 +28,14 @@ type unobserved struct{}
 func (unobserved) Advanced(int, int)                    {}
 func (unobserved) CaseEnded(report.Result, report.File) {}
 
-func planOf(t *testing.T, bench Bench, trials int, args ...string) Plan {
+func planOf(t *testing.T, bench Bench, args ...string) Plan {
 	t.Helper()
 	scenario, flags := bench.New(), pflag.NewFlagSet(bench.Name, pflag.ContinueOnError)
 	scenario.Flags(flags)
 	if err := flags.Parse(args); err != nil {
 		t.Fatal(err)
 	}
-	return must(scenario.Plan(trials))
+	return must(scenario.Plan(1))
 }
 
 func runPlan(t *testing.T, l *lab.Lab, plan Plan) report.File {
@@ -45,7 +45,7 @@ func runPlan(t *testing.T, l *lab.Lab, plan Plan) report.File {
 // runBench runs one trial of each case on the shared etcd.
 func runBench(t *testing.T, bench Bench, args ...string) report.File {
 	t.Helper()
-	return runPlan(t, labtest.Shared(), planOf(t, bench, 1, args...))
+	return runPlan(t, labtest.Shared(), planOf(t, bench, args...))
 }
 
 func expectOutcome(t *testing.T, file report.File, want report.Outcome) {

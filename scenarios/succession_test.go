@@ -64,7 +64,7 @@ func TestLeaderThatLivesOnIsToldBeforeItsSuccessorEnters(t *testing.T) {
 
 func TestLeaderThatDiesWithEtcdsOutlivesItsTTL(t *testing.T) {
 	t.Parallel()
-	plan := planOf(t, failoverBench, 1, "--election=etcdlab", "--ttl=4", "--fault=crash-with-etcd", "--phase=renewal")
+	plan := planOf(t, failoverBench, "--election=etcdlab", "--ttl=4", "--fault=crash-with-etcd", "--phase=renewal")
 	file := runPlan(t, labtest.Start(t, 3), plan)
 	expectOutcome(t, file, report.AsExpected)
 	if failover := median(file.Results[0], "failover"); !(failover > 5.5) {

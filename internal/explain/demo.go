@@ -50,10 +50,18 @@ func (d *demo) connect(options ...lab.Option) (*clientv3.Client, error) {
 	client, err := d.site.Connect(options...)
 	if err == nil {
 		client.KV = namespace.NewKV(client.KV, d.site.Prefix)
-		client.Watcher = namespace.NewWatcher(client.Watcher, d.site.Prefix)
+		client.Watcher = prefixedWatcher{namespace.NewWatcher(client.Watcher, d.site.Prefix), client.Watcher}
 	}
 	return client, err
 }
+
+// prefixedWatcher passes by the namespace's own Close, which races with any watch that starts meanwhile.
+type prefixedWatcher struct {
+	clientv3.Watcher
+	plain clientv3.Watcher
+}
+
+func (w prefixedWatcher) Close() error { return w.plain.Close() }
 
 // awaitKeys waits until exactly n keys have the prefix.
 func (d *demo) awaitKeys(prefix string, n int64) error {
