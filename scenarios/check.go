@@ -70,6 +70,9 @@ func (c *Check) Plan(trials int, target lab.Config) (Plan, error) {
 			}
 		}
 	}
+	if slices.ContainsFunc(chosen, func(s subject) bool { return s.flaws != nil && !isControl(s) }) {
+		plan.Section.About += " mutex, stock and endpoints are etcd's own recipes."
+	}
 	if err := c.everyChoiceRuns(plan.Cases); err != nil {
 		return Plan{}, err
 	}
@@ -157,7 +160,7 @@ func checkSection() report.Section {
 	return report.Section{
 		Scenario: "check",
 		Title:    "The trap matrix",
-		About: "Each trap is a way in which locks, elections and discovery fail in the field. mutex, stock and endpoints are etcd's own recipes; " +
+		About: "Each trap is a way in which locks, elections or discovery fail in the field. " +
 			"broken is a control, which has to fail. A violation that nobody expected is in capitals.",
 		Params: []string{"subject", "ttl"},
 		Tables: []report.Table{contention, discovery},

@@ -19,16 +19,16 @@ func conclude(plan *Plan, results []report.Result, whole bool) string {
 	case worst.Outcome() == report.AsExpected && whole:
 		return plan.Conclude(results)
 	case worst.Outcome() == report.Finding:
-		return fmt.Sprintf("Failed: %s was violated with %s.", failedCheck(worst), worst.Params)
+		return fmt.Sprintf("Failed: %s violated %s.", worst.Params, failedChecks(worst))
 	default:
 		return "Inconclusive: not every case could be measured and judged."
 	}
 }
 
-// failedCheck names the first check of a result that is a finding.
-func failedCheck(result report.Result) string {
+// failedChecks names the checks of a result that are findings.
+func failedChecks(result report.Result) string {
 	names := slices.Sorted(maps.Keys(result.Checks))
-	return names[slices.IndexFunc(names, func(name string) bool { return result.Checks[name].Outcome() == report.Finding })]
+	return join(slices.DeleteFunc(names, func(name string) bool { return result.Checks[name].Outcome() != report.Finding }), ", ")
 }
 
 // where keeps the results that have a parameter at the given value.

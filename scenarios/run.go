@@ -164,7 +164,7 @@ func (r *run) trial(ctx context.Context, c *tally, index int, stagger time.Durat
 		err := r.attempt(ctx, c, t)
 		if errors.Is(err, errDisturbed) {
 			if t.record.Outcome() == report.Finding {
-				err = fmt.Errorf("%s was violated, but %w", failedCheck(t.record), err)
+				err = fmt.Errorf("%s was violated, but %w", failedChecks(t.record), err)
 			} else if attempt < maxAttempts {
 				r.ledger.repeat(c)
 				continue

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"io/fs"
 	"os/exec"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
+	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/option"
 	"github.com/etcdlab/etcdlab/locks"
 	"github.com/etcdlab/etcdlab/session"
@@ -64,7 +66,7 @@ func runLocked(cmd *cobra.Command, spec clientv3.ConfigSpec, ttl time.Duration, 
 	config.Logger = zap.NewNop()
 	client, err := clientv3.New(*config)
 	if err != nil {
-		return cannotMeasure(fmt.Errorf("connecting to %v: %w", spec.Endpoints, err))
+		return unreachable(cmd, spec, err)
 	}
 	defer client.Close()
 
@@ -72,7 +74,7 @@ func runLocked(cmd *cobra.Command, spec clientv3.ConfigSpec, ttl time.Duration, 
 	defer cancel()
 	s, err := session.NewKeeper(client).Open(opening, ttl)
 	if err != nil {
-		return cannotMeasure(fmt.Errorf("connecting to %v: %w", spec.Endpoints, err))
+		return unreachable(cmd, spec, err)
 	}
 	job := newJob(args)
 	held, err := locks.NewQueue(s, name).Acquire(cmd.Context())
@@ -88,4 +90,11 @@ func runLocked(cmd *cobra.Command, spec clientv3.ConfigSpec, ttl time.Duration, 
 		cmd.PrintErrln("etcdlab: etcd did not confirm the release; the lock is free once its TTL has passed")
 	}
 	return err
+}
+
+func unreachable(cmd *cobra.Command, spec clientv3.ConfigSpec, err error) error {
+	if cmd.Context().Err() == nil {
+		err = lab.Diagnose(cmd.Context(), spec, err)
+	}
+	return cannotMeasure(fmt.Errorf("%s: %w", strings.Join(spec.Endpoints, ","), err))
 }

@@ -16,6 +16,14 @@ import (
 	"google.golang.org/grpc/status"
 )
 
+// Diagnose turns the failure of a client's first request into its cause and the way out.
+func Diagnose(ctx context.Context, spec clientv3.ConfigSpec, err error) error {
+	if a := (access{ConfigSpec: spec}); !a.answers(ctx, probeLimit) {
+		return a.diagnose(ctx)
+	}
+	return explain(err)
+}
+
 // answers reports whether a request gets through to etcd, if only to be refused.
 func (a access) answers(ctx context.Context, limit time.Duration) bool {
 	ctx, cancel := context.WithTimeout(ctx, limit)
