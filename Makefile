@@ -4,7 +4,7 @@ LINT := bin/golangci-lint-$(LINT_VERSION)
 
 VERSION ?= $(shell git describe --tags --always --dirty)
 
-.PHONY: build test lint reproduce reference regress baseline bench cluster-faults dist wrappers
+.PHONY: build test lint reproduce reference regress baseline bench cluster-faults safety scale dist wrappers
 
 build:
 	CGO_ENABLED=0 go build -o $(ETCDLAB) ./cmd/etcdlab
@@ -43,17 +43,32 @@ baseline: build
 	scripts/suite.sh speed results/baseline
 	scripts/suite.sh faults results/baseline
 
-# Renews the figures of docs/cluster-faults.md, in about 15 minutes. Use an idle machine.
-cluster-faults: build
-	@mkdir -p results
-	$(ETCDLAB) bench raft --fault kill,freeze,isolate,move,kill-follower,freeze-follower,join --ttl 2s,5s,10s --trials 5 --out results/raft.json
-	$(ETCDLAB) bench failover --fault pause,cut-off --out results/two-leaders.json
-	$(ETCDLAB) tune --under 5s --members 3 --out results/tune.json
+dist:
+	scripts/dist.sh "$(VERSION)"
 
-# Holds our locks against their speed targets. Takes about five minutes; use an idle machine.
+# The rest renew the figures of docs/results.md. Each takes 5 to 15 minutes, on an idle machine.
+
+# Holds our locks against their speed targets.
 bench: build
 	@mkdir -p results/local/bench
 	@go run ./scripts/targets $(ETCDLAB) results/local/bench
 
-dist:
-	scripts/dist.sh "$(VERSION)"
+cluster-faults: build
+	$(ETCDLAB) bench raft --fault kill,freeze,isolate,move,kill-follower,freeze-follower,join --ttl 2s,5s,10s --trials 4 --out results/raft.json
+	$(ETCDLAB) bench failover --fault pause,cut-off --out results/two-leaders.json
+	$(ETCDLAB) tune --under 5s --members 3 --out results/tune.json
+
+safety: build
+	$(ETCDLAB) check --out results/check.json
+	$(ETCDLAB) check --soak 7m --subject cas,queue,handoff,rw --out results/soak.json
+
+scale: build
+	$(ETCDLAB) bench failover --ttl 30s --fault crash --out results/long-ttl.json
+	$(ETCDLAB) bench locks --lock rw --reads 0.9 --trials 6 --out results/rw.json
+	$(ETCDLAB) bench discovery --instances 20,1000 --watchers 100 --ttl 5s --out results/discovery.json
+	$(ETCDLAB) bench watch --watchers 1,100,10000 --out results/watch.json
+	$(ETCDLAB) bench kv --duration 2s --trials 3 --out results/kv.json
+
+# Renews the table of docs/your-lock.md, which says what must be installed.
+wrappers: build
+	scripts/wrappers.py
