@@ -13,6 +13,10 @@ import (
 // brokenLock is the control, which proves that check can see. It looks whether its key is free and
 // then takes it, in two steps. The gap between them is wide, so that its failure is certain.
 func brokenLock(_ context.Context, via connection, at seat) (contender, error) {
+	return lookThenTake(via, at, 500*time.Millisecond)
+}
+
+func lookThenTake(via connection, at seat, gap time.Duration) (contender, error) {
 	s, err := stockSession(via, at)
 	if err != nil {
 		return nil, err
@@ -24,7 +28,7 @@ func brokenLock(_ context.Context, via connection, at seat) (contender, error) {
 				return nil, err
 			}
 			free = look.Count == 0
-			if err := await.Sleep(ctx, 500*time.Millisecond); err != nil {
+			if err := await.Sleep(ctx, gap); err != nil {
 				return nil, err
 			}
 		}

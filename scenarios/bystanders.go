@@ -67,17 +67,25 @@ func (b *bystander) sit(ctx context.Context, t *Trial, at seat) error {
 	go b.work(ctx, "holder", held)
 
 	at.TTL = patientTTL
-	waiting, err := lineUp(ctx, t, at, "rival")
+	acquire, err := at.cast.contender(ctx, t, at, nil)
 	if err != nil {
 		return err
 	}
-	go func() {
-		if rival, err := waiting.next(ctx); err == nil {
-			b.note(func() { b.fate.RivalEntered, b.fate.Overlapped = rival.From, held.Err() == nil })
-			b.work(ctx, "rival", rival.held)
+	tracked, joined := lab.TrackFirstPut(ctx)
+	go b.rival(tracked, acquire, held)
+	_, err = await.Receive(ctx, joined.Done())
+	return err
+}
+
+// rival asks again if the fault breaks its wait, or the holder would be left with nobody to overlap.
+func (b *bystander) rival(ctx context.Context, acquire contender, holder turn) {
+	for ; ctx.Err() == nil; _ = await.Sleep(ctx, workTime) {
+		if held, err := acquire(ctx); err == nil {
+			b.note(func() { b.fate.RivalEntered, b.fate.Overlapped = history.Now(), holder.Err() == nil })
+			b.work(ctx, "rival", held)
+			return
 		}
-	}()
-	return nil
+	}
 }
 
 func (b *bystander) work(ctx context.Context, who string, held turn) {

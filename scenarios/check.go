@@ -60,7 +60,10 @@ func (c *Check) Plan(trials int, target lab.Config) (Plan, error) {
 		return c.planSoak(chosen, trials, target)
 	}
 	plan := Plan{Section: checkSection(), Trials: trials, SideBySide: true, Fold: "trap", Conclude: concludeCheck}
-	plan.Rehearse = func(ctx context.Context, l *lab.Lab) error { return c.rehearse(ctx, l, chosen) }
+	if len(c.templates) > 0 {
+		plan.Rehearse = func(ctx context.Context, l *lab.Lab) error { return c.rehearse(ctx, l, chosen) }
+		plan.Notice = "wrappers, whose library may keep those keys under " + lab.LockFolder
+	}
 	for _, s := range chosen {
 		for _, t := range traps {
 			sprung := t.against(s, c.ttl)
@@ -134,6 +137,9 @@ func (tr trap) against(s subject, ttl time.Duration) Case {
 			}
 			if scene.at.reader != "" {
 				judgement.Evidence += ", with " + scene.at.reader + " a reader"
+			}
+			if s.wrapper != nil && judgement.Verdict != report.Held {
+				judgement.Evidence += s.wrapper.caveat()
 			}
 			check := report.Check{Expected: expected, Observed: judgement.Verdict, Evidence: judgement.Evidence}
 			if check.Observed == report.Violated {

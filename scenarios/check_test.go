@@ -72,7 +72,7 @@ func TestEveryTrapCanBeHeld(t *testing.T) {
 
 func TestTrapsSeeThroughSubtlerMistakes(t *testing.T) {
 	t.Parallel()
-	mistakes := map[trapName]subjectName{"zombie": "hasty-election", "long-hold": "alarmist", "crash": "rude-reader", "cut-off": "alarmist"}
+	mistakes := map[trapName]subjectName{"contend": "racy", "zombie": "hasty-election", "long-hold": "alarmist", "crash": "rude-reader", "cut-off": "alarmist"}
 	file := spring(t, func(tr trap) (subject, bool) {
 		name, ok := mistakes[tr.name]
 		return cmp.Or(name, control).find(), ok

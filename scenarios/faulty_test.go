@@ -20,6 +20,7 @@ var faultySubjects = []subject{
 	{name: "unfair-election", family: electionFamily, queued: true, join: newestFirst},
 	{name: "deaf-election", family: electionFamily, queued: true, join: deaf},
 	{name: "hasty-election", family: electionFamily, queued: true, join: naiveLock},
+	{name: "racy", family: lockFamily, join: func(_ context.Context, via connection, at seat) (contender, error) { return lookThenTake(via, at, 0) }},
 	{name: "alarmist", family: lockFamily, queued: true, join: alarmist},
 	{name: "rude-reader", family: lockFamily, queued: true, shares: true, join: rudeReader},
 }

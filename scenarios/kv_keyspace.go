@@ -17,6 +17,10 @@ import (
 // fillBatch is within etcd's default limit of 128 operations to a transaction.
 const fillBatch = 100
 
+// keysPerLease is small because, on each put by a user who is not root, etcd checks that user's
+// right to every key of the lease.
+const keysPerLease = 20
+
 // keyspace is the keys of one trial, dealt out among its threads.
 type keyspace struct {
 	prefix  string
@@ -32,8 +36,16 @@ func (l kvLoad) newKeyspace(ctx context.Context, t *Trial, threads int) (*keyspa
 	if err != nil {
 		return nil, err
 	}
-	leased, err := via.leased(ctx)
-	if err != nil {
+	leases := make([]clientv3.OpOption, l.keys/keysPerLease+1)
+	granting, grantCtx := errgroup.WithContext(ctx)
+	granting.SetLimit(64)
+	for i := range leases {
+		granting.Go(func() (err error) {
+			leases[i], err = via.leased(grantCtx)
+			return err
+		})
+	}
+	if err := granting.Wait(); err != nil {
 		return nil, err
 	}
 	for range min(l.connections, threads) {
@@ -45,7 +57,7 @@ func (l kvLoad) newKeyspace(ctx context.Context, t *Trial, threads int) (*keyspa
 	}
 	value := strings.Repeat("v", l.valueSize)
 	for i := range s.records {
-		s.keys = append(s.keys, ownKey{&s.records[i], fmt.Sprintf("%s%04d", s.prefix, i), value, leased})
+		s.keys = append(s.keys, ownKey{&s.records[i], fmt.Sprintf("%s%04d", s.prefix, i), value, leases[i/keysPerLease]})
 	}
 	return s, nil
 }

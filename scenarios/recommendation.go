@@ -14,7 +14,13 @@ func (s *Tuning) recommend(file *report.File, ttls []time.Duration) {
 	if len(candidates) == 0 {
 		return
 	}
-	bound := func(i int) float64 { return report.Max.Of(candidates[i].Metrics["failover_bound"].Samples) }
+	// What comes on top of the TTL does not depend on it, so the worst seen at any counts for all.
+	var overhead float64
+	for _, candidate := range candidates {
+		ttl, _ := time.ParseDuration(candidate.Params["ttl"])
+		overhead = max(overhead, report.Max.Of(candidate.Metrics["failover_bound"].Samples)-ttl.Seconds())
+	}
+	bound := func(i int) float64 { return ttls[i].Seconds() + overhead }
 	best := len(candidates) - 1
 	for best >= 0 && !(bound(best) <= s.under.Seconds()) {
 		best--

@@ -44,6 +44,8 @@ type Plan struct {
 	SideBySide bool
 	// Fold names a parameter to drop. Cases that differ in nothing else become one result, with the checks of all.
 	Fold string
+	// Notice is what the owner of a cluster should know beyond the usual.
+	Notice string
 	// Rehearse, if set, runs before any trial. If it fails, nothing is measured.
 	Rehearse func(context.Context, *lab.Lab) error
 	// Conclude says in a sentence what the cases show. It is called only if all came out as expected.

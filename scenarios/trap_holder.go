@@ -53,6 +53,10 @@ var crashTrap = trap{
 		s.story.Add(history.Step{Who: who, What: "is killed", Kind: report.SpanFault, At: killed})
 		limit := s.at.TTL + time.Second + s.at.slack()
 		if !b.enters(limit) {
+			working, err := a.WorkedAfter(s.ctx, history.Now())
+			if s.need(err); working && who != "A" {
+				return history.Unknown("both the job and its lock outlived the wrapper; if that only launches the holder, have it exec instead")
+			}
 			return history.Violated("B was still waiting %v after %s was killed", limit, who)
 		}
 		working, err := a.WorkedAfter(s.ctx, b.at)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -20,14 +21,27 @@ var contendTrap = trap{
 	script: func(s *scene) history.Judgement {
 		const clients, rounds, hold = 4, 3, 100 * time.Millisecond
 		var parties []*party
+		var links []*lab.Link
 		for i := range clients {
-			parties = append(parties, s.party(string(rune('A'+i))))
+			links = append(links, s.link())
+			parties = append(parties, s.partyOver(links[i], s.at, string(rune('A'+i))))
+		}
+		// The clients first reach etcd together, and slowly, so that each looks before any can take.
+		for _, link := range links {
+			link.Delay(hold / 2)
+			link.Stall()
 		}
 		var released history.Instant
-		for range rounds {
+		for round := range rounds {
 			var waiting []*attempt
 			for _, p := range parties {
 				waiting = append(waiting, p.try(s.ctx))
+			}
+			if round == 0 {
+				s.eventually(patience, func() bool { return !slices.ContainsFunc(links, func(l *lab.Link) bool { return !l.Held() }) })
+				for _, link := range links {
+					link.Resume()
+				}
 			}
 			for first := true; len(waiting) > 0; first = false {
 				var inside []*attempt
@@ -52,6 +66,9 @@ var contendTrap = trap{
 					return history.Violated("%s entered before the one ahead had let go", inside[0].name)
 				}
 				released = inside[0].release()
+				for _, link := range links {
+					link.Delay(0)
+				}
 			}
 		}
 		return history.Held("%d entries by %d clients, one at a time", clients*rounds, clients)

@@ -44,6 +44,19 @@ func TestTuningRecommendsOnTheBoundAndNeverOnLuck(t *testing.T) {
 	}
 }
 
+func TestStallAtOneTTLCountsAgainstAll(t *testing.T) {
+	s, ttls := &Tuning{under: 5 * time.Second}, []time.Duration{2 * time.Second, 3 * time.Second, 4 * time.Second}
+	var file report.File
+	for i, bound := range []float64{2.6, 5.2, 4.6} {
+		result := newRecord(candidateSection.Scenario, report.Params{"ttl": ttls[i].String()})
+		result.Metrics["failover_bound"] = report.Metric{Samples: []float64{bound}}
+		file.Results = append(file.Results, result)
+	}
+	if s.recommend(&file, ttls); median(file.Results[3], "recommended_ttl") != 2 {
+		t.Errorf("got %+v", file.Results[3])
+	}
+}
+
 func TestTuningSaysThatNothingFitsAndWhatAStallDoes(t *testing.T) {
 	t.Parallel()
 	for survive, want := range map[time.Duration]float64{0: 0, 5 * time.Second: 1} {

@@ -62,12 +62,21 @@ func parseWrapper(template string) (wrapper, error) {
 
 // command fills in the words after they have been split, so that each stays one.
 func (w wrapper) command(link *lab.Link, at seat) lab.Wrapper {
-	fill := strings.NewReplacer("{endpoints}", link.Endpoints()[0], "{ttl}", strconv.Itoa(int(at.TTL/time.Second)), "{name}", at.Name)
+	fill := strings.NewReplacer("${", "${", "{endpoints}", link.Endpoints()[0], "{ttl}", strconv.Itoa(int(at.TTL/time.Second)), "{name}", at.Name)
 	command := lab.Wrapper{Unset: []string{w.tokenEnv}} // an inherited token would pass for the wrapper's
 	for _, word := range w.words {
 		command.Words = append(command.Words, fill.Replace(word))
 	}
 	return command
+}
+
+// caveat names what a template lacks, since that may be to blame for a violation.
+func (w wrapper) caveat() string {
+	lacking := slices.DeleteFunc(slices.Clone(placeholders), func(p string) bool { return strings.Contains(join(w.words, " "), p) })
+	if len(lacking) == 0 {
+		return ""
+	}
+	return "; the wrapper was not given " + join(lacking, " or ")
 }
 
 type jobParams struct {

@@ -56,6 +56,9 @@ func announce(out io.Writer, l *lab.Lab, study scenarios.Study) {
 	var work []string
 	for _, plan := range study.Plans {
 		work = append(work, fmt.Sprintf("%s (cases: %d, trials of each: %d)", plan.Section.Scenario, len(plan.Cases), plan.Trials))
+		if plan.Notice != "" {
+			work = append(work, plan.Notice)
+		}
 	}
 	fmt.Fprintf(out, `About to load the cluster at %s, which may slow its other clients. Ctrl-C stops it.
   runs:    %s

@@ -44,6 +44,6 @@ func shortestTTL(ctx context.Context, target lab.Config) (time.Duration, error) 
 	if err != nil {
 		return 0, err
 	}
-	granted, err := l.Verify(ctx, time.Second)
+	granted, err := l.ShortestTTL(ctx)
 	return granted, errors.Join(err, l.Close())
 }

@@ -9,8 +9,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// lockFolder is what Python's etcd3 and etcd3gw put before the name of a lock.
-const lockFolder = "/locks/"
+// LockFolder is what Python's etcd3 and etcd3gw put before the name of a lock.
+const LockFolder = "/locks/"
 
 // AdoptForeign has the site also remove what clients that are not ours leave behind: keys named
 // after its prefix, and the leases that were seen on them. Call it before such a client starts.
@@ -23,7 +23,7 @@ func (s *Site) AdoptForeign() error {
 	var mu sync.Mutex
 	leases := map[clientv3.LeaseID]bool{}
 	var watching sync.WaitGroup
-	prefixes := []string{s.Prefix, lockFolder + s.Prefix}
+	prefixes := []string{s.Prefix, LockFolder + s.Prefix}
 	for _, prefix := range prefixes {
 		watching.Go(func() {
 			for response := range client.Watch(s.ctx, prefix, clientv3.WithPrefix(), clientv3.WithRev(now.Header.Revision+1)) {

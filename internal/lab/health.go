@@ -116,6 +116,17 @@ func (l *Lab) Verify(ctx context.Context, ttl time.Duration) (granted time.Durat
 	return 0, l.explain(err)
 }
 
+// ShortestTTL returns the least that etcd grants. It writes no key.
+func (l *Lab) ShortestTTL(ctx context.Context) (time.Duration, error) {
+	ctx, cancel := context.WithTimeout(ctx, silenceLimit)
+	defer cancel()
+	lease, err := l.admin.Grant(ctx, 1)
+	if err != nil {
+		return 0, l.explain(err)
+	}
+	return time.Duration(lease.TTL) * time.Second, l.revoke(lease.ID)
+}
+
 // Term returns the current Raft term. It grows with every election.
 func (l *Lab) Term(ctx context.Context) (uint64, error) {
 	ctx, cancel := context.WithTimeout(ctx, raftLimit)

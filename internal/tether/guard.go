@@ -15,7 +15,11 @@ import (
 	"github.com/etcdlab/etcdlab/internal/history"
 )
 
-const guardCommand = "__guard"
+const (
+	guardCommand = "__guard"
+	// guardName is not ours, so that killing us by name spares the guard.
+	guardName = "tether"
+)
 
 // IsGuard reports whether Start started this process. If so, main must call RunGuard and no more.
 func IsGuard() bool { return len(os.Args) == 3 && os.Args[1] == guardCommand }

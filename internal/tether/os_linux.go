@@ -10,9 +10,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// bindFamily has orphans fall to the guard, whatever group or session they have moved to, and has
-// the kernel end the command even if the guard is killed.
+// bindFamily names the guard, has orphans fall to it whatever group or session they have moved to,
+// and has the kernel end the command even if the guard is killed.
 func bindFamily(command *syscall.SysProcAttr) error {
+	_ = os.WriteFile("/proc/self/comm", []byte(guardName), 0)
 	command.Pdeathsig = syscall.SIGKILL
 	return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 }

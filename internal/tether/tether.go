@@ -120,7 +120,7 @@ func startGuard(stdin, stdout, stderr *os.File) (*os.Process, *net.UnixConn, err
 	if err != nil {
 		return nil, nil, err
 	}
-	pid, err := syscall.ForkExec(self, []string{self, guardCommand, strconv.Itoa(len(files))}, &syscall.ProcAttr{
+	pid, err := syscall.ForkExec(self, []string{guardName, guardCommand, strconv.Itoa(len(files))}, &syscall.ProcAttr{
 		// A race-detector build would otherwise linger for a second on its way out.
 		Env:   []string{"PATH=" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0"},
 		Files: append(files, uintptr(pair[1])), Sys: &syscall.SysProcAttr{Setpgid: true},
