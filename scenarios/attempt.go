@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/etcdlab/etcdlab/internal/lab"
 )
@@ -18,8 +19,10 @@ func (r *run) attempt(ctx context.Context, c *tally, t *Trial) (err error) {
 			return err
 		}
 	}
-	limited, cancel := context.WithTimeoutCause(ctx, c.Limit, fmt.Errorf("did not finish within %v", c.Limit))
-	defer cancel()
+	// A deadline would travel with every request, and cost etcd a timer for each.
+	limited, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer time.AfterFunc(c.Limit, func() { cancel(fmt.Errorf("did not finish within %v", c.Limit)) }).Stop()
 	t.Site = t.Lab.NewSite(limited)
 	if c.plan.SideBySide {
 		t.ShareLogin()

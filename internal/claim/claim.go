@@ -135,10 +135,7 @@ func (c *Claim) create(ctx, patient context.Context, value string, also ...clien
 	}
 	defer c.slot.gate.exit()
 	key, lease := c.slot.key, c.slot.session.Lease()
-	resp, err := retry.Do(ctx, func(attempt context.Context) (*clientv3.TxnResponse, error) {
-		deadline, _ := attempt.Deadline()
-		attempt, cancel := context.WithDeadline(clientv3.WithRequireLeader(patient), deadline)
-		defer cancel()
+	resp, err := retry.DoPatiently(ctx, patient, func(attempt context.Context) (*clientv3.TxnResponse, error) {
 		resp, err := c.slot.client.Txn(attempt).
 			If(clientv3.Compare(clientv3.CreateRevision(key), "=", 0)).
 			Then(append([]clientv3.Op{clientv3.OpPut(key, value, clientv3.WithLease(lease))}, also...)...).

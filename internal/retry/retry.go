@@ -29,12 +29,19 @@ const (
 // Do sends a request until it succeeds, etcd refuses it for good, or ctx ends.
 // The request must be safe to repeat, and to be applied late.
 func Do[T any](ctx context.Context, request func(context.Context) (T, error)) (T, error) {
+	return DoPatiently(ctx, ctx, request)
+}
+
+// DoPatiently is Do, except that only patient cuts an attempt short, so that its outcome is learnt.
+func DoPatiently[T any](ctx, patient context.Context, request func(context.Context) (T, error)) (T, error) {
 	timeout, pause := firstTimeout, firstPause
 	for {
-		attempt, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), timeout)
+		// A deadline would travel with the request, and slow a quick one by a twentieth.
+		attempt, cancel := context.WithCancel(clientv3.WithRequireLeader(patient))
+		timer := time.AfterFunc(timeout, cancel)
 		resp, err := request(attempt)
-		if attempt.Err() != nil {
-			timeout = min(2*timeout, maxTimeout)
+		if !timer.Stop() && errors.Is(err, context.Canceled) {
+			timeout, err = min(2*timeout, maxTimeout), context.DeadlineExceeded
 		}
 		cancel()
 		if err == nil || refused(err) {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"os"
+	"os/exec"
 	"sync"
 	"time"
 
@@ -17,21 +19,41 @@ import (
 // printOverhead shows whether the harness is what is being measured. One thread is the hardest
 // case, since none of the harness's work then hides behind a wait.
 func printOverhead(l *lab.Lab) {
-	const rounds = 9
-	for _, load := range []struct{ threads, iterations int }{{1, 1000}, {20, 20}} {
+	for _, load := range []struct{ threads, iterations, rounds int }{{1, 1000, 25}, {20, 20, 3}} {
 		var ratios []float64
-		for range rounds {
+		for range load.rounds {
 			r, _ := benchLocks(l, "overhead", "--lock=mutex", "--hold=0", flag("threads", load.threads), flag("iterations", load.iterations))
 			ratios = append(ratios, median(r[0], "throughput")/bareRate(l, load.threads, load.iterations))
 		}
-		fmt.Printf("At --threads %d, `mutex` through etcdlab ran at %.2f of the same loop written bare.\n", load.threads, report.Median.Of(ratios))
+		fmt.Printf("At --threads %d, `mutex` through etcdlab ran at %.2f of the same loop written bare (%.2f to %.2f in %d rounds).\n",
+			load.threads, report.Median.Of(ratios), report.Min.Of(ratios), report.Max.Of(ratios), load.rounds)
 	}
 }
 
-// bareRate has no meter, no witness and no histogram.
-func bareRate(l *lab.Lab, threads, iterations int) float64 {
+// bareVariable holds the arguments of bareLoop, in the process that is to run it.
+const bareVariable = "BARE_LOOP"
+
+// bareRate gives the loop a new process, as etcdlab has, since a warm one is faster.
+func bareRate(l *lab.Lab, threads, iterations int) (rate float64) {
+	self, err := os.Executable()
+	check(err)
+	cmd := exec.Command(self)
+	cmd.Env = append(os.Environ(), fmt.Sprintf("%s=%s %d %d", bareVariable, l.Endpoints()[0], threads, iterations))
+	output, err := cmd.Output()
+	check(err)
+	_, err = fmt.Sscan(string(output), &rate)
+	check(err)
+	return rate
+}
+
+// bareLoop has no meter, no witness and no histogram. It returns its rate.
+func bareLoop(arguments string) float64 {
+	var endpoint string
+	var threads, iterations int
+	_, err := fmt.Sscan(arguments, &endpoint, &threads, &iterations)
+	check(err)
 	ctx := context.Background()
-	client, err := clientv3.New(clientv3.Config{Endpoints: l.Endpoints()})
+	client, err := clientv3.New(clientv3.Config{Endpoints: []string{endpoint}})
 	check(err)
 	defer client.Close()
 	name := rand.Text()

@@ -25,7 +25,7 @@ var targets = []struct {
 	hold                        string
 	handoff, queue              float64 // times stock's rate
 }{
-	{1, 1000, 7, "0s", 0.9, 0.9},
+	{1, 500, 25, "0s", 0.9, 0.9},
 	{2, 20, 3, "5ms", 5, 5},
 	{20, 40, 5, "0s", 2.5, 2},
 	{1000, 2, 3, "0s", 3, 1},
@@ -35,6 +35,10 @@ func main() {
 	log.SetFlags(0)
 	if lab.IsChild() {
 		check(lab.RunChild())
+		return
+	}
+	if arguments := os.Getenv(bareVariable); arguments != "" {
+		fmt.Println(bareLoop(arguments))
 		return
 	}
 	if len(os.Args) != 3 {
