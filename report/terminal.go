@@ -1,6 +1,7 @@
 package report
 
 import (
+	"regexp"
 	"strings"
 
 	"github.com/clipperhouse/displaywidth"
@@ -75,6 +76,8 @@ func hang(label, text string) []string {
 	return lines
 }
 
+var unitAhead = regexp.MustCompile(`^ m?s\b`)
+
 // wrap breaks text into lines of at most width columns, between words where it can.
 func wrap(text string, width int) []string {
 	var lines []string
@@ -82,7 +85,11 @@ func wrap(text string, width int) []string {
 		end, used := 0, 0
 		for letters := displaywidth.StringGraphemes(text); letters.Next(); end += len(letters.Value()) {
 			if used += letters.Width(); used > width && end > 0 {
-				if space := strings.LastIndexByte(text[:end+1], ' '); space > 0 {
+				space := strings.LastIndexByte(text[:end+1], ' ')
+				if space > 0 && unitAhead.MatchString(text[space:]) { // it stays with its figure
+					space = strings.LastIndexByte(text[:space], ' ')
+				}
+				if space > 0 {
 					end = space
 				}
 				break
