@@ -20,7 +20,7 @@ case $part in
 speed)
 	bench free locks --lock $locks --threads 1 --iterations 300 --hold 0 --reads 0 --trials "$trials"
 	bench contended locks --lock queue,handoff --threads 20 --iterations 5 --hold 5ms --trials "$trials"
-	bench shared locks --lock rw --threads 20 --iterations 10 --hold 5ms --reads 0.5 --trials "$trials"
+	bench shared locks --lock rw --threads 20 --iterations 10 --hold 5ms --reads 0.5 --seed 1 --trials "$trials"
 	;;
 faults)
 	bench crash crash --lock cas,$locks --ttl 3s --phase renewal --trials 12
