@@ -67,13 +67,15 @@ func TestPagesInABrowser(t *testing.T) {
 	ctx := browser(t)
 	svg, err := fixture(t).SVG("failover")
 	must(t, err)
+	reference, err := Load("../results/reproduce.json")
+	must(t, err)
 	phoneAndDesk := []int64{360, 1100}
 	for _, page := range []struct {
 		name, text string
 		charts     int
 		widths     []int64
 	}{
-		{"reproduce.html", draw(t, FormatHTML, fixture(t)), 9, phoneAndDesk},
+		{"reproduce.html", draw(t, FormatHTML, reference), 9, phoneAndDesk},
 		{"gallery.html", draw(t, FormatHTML, gallery(t)), 4, phoneAndDesk},
 		{"markup.html", draw(t, FormatHTML, tainted(gallery(t), markup)), 4, phoneAndDesk},
 		{"comparison.html", drawComparison(t, FormatHTML, sampleComparison(t)), 0, phoneAndDesk},

@@ -1,8 +1,6 @@
 package scenarios
 
 import (
-	"slices"
-
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -50,12 +48,4 @@ func citeArticle(results []report.Result) {
 			}
 		}
 	}
-}
-
-func matching(results []report.Result, scenario string, params report.Params) []report.Result {
-	results = slices.DeleteFunc(slices.Clone(results), func(r report.Result) bool { return r.Scenario != scenario })
-	for param, value := range params {
-		results = where(results, param, value)
-	}
-	return results
 }

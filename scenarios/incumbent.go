@@ -47,21 +47,6 @@ func enter(ctx context.Context, stage lab.Stage, at seat) (turn, error) {
 	return held, stage.Say(lab.Cue{Name: cueHeld, Token: int64(held.Token())})
 }
 
-// named returns a seat like this one, at another lock.
-func (at seat) named(name string) seat {
-	at.Name += "-" + name
-	return at
-}
-
-// take opens a session and acquires with it.
-func (at seat) take(ctx context.Context, via connection) (turn, error) {
-	acquire, err := at.join(ctx, via)
-	if err != nil {
-		return nil, err
-	}
-	return acquire(ctx)
-}
-
 // crashing is a process that gets SIGKILL.
 func crashing(ctx context.Context, t *Trial, at seat) (incumbent, error) {
 	actor, err := holder.Start(t.Site, at)

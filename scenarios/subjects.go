@@ -4,16 +4,8 @@ import (
 	"cmp"
 	"context"
 	"iter"
-	"math/rand/v2"
 	"slices"
-	"strings"
-	"sync/atomic"
-	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
-	"github.com/etcdlab/etcdlab/election"
-	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/locks"
 	"github.com/etcdlab/etcdlab/session"
 )
@@ -83,74 +75,6 @@ func (f family) verb() string {
 	return "holds"
 }
 
-// contender waits for its turn.
-type contender func(context.Context) (turn, error)
-
-// turn is a lock that is held, or a leadership.
-type turn interface {
-	Token() locks.Token
-	// Context ends when the subject says that the turn may have been lost.
-	Context() context.Context
-	Err() error
-	Release(context.Context) error
-}
-
-// sharedTurn is a reader's.
-type sharedTurn struct{ turn }
-
-// seat says what to contend for, and how. It can be sent to an actor.
-type seat struct {
-	Subject subjectName
-	Name    string
-	TTL     time.Duration
-	Backoff time.Duration
-	// Reads is the share of turns that a read-write lock takes as a reader, drawn from Seed.
-	Reads float64
-	Seed  uint64
-
-	// reader names the one party that always reads, if there is one.
-	reader string
-	cast   cast
-}
-
-// of returns the seat as the named party takes it.
-func (at seat) of(party string) seat {
-	if at.reader != "" && strings.HasPrefix(party, at.reader) {
-		at.Reads = 1
-	}
-	return at
-}
-
-// defaultBackoff is the cas lock's, where a scenario has no flag for it.
-const defaultBackoff = 20 * time.Millisecond
-
-func (t *Trial) seat(name subjectName, ttl time.Duration) seat {
-	return seat{Subject: name, Name: t.Prefix + "lock", TTL: ttl, Backoff: defaultBackoff, cast: library{}}
-}
-
-func (at seat) join(ctx context.Context, via connection) (contender, error) {
-	return at.Subject.find().join(ctx, via, at)
-}
-
-// connection is a client, with the keeper that renews our sessions on it.
-type connection struct {
-	client *clientv3.Client
-	keeper *session.Keeper
-}
-
-// newConnection's keeper ends with the client.
-func newConnection(client *clientv3.Client) connection {
-	return connection{client, session.NewKeeper(client)}
-}
-
-func (t *Trial) connect(options ...lab.Option) (connection, error) {
-	client, err := t.Connect(options...)
-	if err != nil {
-		return connection{}, err
-	}
-	return newConnection(client), nil
-}
-
 // find cannot fail for a name that a flag has accepted.
 func (name subjectName) find() subject {
 	return subjects[slices.IndexFunc(subjects, func(s subject) bool { return s.name == name })]
@@ -165,55 +89,3 @@ func (f family) names() []subjectName {
 	}
 	return names
 }
-
-func ourLock(newLock func(*session.Session, seat) locks.Lock) func(context.Context, connection, seat) (contender, error) {
-	return func(ctx context.Context, via connection, at seat) (contender, error) {
-		s, err := via.keeper.Open(ctx, at.TTL)
-		if err != nil {
-			return nil, err
-		}
-		lock := newLock(s, at)
-		return func(ctx context.Context) (turn, error) { return lock.Acquire(ctx) }, nil
-	}
-}
-
-func ourRW(ctx context.Context, via connection, at seat) (contender, error) {
-	s, err := via.keeper.Open(ctx, at.TTL)
-	if err != nil {
-		return nil, err
-	}
-	rw := locks.NewRW(s, at.Name)
-	var turns atomic.Uint64 // goroutines may share a contender, so each turn has a generator of its own
-	return func(ctx context.Context) (turn, error) {
-		if rand.New(rand.NewPCG(at.Seed, turns.Add(1))).Float64() >= at.Reads {
-			return rw.Writer().Acquire(ctx)
-		}
-		held, err := rw.Reader().Acquire(ctx)
-		return sharedTurn{held}, err
-	}, nil
-}
-
-func ourElection(ctx context.Context, via connection, at seat) (contender, error) {
-	s, err := via.keeper.Open(ctx, at.TTL)
-	if err != nil {
-		return nil, err
-	}
-	return func(ctx context.Context) (turn, error) {
-		lead, err := election.New(s, at.Name).Campaign(ctx, "candidate")
-		return leadership{lead}, err
-	}, nil
-}
-
-func ourObserver(ctx context.Context, via connection, at seat) iter.Seq[bool] {
-	return func(yield func(bool) bool) {
-		for leader, err := range election.Observe(ctx, via.client, at.Name) {
-			if err != nil || !yield(!leader.Vacant()) {
-				return
-			}
-		}
-	}
-}
-
-type leadership struct{ *election.Leadership }
-
-func (l leadership) Release(ctx context.Context) error { return l.Resign(ctx) }

@@ -112,16 +112,3 @@ func spreadColumns(metric string, more ...report.Column) []report.Column {
 		{Heading: "max", Metric: metric, Stat: report.Max},
 	}, more...)
 }
-
-// extentByTTL words the range of a time at each TTL: "1.2 s to 2.4 s at TTL 2s and 3.1 s to 5.4 s at TTL 5s".
-func extentByTTL(results []report.Result, metric string) string {
-	var parts []string
-	for _, result := range results {
-		ttl := result.Params["ttl"]
-		part := extent(report.Seconds, pool(where(results, "ttl", ttl), metric)) + " at TTL " + ttl
-		if !slices.Contains(parts, part) {
-			parts = append(parts, part)
-		}
-	}
-	return join(parts, " and ")
-}

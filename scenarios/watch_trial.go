@@ -151,12 +151,3 @@ func (b *broadcast) reachesAll(ctx context.Context, n *news) bool {
 	}
 	return false
 }
-
-// leased ties a key to a lease that is kept alive, so that it goes even if we are killed.
-func (via connection) leased(ctx context.Context) (clientv3.OpOption, error) {
-	s, err := via.keeper.Open(ctx, time.Minute)
-	if err != nil {
-		return nil, err
-	}
-	return clientv3.WithLease(s.Lease()), nil
-}
