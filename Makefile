@@ -48,10 +48,11 @@ dist:
 
 # The rest renew the figures of docs/results.md. Each takes 5 to 15 minutes, on an idle machine.
 
-# Holds our locks against their speed targets.
+# Holds our locks against their speed targets. RUNS=results/bench renews the committed runs.
+RUNS ?= results/local/bench
 bench: build
-	@mkdir -p results/local/bench
-	@go run ./scripts/targets $(ETCDLAB) results/local/bench
+	@mkdir -p $(RUNS)
+	@go run ./scripts/targets $(ETCDLAB) $(RUNS) && rm $(RUNS)/overhead.json
 
 cluster-faults: build
 	$(ETCDLAB) bench raft --fault kill,freeze,isolate,move,kill-follower,freeze-follower,join --ttl 2s,5s,10s --trials 4 --out results/raft.json

@@ -95,7 +95,7 @@ func against(result, base report.Result, target float64) string {
 	if ratio < target {
 		missed = ", **missed**"
 	}
-	return fmt.Sprintf("%s, %.2f× (%g×%s)", report.PerSecond.Format(rate), ratio, target, missed)
+	return fmt.Sprintf("%s, %.3g× (%g×%s)", report.PerSecond.Format(rate), ratio, target, missed)
 }
 
 func perAcquisition(r report.Result) float64 {
