@@ -29,11 +29,13 @@ type bystander struct {
 	// Whoever holds keeps adding one to both, so that fencing can be seen beside its absence.
 	fenced, unfenced counter
 
-	mu    sync.Mutex
-	token locks.Token
-	fate  history.Fate
-	acks  []history.Instant
+	mu       sync.Mutex
+	token    locks.Token
+	fate     history.Fate
+	renewals []renewal
 }
+
+type renewal struct{ sent, acknowledged history.Instant }
 
 // seatBystanders spreads their starts, and so their renewals, over half a TTL.
 func seatBystanders(ctx context.Context, t *Trial, ttl time.Duration, subjects []subjectName) ([]*bystander, error) {
@@ -54,7 +56,9 @@ func seatBystanders(ctx context.Context, t *Trial, ttl time.Duration, subjects [
 }
 
 func (b *bystander) sit(ctx context.Context, t *Trial, at seat) error {
-	via, err := t.connect(lab.OnRenewal(func(at history.Instant) { b.note(func() { b.acks = append(b.acks, at) }) }))
+	via, err := t.connect(lab.OnRenewalSent(func(sent history.Instant) {
+		b.note(func() { b.renewals = append(b.renewals, renewal{sent, history.Now()}) })
+	}))
 	if err != nil {
 		return err
 	}
@@ -110,9 +114,9 @@ func (b *bystander) fateSoFar(gone *deletions) history.Fate {
 	defer b.mu.Unlock()
 	fate := b.fate
 	fate.Deleted = gone.of(b.token)
-	for _, ack := range b.acks {
-		if ack < fate.Deleted {
-			fate.Renewed = ack
+	for _, r := range b.renewals {
+		if r.acknowledged < fate.Deleted {
+			fate.Renewed = max(fate.Renewed, r.sent)
 		}
 	}
 	return fate

@@ -8,7 +8,7 @@ type Fate struct {
 	TTL time.Duration
 	// Told is when it heard that it might have lost its lock.
 	Told Instant
-	// Deleted is when its key was seen to go, and Renewed the last acknowledged renewal before that.
+	// Deleted is when its key was seen to go, and Renewed when the last acknowledged renewal before that was sent.
 	Deleted, Renewed Instant
 	RivalEntered     Instant
 	// Overlapped says that it still believed that it held after its rival had entered.
@@ -18,7 +18,7 @@ type Fate struct {
 // Lost reports whether the fault cost the holder its lock in any way.
 func (f Fate) Lost() bool { return f.Told != 0 || f.Deleted != 0 || f.RivalEntered != 0 }
 
-// ackSlack allows for an acknowledgement that was slow, or came from a leader about to step down.
+// ackSlack allows for an acknowledgement that came from a leader about to step down.
 const ackSlack = 500 * time.Millisecond
 
 // Left is how much acknowledged TTL the lease had when its key went.

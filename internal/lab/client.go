@@ -8,13 +8,10 @@ import (
 	"slices"
 	"time"
 
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
-
-	"github.com/etcdlab/etcdlab/internal/history"
 )
 
 // Option adjusts a client.
@@ -28,20 +25,6 @@ func Via(endpoints ...string) Option {
 // Dial adds gRPC options. Interceptors must be the chained kind: the plain ones replace etcd's own.
 func Dial(options ...grpc.DialOption) Option {
 	return func(config *clientv3.Config) { config.DialOptions = append(config.DialOptions, options...) }
-}
-
-// OnRenewal calls renewed whenever etcd acknowledges the renewal of one of the client's leases.
-func OnRenewal(renewed func(history.Instant)) Option {
-	return OnRenewalBy(func(uint64) { renewed(history.Now()) })
-}
-
-// OnRenewalBy is OnRenewal for those who want the ID of the member that answered.
-func OnRenewalBy(renewed func(member uint64)) Option {
-	return Dial(tapStreams(func(message any) {
-		if response, ok := message.(*pb.LeaseKeepAliveResponse); ok && response.TTL > 0 {
-			renewed(response.Header.MemberId)
-		}
-	}))
 }
 
 // OnStreamed shows see every message that one of the client's streams has sent or received.

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 )
@@ -47,5 +48,25 @@ func TestDelayedLinkSlowsBothDirections(t *testing.T) {
 	must(client.Get(ctx, site.Prefix))
 	if took := time.Since(began); took < 2*delay {
 		t.Errorf("a round trip took %v", took)
+	}
+}
+
+func TestRenewalWhoseReplyIsHeldUpDatesFromItsRequest(t *testing.T) {
+	t.Parallel()
+	ctx, site := labtest.Context(t), labtest.Site(t)
+	link, err := site.Link()
+	if err != nil {
+		t.Fatal(err)
+	}
+	var sent history.Instant
+	client := labtest.Client(t, site, lab.Via(link.Endpoints()...), lab.OnRenewalSent(func(at history.Instant) { sent = at }))
+	lease, err := client.Grant(ctx, 60)
+	if err != nil {
+		t.Fatal(err)
+	}
+	const delay = 100 * time.Millisecond
+	link.Delay(delay)
+	if _, err := client.KeepAliveOnce(ctx, lease.ID); err != nil || sent == 0 || history.Now().Sub(sent) < 2*delay {
+		t.Errorf("sent %v ago: %v", history.Now().Sub(sent), err)
 	}
 }
