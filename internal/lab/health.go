@@ -43,7 +43,8 @@ func (l *Lab) awaitAnswer(ctx context.Context, limit time.Duration) error {
 		attempt, cancel := context.WithTimeout(ctx, min(probeLimit, time.Until(deadline)))
 		_, err := l.probe.MemberList(clientv3.WithRequireLeader(attempt), clientv3.WithSerializable())
 		cancel()
-		if err == nil {
+		// Somebody may turn auth on in a cluster of ours, and a refusal is an answer too.
+		if err == nil || len(l.config.Endpoints) == 0 && errors.Is(err, rpctypes.ErrUserEmpty) {
 			return nil
 		}
 		if err := l.soleMemberEnded(); err != nil {

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
+
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
@@ -42,5 +44,19 @@ func TestThreeMembersFormOneCluster(t *testing.T) {
 	t.Parallel()
 	if cluster := must(labtest.Start(t, 3).Describe(labtest.Context(t))); cluster.Members != 3 || cluster.Version == "" {
 		t.Errorf("got %+v", cluster)
+	}
+}
+
+func TestOurClusterStaysHealthyOnceAuthIsOn(t *testing.T) {
+	t.Parallel()
+	ctx, l := labtest.Context(t), labtest.Start(t, 1)
+	client := must(clientv3.New(clientv3.Config{Endpoints: l.Endpoints()}))
+	defer client.Close()
+	must(client.RoleAdd(ctx, "root"))
+	must(client.UserAddWithOptions(ctx, "root", "", &clientv3.UserAddOptions{NoPassword: true}))
+	must(client.UserGrantRole(ctx, "root", "root"))
+	must(client.AuthEnable(ctx))
+	if err := await.Sleep(l.Healthy(), 10*time.Second); err != nil { // longer than the lab bears a silence
+		t.Error(err)
 	}
 }
