@@ -94,9 +94,9 @@ func (c cases) notes() []note {
 	var notes []note
 	for _, result := range c.results {
 		for _, name := range slices.Sorted(maps.Keys(result.Checks)) {
-			if check := result.Checks[name]; check.Outcome() != AsExpected || check.Why != "" || result.evidence(name).Check != "" {
+			check, evidence := result.Checks[name], result.evidence(name)
+			if check.Outcome() != AsExpected || check.Why != "" || evidence.Check != "" {
 				text := joinPresent(": ", c.name(result), name, check.Evidence)
-				evidence := result.evidence(name)
 				notes = append(notes, note{
 					Label: check.cell(), Text: text,
 					Details: present(detail{"steps", evidence.Caption}, detail{"why", check.Why}, detail{"remedy", check.Remedy}),

@@ -84,7 +84,7 @@ func (p *party) try(ctx context.Context) *attempt {
 			p.scene.mark(p.name, "gets an error", report.SpanRefused)
 		} else {
 			a.at = enteredAt(a.held)
-			p.scene.story.Add(history.Step{Who: p.name, What: p.scene.at.Subject.find().family.verb(), Kind: report.SpanActive, At: a.at, Lasting: true})
+			p.scene.story.Add(history.Step{Who: p.name, What: p.scene.subject.family.verb(), Kind: report.SpanActive, At: a.at, Lasting: true})
 		}
 	}()
 	return a
@@ -106,7 +106,7 @@ func (p *party) wait() *attempt { return p.waitUnder(p.scene.ctx) }
 func (p *party) waitUnder(ctx context.Context) *attempt {
 	p.scene.begin(p.name, "waits", report.SpanWaiting)
 	a := p.try(ctx)
-	if p.scene.at.Subject.find().queued {
+	if p.scene.subject.queued {
 		select {
 		case <-a.joined.Done():
 		case <-a.returned:

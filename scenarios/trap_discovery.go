@@ -122,7 +122,7 @@ func (s *scene) enlist(name string, options ...lab.Option) (withdraw func(contex
 	s.need(err)
 	registering, registered := context.WithCancel(s.ctx) // as with a user's request, it ends long before the instance should
 	defer registered()
-	withdraw, err = s.at.Subject.find().registry.register(registering, via, listing{s.at.Name, name, s.at.TTL})
+	withdraw, err = s.subject.registry.register(registering, via, listing{s.at.Name, name, s.at.TTL})
 	s.need(err)
 	s.mark(name, "registers", report.SpanActive)
 	return withdraw
@@ -130,7 +130,7 @@ func (s *scene) enlist(name string, options ...lab.Option) (withdraw func(contex
 
 // onlooker returns once the subject has had time to list the service and set its watch.
 func (s *scene) onlooker(options ...lab.Option) *onlooker {
-	o, err := s.at.Subject.find().registry.look(s.ctx, s.Trial, s.at.Name, options...)
+	o, err := s.subject.registry.look(s.ctx, s.Trial, s.at.Name, options...)
 	s.need(err)
 	s.sleep(settleTime)
 	return o

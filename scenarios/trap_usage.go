@@ -139,7 +139,7 @@ var vacancyTrap = trap{
 		s.need(err)
 		led, vacant := make(chan struct{}), make(chan struct{})
 		go func() {
-			for somebodyLeads := range s.at.Subject.find().observe(s.ctx, via, s.at) {
+			for somebodyLeads := range s.subject.observe(s.ctx, via, s.at) {
 				if somebodyLeads && !await.Closed(led) {
 					s.begin("the observer", "sees a leader", report.SpanWaiting)
 					close(led)

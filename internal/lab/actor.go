@@ -3,18 +3,17 @@ package lab
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net"
 	"os"
 	"sync"
 	"sync/atomic"
-	"syscall"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/tether"
 )
 
 // MaxActors caps the actor processes that live at once, at about 16 MiB each.
@@ -96,7 +95,7 @@ func (s *Site) startActor(role string, brief briefing) (*Actor, error) {
 	}
 	makeRoom := sync.OnceFunc(func() { s.lab.actors.Release(1) })
 	s.onClose(makeRoom)
-	conn, theirs, err := socketPair()
+	conn, theirs, err := tether.SocketPair()
 	if err != nil {
 		return nil, err
 	}
@@ -129,24 +128,6 @@ func (s *Site) startActor(role string, brief briefing) (*Actor, error) {
 	return actor, json.NewEncoder(conn).Encode(brief)
 }
 
-func socketPair() (ours net.Conn, theirs *os.File, err error) {
-	// The lock keeps a child that another goroutine is starting from inheriting the pair.
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err != nil {
-		return nil, nil, err
-	}
-	syscall.CloseOnExec(fds[0])
-	syscall.CloseOnExec(fds[1])
-	file, theirs := os.NewFile(uintptr(fds[0]), "line"), os.NewFile(uintptr(fds[1]), "line")
-	defer file.Close()
-	if ours, err = net.FileConn(file); err != nil {
-		return nil, nil, errors.Join(err, theirs.Close())
-	}
-	return ours, theirs, nil
-}
-
 // runActor is the child's side.
 func runActor(role string) error {
 	conn, err := net.FileConn(os.NewFile(3, "line"))
@@ -158,13 +139,8 @@ func runActor(role string) error {
 	if err := decoder.Decode(&brief); err != nil {
 		return err
 	}
-	ctx, hangUp := context.WithCancel(context.Background())
-	defer hangUp()
 	line := newLine(conn, func() error { return errHungUp })
-	go func() {
-		line.listen(ctx, decoder, func(message) {})
-		hangUp()
-	}()
+	ctx := line.listenToLab(decoder)
 	if brief.Token != "" {
 		brief.Access.login = new(sharedLogin)
 		brief.Access.login.keep(brief.Token)

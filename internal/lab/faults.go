@@ -134,9 +134,9 @@ func (m *Member) Promote(ctx context.Context) (history.Instant, error) {
 	})
 }
 
-// unless drops the one error that means "not yet".
-func unless(err, notYet error) error {
-	if errors.Is(err, notYet) {
+// unless drops the one error that is no failure.
+func unless(err, harmless error) error {
+	if errors.Is(err, harmless) {
 		return nil
 	}
 	return err

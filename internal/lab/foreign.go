@@ -2,7 +2,6 @@ package lab
 
 import (
 	"context"
-	"errors"
 	"sync"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -65,10 +64,5 @@ func (s *Site) AdoptForeign() error {
 
 // tidyIfAllowed leaves it to the rest of the site's clean-up to report that etcd is away.
 func (l *Lab) tidyIfAllowed(request func(context.Context) error) {
-	_ = l.tidy(func(ctx context.Context) error {
-		if err := request(ctx); !errors.Is(err, rpctypes.ErrPermissionDenied) {
-			return err
-		}
-		return nil
-	})
+	_ = l.tidy(func(ctx context.Context) error { return unless(request(ctx), rpctypes.ErrPermissionDenied) })
 }

@@ -145,12 +145,7 @@ func runJob(socket string) error {
 	if err := errors.Join(line.send(message{Working: began}), decoder.Decode(&brief)); err != nil {
 		return err
 	}
-	ctx, hangUp := context.WithCancel(context.Background())
-	defer hangUp()
-	go func() {
-		line.listen(ctx, decoder, func(message) {})
-		hangUp()
-	}()
+	ctx := line.listenToLab(decoder)
 	go func() {
 		for line.send(message{Working: history.Now()}) == nil {
 			time.Sleep(beat)

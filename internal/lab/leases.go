@@ -2,7 +2,6 @@ package lab
 
 import (
 	"context"
-	"errors"
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
@@ -36,10 +35,8 @@ func announceLeases(announce func(clientv3.LeaseID)) Option {
 // revoke ends a lease that may have ended already.
 func (l *Lab) revoke(id clientv3.LeaseID) error {
 	return l.tidy(func(ctx context.Context) error {
-		if _, err := l.admin.Revoke(ctx, id); !errors.Is(err, rpctypes.ErrLeaseNotFound) {
-			return err
-		}
-		return nil
+		_, err := l.admin.Revoke(ctx, id)
+		return unless(err, rpctypes.ErrLeaseNotFound)
 	})
 }
 

@@ -69,6 +69,16 @@ func (l *Line) listen(ctx context.Context, from *json.Decoder, news func(message
 	}
 }
 
+// listenToLab is a child's listen, in the background. The context ends when the lab hangs up.
+func (l *Line) listenToLab(from *json.Decoder) context.Context {
+	ctx, hangUp := context.WithCancel(context.Background())
+	go func() {
+		defer hangUp()
+		l.listen(ctx, from, func(message) {})
+	}()
+	return ctx
+}
+
 func (l *Line) send(m message) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdlab/etcdlab/internal/tether"
 )
 
 // Member is an etcd server that the lab started.
@@ -102,7 +104,7 @@ func (m *Member) start() (err error) {
 			return err
 		}
 	}
-	conn, theirs, err := socketPair()
+	conn, theirs, err := tether.SocketPair()
 	if err != nil {
 		return err
 	}

@@ -1,7 +1,6 @@
 package lab
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"net"
@@ -32,7 +31,7 @@ func runMember(configPath string) error {
 		return err
 	}
 	line := newLine(conn, func() error { return errHungUp })
-	go line.listen(context.Background(), json.NewDecoder(conn), func(message) {})
+	line.listenToLab(json.NewDecoder(conn))
 	go obey(line, etcd.Server)
 	select {
 	case err := <-etcd.Err():

@@ -97,33 +97,21 @@ func startGuard(stdin, stdout, stderr *os.File) (*os.Process, *net.UnixConn, err
 	if err != nil {
 		return nil, nil, err
 	}
-	syscall.ForkLock.RLock() // keeps a child that another goroutine is starting from inheriting the pair
-	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err == nil {
-		syscall.CloseOnExec(pair[0])
-		syscall.CloseOnExec(pair[1])
-	}
-	syscall.ForkLock.RUnlock()
+	conn, theirs, err := SocketPair()
 	if err != nil {
 		return nil, nil, err
 	}
-	ours := os.NewFile(uintptr(pair[0]), "guard")
-	defer ours.Close()
-	defer syscall.Close(pair[1])
+	defer theirs.Close()
 
 	// The socket must not take the place of a descriptor that the user meant for the command.
 	files := []uintptr{stdin.Fd(), stdout.Fd(), stderr.Fd()}
 	for inherited(len(files)) {
 		files = append(files, uintptr(len(files)))
 	}
-	conn, err := net.FileConn(ours)
-	if err != nil {
-		return nil, nil, err
-	}
 	pid, err := syscall.ForkExec(self, []string{guardName, guardCommand, strconv.Itoa(len(files))}, &syscall.ProcAttr{
 		// A race-detector build would otherwise linger for a second on its way out.
 		Env:   []string{"PATH=" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0"},
-		Files: append(files, uintptr(pair[1])), Sys: &syscall.SysProcAttr{Setpgid: true},
+		Files: append(files, theirs.Fd()), Sys: &syscall.SysProcAttr{Setpgid: true},
 	})
 	if err != nil {
 		return nil, nil, errors.Join(err, conn.Close())
