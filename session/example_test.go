@@ -2,8 +2,10 @@ package session_test
 
 import (
 	"context"
+	"expvar"
 	"fmt"
 	"log"
+	"log/slog"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -35,4 +37,33 @@ func Example() {
 	// Output:
 	// 10s <nil>
 	// session closed
+}
+
+// The hook feeds any metrics library. This one counts with the standard library's expvar.
+func ExampleWithHook() {
+	ctx := context.Background()
+	client := connect()
+	defer client.Close()
+
+	var losses expvar.Map
+	counted := make(chan struct{})
+	keeper := session.NewKeeper(client, session.WithLogger(slog.Default()), session.WithHook(func(e session.Event) {
+		// A histogram of e.Duration by e.Kind would show waits, holds and renewals.
+		if e.Kind == session.Ended && e.Err != nil {
+			losses.Add(string(e.Cause), 1)
+			close(counted)
+		}
+	}))
+	defer keeper.Close()
+
+	s, err := keeper.Open(ctx, 5*time.Second)
+	if err != nil {
+		log.Fatal(err)
+	}
+	if _, err := client.Revoke(ctx, s.Lease()); err != nil {
+		log.Fatal(err)
+	}
+	<-counted
+	fmt.Println(losses.String())
+	// Output: {"revoked": 1}
 }

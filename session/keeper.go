@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -19,6 +20,8 @@ const tick = 50 * time.Millisecond
 // A Keeper opens sessions and renews them. One per client is enough. It is safe for concurrent use.
 type Keeper struct {
 	client  *clientv3.Client
+	logger  *slog.Logger
+	hook    func(Event)
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
@@ -30,8 +33,11 @@ type Keeper struct {
 }
 
 // NewKeeper returns a keeper that runs until it or the client is closed.
-func NewKeeper(client *clientv3.Client) *Keeper {
+func NewKeeper(client *clientv3.Client, options ...Option) *Keeper {
 	k := &Keeper{client: client, sessions: map[*Session]struct{}{}}
+	for _, option := range options {
+		option(k)
+	}
 	k.ctx, k.cancel = context.WithCancel(client.Ctx())
 	k.running.Go(k.run)
 	return k
@@ -52,7 +58,7 @@ func (k *Keeper) Open(ctx context.Context, ttl time.Duration) (*Session, error) 
 	defer cancel(nil)
 	defer context.AfterFunc(k.ctx, func() { cancel(errKeeperClosed) })()
 
-	s := &Session{keeper: k}
+	s, asked := &Session{keeper: k}, now()
 	grant, err := retry.Do(ctx, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) {
 		s.renewed.Store(int64(now()))
 		return k.client.Grant(ctx, int64(ttl/time.Second))
@@ -62,6 +68,8 @@ func (k *Keeper) Open(ctx context.Context, ttl time.Duration) (*Session, error) 
 	}
 	s.lease, s.ttl = grant.ID, time.Duration(grant.TTL)*time.Second
 	s.ctx, s.end = context.WithCancelCause(context.Background())
+
+	s.reportLife(asked)
 
 	k.mu.Lock()
 	defer k.mu.Unlock()

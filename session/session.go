@@ -73,9 +73,9 @@ func (s *Session) errAt(t instant) error {
 	switch life := s.ttl - Margin(s.ttl); {
 	case s.ctx.Err() != nil:
 	case s.keeper.ctx.Err() != nil:
-		s.end(fmt.Errorf("%w: the session's keeper or client was closed", ErrLost))
+		s.end(lost(KeeperClosed, "the session's keeper or client was closed"))
 	case t >= s.lastRenewal()+life:
-		s.end(fmt.Errorf("%w: lease %x was not renewed for %v", ErrLost, s.lease, life))
+		s.end(lost(NotRenewed, fmt.Sprintf("lease %x was not renewed for %v", s.lease, life)))
 	}
 	return context.Cause(s.ctx)
 }

@@ -85,6 +85,7 @@ func (k *Keeper) renew(st *stream, wire pb.Lease_LeaseKeepAliveClient, batch []*
 			return fmt.Errorf("renewed lease %x, but etcd answered for %x", s.lease, resp.ID)
 		}
 		k.answered(st, s, sent, resp.TTL > 0)
+		s.Report(Event{Kind: Renewal, Duration: now() - sent, Err: s.Err()})
 	}
 	return nil
 }
@@ -94,7 +95,7 @@ func (k *Keeper) answered(st *stream, s *Session, sent instant, alive bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if !alive {
-		s.end(fmt.Errorf("%w: lease %x was revoked or has expired", ErrLost, s.lease))
+		s.end(lost(Revoked, fmt.Sprintf("lease %x was revoked or has expired", s.lease)))
 	} else if s.Err() == nil {
 		s.renewed.Store(int64(max(sent, s.lastRenewal())))
 	}
