@@ -20,22 +20,22 @@ import (
 	"github.com/etcdlab/etcdlab/session"
 )
 
-// service is a name at a site, with a client that no fault touches.
+// service is a name at a sandbox, with a client that no fault touches.
 type service struct {
-	t      *testing.T
-	ctx    context.Context
-	site   *lab.Site
-	client *clientv3.Client
-	name   string
+	t       *testing.T
+	ctx     context.Context
+	sandbox *lab.Sandbox
+	client  *clientv3.Client
+	name    string
 }
 
 func newService(t *testing.T, l *lab.Lab, options ...lab.Option) service {
-	site := labtest.SiteOn(t, l)
-	return service{t, labtest.Context(t), site, labtest.Client(t, site, options...), site.Prefix + "api"}
+	sandbox := labtest.SandboxOn(t, l)
+	return service{t, labtest.Context(t), sandbox, labtest.Client(t, sandbox, options...), sandbox.Prefix + "api"}
 }
 
 func (s service) register(addr string, ttl time.Duration, options ...lab.Option) *discovery.Registration {
-	keeper := session.NewKeeper(labtest.Client(s.t, s.site, options...))
+	keeper := session.NewKeeper(labtest.Client(s.t, s.sandbox, options...))
 	return libtest.Must(discovery.Register(s.ctx, keeper, s.name, discovery.Instance{Addr: addr}, ttl))
 }
 
@@ -53,7 +53,7 @@ type follower struct {
 }
 
 func (s service) follow(options ...lab.Option) *follower {
-	f, client := &follower{t: s.t}, labtest.Client(s.t, s.site, options...)
+	f, client := &follower{t: s.t}, labtest.Client(s.t, s.sandbox, options...)
 	go func() {
 		for instances, err := range discovery.Follow(s.ctx, client, s.name) {
 			if err == nil {

@@ -37,7 +37,7 @@ func after[R any](meddle func(R) error) lab.Option {
 func TestLongOutage(t *testing.T) {
 	t.Parallel()
 	s := newService(t, labtest.Shared())
-	link := libtest.Must(s.site.Link())
+	link := libtest.Must(s.sandbox.Link())
 	registration := s.register("a", shortTTL, lab.Via(link.Endpoints()...))
 	f := s.follow()
 	f.await("a")
@@ -53,7 +53,7 @@ func TestLongOutage(t *testing.T) {
 func TestCompacted(t *testing.T) {
 	t.Parallel()
 	s := newService(t, labtest.Start(t, 1))
-	link := libtest.Must(s.site.Link())
+	link := libtest.Must(s.sandbox.Link())
 	a := s.register("a", libtest.LongTTL)
 	f := s.follow(lab.Via(link.Endpoints()...))
 	f.await("a")
@@ -76,7 +76,7 @@ func TestStaleMember(t *testing.T) {
 	stale, direct := cluster.Followers(leader)[0], lab.Via(leader.Endpoint)
 	s := newService(t, cluster, direct)
 	// The watch can begin only on the one member, and may then use all.
-	others := libtest.Must(s.site.Link(leader.Endpoint, cluster.Followers(leader)[1].Endpoint))
+	others := libtest.Must(s.sandbox.Link(leader.Endpoint, cluster.Followers(leader)[1].Endpoint))
 	others.Stall()
 	f := s.follow(lab.Via(append([]string{stale.Endpoint}, others.Endpoints()...)...))
 	f.await("")
@@ -130,7 +130,7 @@ func TestAbandonedRegisterLeavesNothing(t *testing.T) {
 	s := newService(t, labtest.Shared())
 	ctx, giveUp := context.WithCancel(s.ctx)
 	defer giveUp()
-	client := labtest.Client(t, s.site, after(func(*pb.PutRequest) error {
+	client := labtest.Client(t, s.sandbox, after(func(*pb.PutRequest) error {
 		giveUp()
 		return libtest.ErrBroken
 	}))
@@ -142,7 +142,7 @@ func TestAbandonedRegisterLeavesNothing(t *testing.T) {
 func TestCloseDuringAnOutage(t *testing.T) {
 	t.Parallel()
 	s := newService(t, labtest.Shared())
-	link := libtest.Must(s.site.Link())
+	link := libtest.Must(s.sandbox.Link())
 	registration := s.register("a", libtest.LongTTL, lab.Via(link.Endpoints()...))
 	link.Stall()
 	ctx, cancel := context.WithTimeout(s.ctx, 50*time.Millisecond)

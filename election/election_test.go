@@ -21,22 +21,22 @@ import (
 type rig struct {
 	*testing.T
 	ctx     context.Context
-	site    *lab.Site
+	sandbox *lab.Sandbox
 	outside *clientv3.Client
 	name    string
 }
 
 func newRig(t *testing.T) rig {
 	t.Parallel()
-	return rigAt(t, labtest.Site(t))
+	return rigAt(t, labtest.Sandbox(t))
 }
 
-func rigAt(t *testing.T, site *lab.Site) rig {
-	return rig{t, labtest.Context(t), site, labtest.Client(t, site), site.Prefix + "scheduler"}
+func rigAt(t *testing.T, sandbox *lab.Sandbox) rig {
+	return rig{t, labtest.Context(t), sandbox, labtest.Client(t, sandbox), sandbox.Prefix + "scheduler"}
 }
 
 func (r rig) session(options ...lab.Option) *session.Session {
-	return libtest.Session(r, r.site, libtest.LongTTL, options...)
+	return libtest.Session(r, r.sandbox, libtest.LongTTL, options...)
 }
 
 func (r rig) lead(s *session.Session, value string) *election.Leadership {
@@ -103,7 +103,7 @@ func TestObserverSeesATransactionWhole(t *testing.T) {
 
 func TestObserverSurvivesCompaction(t *testing.T) {
 	t.Parallel()
-	r := rigAt(t, labtest.SiteOn(t, labtest.Start(t, 1)))
+	r := rigAt(t, labtest.SandboxOn(t, labtest.Start(t, 1)))
 	first := r.lead(r.session(), "a")
 	expect := r.observe(r.outside)
 	expect(as("a", first)) // it has read, and does not watch until it is asked for more
@@ -139,7 +139,7 @@ func TestZombieIsNeverToldThatItLeads(t *testing.T) {
 func TestStuckCandidateIsTold(t *testing.T) {
 	r := newRig(t)
 	r.lead(r.session(), "a")
-	s := libtest.Session(t, r.site, 4*time.Second)
+	s := libtest.Session(t, r.sandbox, 4*time.Second)
 	stuck := r.stand(s, "b", 2)
 	libtest.Must(r.outside.Revoke(r.ctx, s.Lease()))
 	_, err := stuck.Wait()
@@ -148,8 +148,8 @@ func TestStuckCandidateIsTold(t *testing.T) {
 
 func TestCutOffLeaderIsToldBeforeItsSuccessor(t *testing.T) {
 	r := newRig(t)
-	link := libtest.Must(r.site.Link())
-	first := r.lead(libtest.Session(t, r.site, 2*time.Second, lab.Via(link.Endpoints()...)), "a")
+	link := libtest.Must(r.sandbox.Link())
+	first := r.lead(libtest.Session(t, r.sandbox, 2*time.Second, lab.Via(link.Endpoints()...)), "a")
 	link.Stall()
 	r.lead(r.session(), "b")
 	libtest.Is(t, context.Cause(first.Context()), session.ErrLost)

@@ -23,11 +23,11 @@ func TestLimitedUserWhoseTokenIsWithdrawn(t *testing.T) {
 
 func limitedUser(t *testing.T, kind newLock) {
 	t.Parallel()
-	ctx, site := labtest.Context(t), labtest.SiteOn(t, labtest.Start(t, 1))
+	ctx, sandbox := labtest.Context(t), labtest.SandboxOn(t, labtest.Start(t, 1))
 	as := func(user string) lab.Option {
 		return func(config *clientv3.Config) { config.Username, config.Password = user, "secret" }
 	}
-	admin, name := labtest.Client(t, site), site.Prefix+"jobs"
+	admin, name := labtest.Client(t, sandbox), sandbox.Prefix+"jobs"
 	// At bcrypt's default cost, each login would take seconds under the race detector.
 	cheap := base64.StdEncoding.EncodeToString(libtest.Must(bcrypt.GenerateFromPassword([]byte("secret"), bcrypt.MinCost)))
 	setPassword := func(by *clientv3.Client, user string) {
@@ -41,11 +41,11 @@ func limitedUser(t *testing.T, kind newLock) {
 	}
 	libtest.Must(admin.RoleGrantPermission(ctx, "worker", name+"/", clientv3.GetPrefixRangeEnd(name+"/"), clientv3.PermissionType(clientv3.PermReadWrite)))
 	libtest.Must(admin.AuthEnable(ctx))
-	r := rig{t, ctx, site, labtest.Client(t, site, as("root")), name, kind, kind}
-	defer r.outside.AuthDisable(ctx) //nolint:errcheck // only so that the site can tidy up
+	r := rig{t, ctx, sandbox, labtest.Client(t, sandbox, as("root")), name, kind, kind}
+	defer r.outside.AuthDisable(ctx) //nolint:errcheck // only so that the sandbox can tidy up
 
 	var meter lab.Meter
-	keeper := session.NewKeeper(labtest.Client(t, site, as("worker"), meter.Option()))
+	keeper := session.NewKeeper(labtest.Client(t, sandbox, as("worker"), meter.Option()))
 	first, second := libtest.Must(keeper.Open(ctx, libtest.LongTTL)), libtest.Must(keeper.Open(ctx, libtest.LongTTL))
 	held := r.acquire(kind(first, name))
 	labtest.Eventually(t, "the holder watches its key", func() bool { return meter.Take()[lab.Watch] > 0 })

@@ -17,7 +17,7 @@ import (
 
 func TestDeadline(t *testing.T) {
 	eachLock(t, func(r rig) {
-		link := libtest.Must(r.site.Link())
+		link := libtest.Must(r.sandbox.Link())
 		holder, waiter, newcomer := r.lock(lab.Via(link.Endpoints()...)), r.lock(lab.Via(link.Endpoints()...)), r.lock(lab.Via(link.Endpoints()...))
 		held := r.acquire(holder)
 		ctx, giveUp := context.WithCancel(r.ctx)

@@ -34,7 +34,7 @@ func cas(s *session.Session, name string) locks.Lock {
 type rig struct {
 	testing.TB
 	ctx     context.Context
-	site    *lab.Site
+	sandbox *lab.Sandbox
 	outside *clientv3.Client
 	name    string
 	kind    newLock // the one under test
@@ -42,8 +42,8 @@ type rig struct {
 }
 
 func newRig(t testing.TB, kind newLock) rig {
-	site := labtest.Site(t)
-	return rig{t, labtest.Context(t), site, labtest.Client(t, site), site.Prefix + "jobs", kind, kind}
+	sandbox := labtest.Sandbox(t)
+	return rig{t, labtest.Context(t), sandbox, labtest.Client(t, sandbox), sandbox.Prefix + "jobs", kind, kind}
 }
 
 func eachLock(t *testing.T, test func(rig)) { each(t, test, "cas", "queue", "handoff") }
@@ -68,7 +68,7 @@ func each(t *testing.T, test func(rig), kinds ...string) {
 }
 
 func (r rig) session(options ...lab.Option) *session.Session {
-	return libtest.Session(r, r.site, libtest.LongTTL, options...)
+	return libtest.Session(r, r.sandbox, libtest.LongTTL, options...)
 }
 
 // lock returns a rival on a session of its own.
@@ -168,7 +168,7 @@ func TestSharedSession(t *testing.T) {
 func TestLongHold(t *testing.T) {
 	eachSide(t, func(r rig) {
 		ctx, cancel := context.WithCancel(r.ctx)
-		held := libtest.Must(r.kind(libtest.Session(r, r.site, 3*time.Second), r.name).Acquire(ctx))
+		held := libtest.Must(r.kind(libtest.Session(r, r.sandbox, 3*time.Second), r.name).Acquire(ctx))
 		cancel()
 		rival := libtest.Go(r.ctx, r.lock().Acquire)
 		time.Sleep(4 * time.Second)
@@ -197,8 +197,8 @@ func TestRelease(t *testing.T) {
 
 func TestCutOffHolderIsToldBeforeTheRivalEnters(t *testing.T) {
 	eachSide(t, func(r rig) {
-		link := libtest.Must(r.site.Link())
-		held := r.acquire(r.kind(libtest.Session(r, r.site, 2*time.Second, lab.Via(link.Endpoints()...)), r.name))
+		link := libtest.Must(r.sandbox.Link())
+		held := r.acquire(r.kind(libtest.Session(r, r.sandbox, 2*time.Second, lab.Via(link.Endpoints()...)), r.name))
 		link.Stall()
 		rival := r.acquire(r.lock())
 		libtest.Is(r, context.Cause(held.Context()), session.ErrLost)
@@ -216,7 +216,7 @@ func TestHolderIsToldThatItsKeyWasDeleted(t *testing.T) {
 			held := r.acquire(lock)
 			libtest.Must(r.outside.Delete(r.ctx, r.name, clientv3.WithPrefix()))
 			if compact { // before the holder has begun to watch
-				_, _ = r.outside.Compact(r.ctx, libtest.Must(r.outside.Put(r.ctx, r.site.Prefix, "")).Header.Revision)
+				_, _ = r.outside.Compact(r.ctx, libtest.Must(r.outside.Put(r.ctx, r.sandbox.Prefix, "")).Header.Revision)
 			}
 			libtest.Is(r, libtest.AwaitEnd(held.Context(), r), session.ErrLost)
 		}

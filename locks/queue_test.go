@@ -86,7 +86,7 @@ func TestDeadWaiterNeverHolds(t *testing.T) {
 func TestStuckWaiterIsTold(t *testing.T) {
 	eachQueue(t, func(r rig) {
 		r.acquire(r.lock())
-		s := libtest.Session(r, r.site, 4*time.Second)
+		s := libtest.Session(r, r.sandbox, 4*time.Second)
 		waiter := libtest.Go(r.ctx, r.kind(s, r.name).Acquire)
 		r.awaitKeys(2)
 		libtest.Must(r.outside.Revoke(r.ctx, s.Lease()))
@@ -142,12 +142,12 @@ func TestWaiterDoesNotTrustAMemberThatLags(t *testing.T) {
 func TestWaiterLeavesASilentMember(t *testing.T) {
 	eachQueue(t, func(r rig) {
 		held := r.acquire(r.lock())
-		link := libtest.Must(r.site.Link())
+		link := libtest.Must(r.sandbox.Link())
 		s := r.session(lab.Via(link.Endpoints()...))
 		waiter := libtest.Go(r.ctx, r.kind(s, r.name).Acquire)
 		r.awaitKeys(2)
 		waiter.StaysBlocked(r)
-		s.Client().SetEndpoints(append(s.Client().Endpoints(), libtest.Must(r.site.Link()).Endpoints()...)...)
+		s.Client().SetEndpoints(append(s.Client().Endpoints(), libtest.Must(r.sandbox.Link()).Endpoints()...)...)
 		link.Stall()
 		r.release(held)
 		r.release(libtest.Must(waiter.Wait()))
@@ -156,10 +156,10 @@ func TestWaiterLeavesASilentMember(t *testing.T) {
 
 func TestQueueInANamespace(t *testing.T) {
 	each(t, func(r rig) {
-		client := labtest.Client(r, r.site)
+		client := labtest.Client(r, r.sandbox)
 		// Another client's watcher, since the namespace's Close races with a watch that has only just started.
-		client.KV = namespace.NewKV(client.KV, r.site.Prefix)
-		client.Watcher = unclosed{namespace.NewWatcher(r.outside.Watcher, r.site.Prefix)}
+		client.KV = namespace.NewKV(client.KV, r.sandbox.Prefix)
+		client.Watcher = unclosed{namespace.NewWatcher(r.outside.Watcher, r.sandbox.Prefix)}
 		s := libtest.Must(session.NewKeeper(client).Open(r.ctx, libtest.LongTTL))
 		libtest.Is(r, r.contend(r.kind(s, "jobs"), r.lock()), nil)
 	}, "queue", "handoff")
@@ -207,7 +207,7 @@ func BenchmarkQueue(b *testing.B) {
 				})
 			}
 			run := func(turns []func() error) time.Duration {
-				libtest.Must(r.outside.Compact(b.Context(), libtest.Must(r.outside.Put(b.Context(), r.site.Prefix, "")).Header.Revision, clientv3.WithCompactPhysical()))
+				libtest.Must(r.outside.Compact(b.Context(), libtest.Must(r.outside.Put(b.Context(), r.sandbox.Prefix, "")).Header.Revision, clientv3.WithCompactPhysical()))
 				start := time.Now()
 				var group errgroup.Group
 				for _, turn := range turns {

@@ -11,7 +11,7 @@ import (
 
 var errDisturbed = errors.New("etcd elected a new leader meanwhile, which stops writes and extends every lease")
 
-// attempt runs a trial once: on a fresh site, within its time, and with no Raft election but its own.
+// attempt runs a trial once: on a fresh sandbox, within its time, and with no Raft election but its own.
 func (r *run) attempt(ctx context.Context, c *tally, t *Trial) (err error) {
 	t.Lab = r.lab
 	if c.Harm != Harmless {
@@ -23,7 +23,7 @@ func (r *run) attempt(ctx context.Context, c *tally, t *Trial) (err error) {
 	limited, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer time.AfterFunc(c.Limit, func() { cancel(fmt.Errorf("did not finish within %v", c.Limit)) }).Stop()
-	t.Site = t.Lab.NewSite(limited)
+	t.Sandbox = t.Lab.NewSandbox(limited)
 	if c.plan.SideBySide {
 		t.ShareLogin()
 	}

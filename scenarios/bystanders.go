@@ -13,6 +13,8 @@ import (
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/locks"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 const (
@@ -35,7 +37,7 @@ type bystander struct {
 	renewals []renewal
 }
 
-type renewal struct{ sent, acknowledged history.Instant }
+type renewal struct{ sent, acknowledged clock.Instant }
 
 // seatBystanders spreads their starts, and so their renewals, over half a TTL.
 func seatBystanders(ctx context.Context, t *Trial, ttl time.Duration, subjects []subjectName) ([]*bystander, error) {
@@ -56,8 +58,8 @@ func seatBystanders(ctx context.Context, t *Trial, ttl time.Duration, subjects [
 }
 
 func (b *bystander) sit(ctx context.Context, t *Trial, at seat) error {
-	via, err := t.connect(lab.OnRenewalSent(func(sent history.Instant) {
-		b.note(func() { b.renewals = append(b.renewals, renewal{sent, history.Now()}) })
+	via, err := t.connect(lab.OnRenewalSent(func(sent clock.Instant) {
+		b.note(func() { b.renewals = append(b.renewals, renewal{sent, clock.Now()}) })
 	}))
 	if err != nil {
 		return err
@@ -67,7 +69,7 @@ func (b *bystander) sit(ctx context.Context, t *Trial, at seat) error {
 		return err
 	}
 	b.token = held.Token()
-	context.AfterFunc(held.Context(), func() { b.note(func() { b.fate.Told = history.Now() }) })
+	context.AfterFunc(held.Context(), func() { b.note(func() { b.fate.Told = clock.Now() }) })
 	go b.work(ctx, "holder", held)
 
 	at.TTL = patientTTL
@@ -85,7 +87,7 @@ func (b *bystander) sit(ctx context.Context, t *Trial, at seat) error {
 func (b *bystander) rival(ctx context.Context, acquire contender, holder turn) {
 	for ; ctx.Err() == nil; _ = await.Sleep(ctx, workTime) {
 		if held, err := acquire(ctx); err == nil {
-			b.note(func() { b.fate.RivalEntered, b.fate.Overlapped = history.Now(), holder.Err() == nil })
+			b.note(func() { b.fate.RivalEntered, b.fate.Overlapped = clock.Now(), holder.Err() == nil })
 			b.work(ctx, "rival", held)
 			return
 		}
@@ -125,7 +127,7 @@ func (b *bystander) fateSoFar(gone *deletions) history.Fate {
 // deletions records when the keys of a trial's locks go, by their create revision, which is their token.
 type deletions struct {
 	mu  sync.Mutex
-	at  map[locks.Token]history.Instant
+	at  map[locks.Token]clock.Instant
 	err error // set if the watch broke, so that the record has gaps
 }
 
@@ -135,13 +137,13 @@ func watchDeletions(ctx context.Context, t *Trial, through *lab.Member, prefix s
 	if err != nil {
 		return nil, err
 	}
-	d := &deletions{at: map[locks.Token]history.Instant{}}
+	d := &deletions{at: map[locks.Token]clock.Instant{}}
 	watch := client.Watch(ctx, prefix, clientv3.WithPrefix(), clientv3.WithFilterPut(), clientv3.WithPrevKV())
 	go func() {
 		for response := range watch {
 			d.mu.Lock()
 			for _, event := range response.Events {
-				d.at[locks.Token(event.PrevKv.GetCreateRevision())] = history.Now()
+				d.at[locks.Token(event.PrevKv.GetCreateRevision())] = clock.Now()
 			}
 			d.mu.Unlock()
 		}
@@ -152,7 +154,7 @@ func watchDeletions(ctx context.Context, t *Trial, through *lab.Member, prefix s
 	return d, nil
 }
 
-func (d *deletions) of(token locks.Token) history.Instant {
+func (d *deletions) of(token locks.Token) clock.Instant {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.at[token]

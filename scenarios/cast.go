@@ -4,8 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 // cast provides a trial with a subject's contenders, so that a trap need not know whether the
@@ -14,7 +15,7 @@ type cast interface {
 	// contender reaches etcd over the link, if one is given. The options apply to a client of ours.
 	contender(ctx context.Context, t *Trial, at seat, over *lab.Link, options ...lab.Option) (contender, error)
 	// victim returns once a process holds, and says since when.
-	victim(ctx context.Context, t *Trial, at seat, does work) (victim, history.Instant, error)
+	victim(ctx context.Context, t *Trial, at seat, does work) (victim, clock.Instant, error)
 	// startup is how long a contender takes to ask for the lock at all. It is known once one has entered.
 	startup() time.Duration
 }
@@ -31,12 +32,12 @@ const (
 type victim interface {
 	Expect(context.Context, lab.CueName) (lab.Cue, error)
 	Say(lab.Cue) error
-	Freeze() (history.Instant, error)
-	Thaw() (history.Instant, error)
+	Freeze() (clock.Instant, error)
+	Thaw() (clock.Instant, error)
 	// Kill strikes its whole process group, and KillWrapper only the process that has the lock.
-	Kill() (history.Instant, error)
-	KillWrapper() (history.Instant, error)
-	WorkedAfter(context.Context, history.Instant) (bool, error)
+	Kill() (clock.Instant, error)
+	KillWrapper() (clock.Instant, error)
+	WorkedAfter(context.Context, clock.Instant) (bool, error)
 }
 
 // slack is what a time limit must allow for a contender that polls: the rest of a try that fails,
@@ -57,8 +58,8 @@ func (library) contender(ctx context.Context, t *Trial, at seat, over *lab.Link,
 	return at.join(ctx, via)
 }
 
-func (library) victim(ctx context.Context, t *Trial, at seat, does work) (victim, history.Instant, error) {
-	actor, err := map[work]lab.Role[seat]{idling: holder, incrementing: incrementer}[does].Start(t.Site, at)
+func (library) victim(ctx context.Context, t *Trial, at seat, does work) (victim, clock.Instant, error) {
+	actor, err := map[work]lab.Role[seat]{idling: holder, incrementing: incrementer}[does].Start(t.Sandbox, at)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -71,20 +72,20 @@ func (library) startup() time.Duration { return 0 }
 // soleProcess has the lock and does the work, so once it is killed the work has stopped.
 type soleProcess struct{ *lab.Actor }
 
-func (p soleProcess) KillWrapper() (history.Instant, error) { return p.Kill() }
+func (p soleProcess) KillWrapper() (clock.Instant, error) { return p.Kill() }
 
-func (soleProcess) WorkedAfter(context.Context, history.Instant) (bool, error) { return false, nil }
+func (soleProcess) WorkedAfter(context.Context, clock.Instant) (bool, error) { return false, nil }
 
 // enteredAt is called as soon as a contender has returned. A job knows better, having stamped its own start.
-func enteredAt(held turn) history.Instant {
+func enteredAt(held turn) clock.Instant {
 	if job, ok := held.(jobTurn); ok {
 		return job.Since
 	}
-	return history.Now()
+	return clock.Now()
 }
 
 // outlasts reports whether a turn went on after a moment that has just passed.
-func outlasts(ctx context.Context, held turn, moment history.Instant) (bool, error) {
+func outlasts(ctx context.Context, held turn, moment clock.Instant) (bool, error) {
 	if job, ok := held.(jobTurn); ok {
 		return job.WorkedAfter(ctx, moment)
 	}

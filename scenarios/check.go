@@ -13,6 +13,8 @@ import (
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/option"
 	"github.com/etcdlab/etcdlab/report"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 // Check asks whether locks and elections are safe: by scripted traps, or by a soak of random faults.
@@ -144,7 +146,7 @@ func (tr trap) against(s subject, ttl time.Duration) Case {
 			check := report.Check{Expected: expected, Observed: judgement.Verdict, Evidence: judgement.Evidence}
 			if check.Observed == report.Violated {
 				check.Why, check.Remedy = tr.why, tr.remedy
-				timeline := scene.story.Timeline(string(tr.name), history.Now())
+				timeline := scene.story.Timeline(string(tr.name), clock.Now())
 				timeline.Check = string(tr.name)
 				t.draw(timeline)
 			}

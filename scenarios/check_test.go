@@ -137,7 +137,7 @@ func TestSoakLosesUpdatesUnlessTokensGrowAndAreChecked(t *testing.T) {
 
 func soakOnce(t *testing.T, name subjectName, mode fencing, faults schedule) report.Result {
 	l := labtest.Shared()
-	trial := &Trial{Site: labtest.SiteOn(t, l), Lab: l, Rand: rand.New(rand.NewPCG(1, 1)), record: newRecord("soak", nil)}
+	trial := &Trial{Sandbox: labtest.SandboxOn(t, l), Lab: l, Rand: rand.New(rand.NewPCG(1, 1)), record: newRecord("soak", nil)}
 	if err := soak(labtest.Context(t), trial, trial.seat(name, 2*time.Second), mode, faults); err != nil {
 		t.Fatal(err)
 	}

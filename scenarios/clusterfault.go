@@ -6,8 +6,9 @@ import (
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/await"
-	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 // clusterFaults are the things that can be done to etcd itself.
@@ -45,7 +46,7 @@ type incident struct {
 	// spare is a follower that comes to no harm.
 	spare *lab.Member
 	// The victim was behind from healed until caughtUp, if it ever was.
-	struck, healed, caughtUp history.Instant
+	struck, healed, caughtUp clock.Instant
 }
 
 func (name clusterFaultName) find() clusterFault {
@@ -67,11 +68,11 @@ func (f clusterFault) inflict(ctx context.Context, t *Trial, in *incident, lengt
 		err = f.strike(ctx, in)
 	}
 	if err == nil {
-		err = await.Sleep(ctx, in.struck.Add(length).Sub(history.Now()))
+		err = await.Sleep(ctx, in.struck.Add(length).Sub(clock.Now()))
 	}
 	if err == nil && f.heal != nil {
 		err = f.heal(ctx, in)
-		in.caughtUp = history.Now()
+		in.caughtUp = clock.Now()
 	}
 	return err
 }
@@ -117,7 +118,7 @@ func joinAndPromote(ctx context.Context, in *incident) (err error) {
 	if in.victim, in.struck, err = in.lab.AddLearner(ctx); err != nil {
 		return err
 	}
-	in.healed, in.caughtUp = in.struck, history.Now()
+	in.healed, in.caughtUp = in.struck, clock.Now()
 	_, err = in.victim.Promote(ctx)
 	return err
 }

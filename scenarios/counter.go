@@ -6,6 +6,8 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/locks"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 // fencing is which accesses a resource checks tokens on.
@@ -56,7 +58,7 @@ func (c *counter) serve(access history.Access, fenced bool) history.Access {
 	} else {
 		_ = apply()
 	}
-	access.At = history.Now()
+	access.At = clock.Now()
 	c.log = append(c.log, access)
 	return access
 }

@@ -13,6 +13,8 @@ import (
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/report"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 // watchedService is a fleet during one trial.
@@ -89,7 +91,7 @@ func (s *watchedService) start(ctx context.Context, t *Trial) (err error) {
 
 // visit starts an instance and stops it cleanly. Each time counts from the call.
 func (s *watchedService) visit(ctx context.Context, addr string) (appeared, left time.Duration, err error) {
-	called := history.Now()
+	called := clock.Now()
 	withdraw, err := s.register(ctx, s.via, listing{s.name, addr, s.ttl})
 	if err != nil {
 		return 0, 0, err
@@ -97,7 +99,7 @@ func (s *watchedService) visit(ctx context.Context, addr string) (appeared, left
 	if appeared, err = s.spread(ctx, called, s.newsLimit, "a start", addr); err != nil {
 		return 0, 0, err
 	}
-	called = history.Now()
+	called = clock.Now()
 	if err := withdraw(ctx); err != nil {
 		return 0, 0, err
 	}
@@ -124,7 +126,7 @@ func (s *watchedService) crash(ctx context.Context, t *Trial) (time.Duration, er
 	if err := await.Sleep(ctx, time.Duration(t.Rand.Int64N(int64(expiryScan)))); err != nil {
 		return 0, err
 	}
-	actor, err := registrant.Start(t.Site, listing{s.name, "victim", s.ttl})
+	actor, err := registrant.Start(t.Sandbox, listing{s.name, "victim", s.ttl})
 	if err != nil {
 		return 0, err
 	}
@@ -146,7 +148,7 @@ func (s *watchedService) crash(ctx context.Context, t *Trial) (time.Duration, er
 
 // spread waits until every watcher has the standing instances and the extra one, if any, and
 // returns how long after a change the last of them was told.
-func (s *watchedService) spread(ctx context.Context, changed history.Instant, limit time.Duration, change string, extra ...string) (time.Duration, error) {
+func (s *watchedService) spread(ctx context.Context, changed clock.Instant, limit time.Duration, change string, extra ...string) (time.Duration, error) {
 	truth := slices.Concat(s.standing, extra) // the extra one sorts last
 	inTime, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
@@ -156,7 +158,7 @@ func (s *watchedService) spread(ctx context.Context, changed history.Instant, li
 		}
 	}
 	var views [][]string
-	var told []history.Instant
+	var told []clock.Instant
 	for _, o := range s.onlookers {
 		views, told = append(views, o.addresses()), append(told, o.last.at)
 	}

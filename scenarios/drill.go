@@ -11,6 +11,8 @@ import (
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/locks"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 const (
@@ -24,7 +26,7 @@ const (
 type drill struct {
 	fault clusterFault
 	incident
-	began, ended history.Instant
+	began, ended clock.Instant
 
 	traffic     history.Traffic
 	stored      map[string]map[int64]bool
@@ -33,14 +35,14 @@ type drill struct {
 	// The counters that the holders worked on.
 	fenced, unfenced []history.Accesses
 	// A holder was killed just before the fault. Its lease was due to expire, and later its key went.
-	deadDue, deadGone history.Instant
+	deadDue, deadGone clock.Instant
 }
 
 // sighting is what a member said of itself at some moment.
 type sighting struct {
 	lab.Status
 	who string
-	at  history.Instant
+	at  clock.Instant
 }
 
 // faultLength outlasts both an election and the TTL, so that a client cannot just sit the fault out.
@@ -52,7 +54,7 @@ func (s *raftScenario) drill(ctx context.Context, t *Trial, fault clusterFault, 
 		return nil, err
 	}
 	followers := t.Lab.Followers(leader)
-	d := &drill{fault: fault, incident: incident{lab: t.Lab, victim: followers[0], spare: followers[1]}, began: history.Now()}
+	d := &drill{fault: fault, incident: incident{lab: t.Lab, victim: followers[0], spare: followers[1]}, began: clock.Now()}
 	if fault.unseats {
 		d.victim = leader
 	}
@@ -69,7 +71,7 @@ func (s *raftScenario) drill(ctx context.Context, t *Trial, fault clusterFault, 
 	if err != nil {
 		return nil, err
 	}
-	doomed, err := holder.Start(t.Site, at.named("doomed"))
+	doomed, err := holder.Start(t.Sandbox, at.named("doomed"))
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +90,7 @@ func (s *raftScenario) drill(ctx context.Context, t *Trial, fault clusterFault, 
 		}
 		return fates
 	}
-	calm := max(settleTime, d.began.Add(fault.warmUp).Sub(history.Now()))
+	calm := max(settleTime, d.began.Add(fault.warmUp).Sub(clock.Now()))
 	if err := await.Sleep(ctx, calm+time.Duration(t.Spread()*float64(ttl/2))); err != nil {
 		return nil, err
 	}
@@ -113,7 +115,7 @@ func (s *raftScenario) drill(ctx context.Context, t *Trial, fault clusterFault, 
 	unsettled := func(f history.Fate) bool {
 		return (f.Told != 0 || f.Deleted != 0) && (f.Told == 0 || f.Deleted == 0 || f.RivalEntered == 0)
 	}
-	for deadline := history.Now().Add(2 * faultLength(ttl)); history.Now() < deadline; {
+	for deadline := clock.Now().Add(2 * faultLength(ttl)); clock.Now() < deadline; {
 		settled := gone.of(locks.Token(held.Token)) != 0 && fates().Count(unsettled) == 0
 		if err := await.Sleep(ctx, 2*workTime); err != nil { // a rival that has just entered gets to write
 			return nil, err
@@ -125,7 +127,7 @@ func (s *raftScenario) drill(ctx context.Context, t *Trial, fault clusterFault, 
 
 	traffic.stop()
 	stopRollCall()
-	d.ended, d.traffic = history.Now(), traffic.traffic
+	d.ended, d.traffic = clock.Now(), traffic.traffic
 	all := fates()
 	d.ours, d.stock = all[:bystandersEach], all[bystandersEach:]
 	for _, b := range holders {
@@ -152,7 +154,7 @@ func (d *drill) callRoll(ctx context.Context) (stop func()) {
 				if status := m.Status(ctx); status.Standing != lab.Silent {
 					mu.Lock()
 					defer mu.Unlock()
-					d.sightings = append(d.sightings, sighting{status, m.Name, history.Now()})
+					d.sightings = append(d.sightings, sighting{status, m.Name, clock.Now()})
 				}
 			})
 		}

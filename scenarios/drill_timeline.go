@@ -5,9 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/report"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 // leaders tells who led: "m1 (term 2) → m3 (term 3)".
@@ -21,7 +22,7 @@ func (d *drill) leaders() string {
 
 func (d *drill) timeline() report.Timeline {
 	var spans []report.Span
-	add := func(who, what string, kind report.SpanKind, from, to history.Instant) {
+	add := func(who, what string, kind report.SpanKind, from, to clock.Instant) {
 		if from != 0 {
 			spans = append(spans, report.Span{Who: who, What: what, Kind: kind, From: from.Sub(d.began).Seconds(), To: to.Sub(d.began).Seconds()})
 		}

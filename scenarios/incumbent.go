@@ -6,19 +6,20 @@ import (
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/await"
-	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 // incumbent holds a lock, or leads, until it is deposed.
 type incumbent struct {
-	since    history.Instant
-	renewals await.Latest[history.Instant]
+	since    clock.Instant
+	renewals await.Latest[clock.Instant]
 	// depose returns the moment of the fault, at which the incumbent surely still held.
-	depose func() (history.Instant, error)
+	depose func() (clock.Instant, error)
 	// linger is set for one that lives on. It is called once a successor has entered, and returns
 	// the last moment at which the incumbent still believed that it held, or 0 if it knew by then.
-	linger func() (history.Instant, error)
+	linger func() (clock.Instant, error)
 	// rivalTTL is set if those who wait need another TTL than the incumbent's.
 	rivalTTL time.Duration
 }
@@ -49,7 +50,7 @@ func enter(ctx context.Context, stage lab.Stage, at seat) (turn, error) {
 
 // crashing is a process that gets SIGKILL.
 func crashing(ctx context.Context, t *Trial, at seat) (incumbent, error) {
-	actor, err := holder.Start(t.Site, at)
+	actor, err := holder.Start(t.Sandbox, at)
 	if err != nil {
 		return incumbent{}, err
 	}
@@ -59,14 +60,14 @@ func crashing(ctx context.Context, t *Trial, at seat) (incumbent, error) {
 
 // resigning steps down of its own accord, for which it needs no process.
 func resigning(ctx context.Context, t *Trial, at seat) (incumbent, error) {
-	renewals := await.NewLatest[history.Instant]()
+	renewals := await.NewLatest[clock.Instant]()
 	via, err := t.connect(lab.OnRenewal(renewals.Set))
 	if err != nil {
 		return incumbent{}, err
 	}
 	held, err := at.take(ctx, via)
-	return incumbent{since: history.Now(), renewals: renewals, depose: func() (history.Instant, error) {
-		return history.Now(), held.Release(ctx)
+	return incumbent{since: clock.Now(), renewals: renewals, depose: func() (clock.Instant, error) {
+		return clock.Now(), held.Release(ctx)
 	}}, err
 }
 
@@ -75,7 +76,7 @@ func crashingWithEtcd(ctx context.Context, t *Trial, at seat) (incumbent, error)
 	first, err := crashing(ctx, t, at)
 	crash := first.depose
 	first.rivalTTL = patientTTL
-	first.depose = func() (killed history.Instant, err error) {
+	first.depose = func() (killed clock.Instant, err error) {
 		err = t.unseat(ctx, func(leader *lab.Member) (err error) {
 			if killed, err = crash(); err == nil {
 				_, err = leader.Kill()
@@ -106,8 +107,8 @@ var believer = lab.NewRole("believer", func(ctx context.Context, stage lab.Stage
 })
 
 // lastBelief reads the clock before it asks, so a slow machine cannot lengthen the belief.
-func lastBelief(ctx context.Context, held turn) (last history.Instant, err error) {
-	for now := history.Now(); err == nil && held.Err() == nil; now = history.Now() {
+func lastBelief(ctx context.Context, held turn) (last clock.Instant, err error) {
+	for now := clock.Now(); err == nil && held.Err() == nil; now = clock.Now() {
 		last, err = now, await.Sleep(ctx, time.Millisecond)
 	}
 	return last, err
@@ -115,12 +116,12 @@ func lastBelief(ctx context.Context, held turn) (last history.Instant, err error
 
 // pausing is a process that is frozen until it has a successor.
 func pausing(ctx context.Context, t *Trial, at seat) (incumbent, error) {
-	actor, err := believer.Start(t.Site, at)
+	actor, err := believer.Start(t.Sandbox, at)
 	if err != nil {
 		return incumbent{}, err
 	}
 	held, err := actor.Expect(ctx, cueHeld)
-	return incumbent{since: held.At, renewals: actor.Renewals, depose: actor.Freeze, linger: func() (history.Instant, error) {
+	return incumbent{since: held.At, renewals: actor.Renewals, depose: actor.Freeze, linger: func() (clock.Instant, error) {
 		// The question is there before it wakes, so that asking is the first thing it does.
 		if err := actor.Say(lab.Cue{Name: cueBelief}); err != nil {
 			return 0, err
@@ -129,7 +130,7 @@ func pausing(ctx context.Context, t *Trial, at seat) (incumbent, error) {
 			return 0, err
 		}
 		answer, err := actor.Expect(ctx, cueBelief)
-		return history.Instant(answer.Value), err
+		return clock.Instant(answer.Value), err
 	}}, err
 }
 
@@ -137,11 +138,11 @@ func pausing(ctx context.Context, t *Trial, at seat) (incumbent, error) {
 type linkedHolder struct {
 	held     turn
 	link     *lab.Link
-	renewals await.Latest[history.Instant]
+	renewals await.Latest[clock.Instant]
 }
 
 func takeOverLink(ctx context.Context, t *Trial, at seat) (h linkedHolder, err error) {
-	h.renewals = await.NewLatest[history.Instant]()
+	h.renewals = await.NewLatest[clock.Instant]()
 	if h.link, err = t.Link(); err != nil {
 		return h, err
 	}
@@ -157,12 +158,12 @@ func takeOverLink(ctx context.Context, t *Trial, at seat) (h linkedHolder, err e
 func cuttingOff(ctx context.Context, t *Trial, at seat) (incumbent, error) {
 	h, err := takeOverLink(ctx, t, at)
 	return incumbent{
-		since: history.Now(), renewals: h.renewals,
-		depose: func() (history.Instant, error) {
+		since: clock.Now(), renewals: h.renewals,
+		depose: func() (clock.Instant, error) {
 			h.link.Stall()
-			return history.Now(), h.held.Err()
+			return clock.Now(), h.held.Err()
 		},
-		linger: func() (history.Instant, error) {
+		linger: func() (clock.Instant, error) {
 			last, err := lastBelief(ctx, h.held)
 			if err == nil && !h.link.Held() {
 				err = errors.New("the fault missed: the stall held up no traffic")

@@ -86,7 +86,7 @@ func BenchmarkPutAgainstBareLoop(b *testing.B) {
 			load := kvBench.New().(*kvScenario).kvLoad
 			load.duration = 500 * time.Millisecond
 			cluster := labtest.Start(b, 1)
-			keys := must(load.newKeyspace(b.Context(), &Trial{Site: labtest.SiteOn(b, cluster)}, threads))
+			keys := must(load.newKeyspace(b.Context(), &Trial{Sandbox: labtest.SandboxOn(b, cluster)}, threads))
 			client := must(clientv3.New(clientv3.Config{Endpoints: cluster.Endpoints()}))
 			defer client.Close()
 			var shares []float64

@@ -11,6 +11,8 @@ import (
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 const (
@@ -45,7 +47,7 @@ func startLoad(ctx context.Context, t *Trial, options ...lab.Option) (*load, err
 	}
 	l.stop = every(ctx, loadBeat, func(beat int) {
 		var requests sync.WaitGroup
-		sent, n := history.Now(), len(l.clients)
+		sent, n := clock.Now(), len(l.clients)
 		for i, client := range l.clients {
 			value := 1 + beat*n + i
 			requests.Go(func() {
@@ -74,7 +76,7 @@ func (l *load) send(ctx context.Context, client *clientv3.Client, op history.Op)
 		}
 	}
 	if err == nil {
-		op.Answered = history.Now()
+		op.Answered = clock.Now()
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

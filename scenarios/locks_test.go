@@ -91,7 +91,7 @@ func TestRequestCountsMatchTheServersOwn(t *testing.T) {
 	t.Parallel()
 	l := labtest.Start(t, 1)
 	for _, name := range []subjectName{"cas", "queue", "mutex"} {
-		ctx, trial := labtest.Context(t), &Trial{Site: labtest.SiteOn(t, l), Rand: rand.New(rand.NewPCG(1, 1))}
+		ctx, trial := labtest.Context(t), &Trial{Sandbox: labtest.SandboxOn(t, l), Rand: rand.New(rand.NewPCG(1, 1))}
 		var meter lab.Meter
 		before := served(t, l)
 		contenders := must(gather(ctx, trial, trial.seat(name, time.Minute), 5, 2, &meter))

@@ -13,6 +13,8 @@ import (
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/report"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 // party is a contender in a trap, with a client and a session of its own.
@@ -65,7 +67,7 @@ type attempt struct {
 	joined *lab.FirstPut
 	// The fields below are set once returned is closed.
 	returned chan struct{}
-	at       history.Instant
+	at       clock.Instant
 	held     turn
 	err      error
 }
@@ -80,7 +82,7 @@ func (p *party) try(ctx context.Context) *attempt {
 		defer cancel()
 		a.held, a.err = p.acquire(ctx)
 		if a.err != nil {
-			a.at = history.Now()
+			a.at = clock.Now()
 			p.scene.mark(p.name, "gets an error", report.SpanRefused)
 		} else {
 			a.at = enteredAt(a.held)
@@ -139,9 +141,9 @@ func (a *attempt) stillWaits() *attempt {
 }
 
 // release returns the last moment at which the party surely still held.
-func (a *attempt) release() history.Instant {
+func (a *attempt) release() clock.Instant {
 	a.scene.mark(a.name, "lets go", report.SpanActive)
-	at := history.Now()
+	at := clock.Now()
 	a.scene.need(a.held.Release(a.scene.ctx))
 	return at
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/locks"
 	"github.com/etcdlab/etcdlab/report"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 const (
@@ -53,7 +55,7 @@ func pauseHolder(ctx context.Context, t *Trial, at seat, pause time.Duration, mo
 	if err != nil {
 		return record, err
 	}
-	record.bWaited = history.Now()
+	record.bWaited = clock.Now()
 	if err := t.settle(ctx); err != nil {
 		return record, err
 	}
@@ -121,7 +123,7 @@ func (c *counter) answer(ctx context.Context, a victim, name lab.CueName, before
 
 // paused is the record of pauseHolder.
 type paused struct {
-	aEntered, bWaited, frozen, bEntered, thawed history.Instant
+	aEntered, bWaited, frozen, bEntered, thawed clock.Instant
 	accesses                                    history.Accesses
 }
 

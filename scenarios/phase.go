@@ -7,8 +7,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/etcdlab/etcdlab/internal/await"
-	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/option"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 // phase is where in the victim's cycle of lease renewals a fault strikes.
@@ -27,7 +28,7 @@ func phaseFlag(flags *pflag.FlagSet, into *[]phase) {
 }
 
 // await returns at the moment to strike. It measures the cycle, since each library has its own.
-func (p phase) await(ctx context.Context, t *Trial, renewals await.Latest[history.Instant]) error {
+func (p phase) await(ctx context.Context, t *Trial, renewals await.Latest[clock.Instant]) error {
 	previous, err := await.Receive(ctx, renewals) // perhaps long past
 	if err != nil {
 		return err
@@ -37,5 +38,5 @@ func (p phase) await(ctx context.Context, t *Trial, renewals await.Latest[histor
 		return err
 	}
 	into := time.Duration(t.Spread() * float64(latest.Sub(previous)))
-	return await.Sleep(ctx, latest.Add(into).Sub(history.Now()))
+	return await.Sleep(ctx, latest.Add(into).Sub(clock.Now()))
 }

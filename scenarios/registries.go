@@ -12,8 +12,9 @@ import (
 
 	"github.com/etcdlab/etcdlab/discovery"
 	"github.com/etcdlab/etcdlab/internal/await"
-	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 // registry is a way to register instances, and to find them.
@@ -92,7 +93,7 @@ type onlooker struct {
 
 // view is what an onlooker was told, and when.
 type view struct {
-	at        history.Instant
+	at        clock.Instant
 	instances []discovery.Instance
 	err       error
 }
@@ -105,7 +106,7 @@ func (r registry) look(ctx context.Context, t *Trial, service string, options ..
 	o := &onlooker{views: await.NewLatest[view]()}
 	go func() {
 		for instances, err := range r.follow(ctx, client, service) {
-			o.views.Set(view{history.Now(), instances, err})
+			o.views.Set(view{clock.Now(), instances, err})
 		}
 	}()
 	return o, nil

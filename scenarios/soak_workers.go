@@ -88,7 +88,7 @@ type crew struct {
 // serve runs a worker until ctx ends. It fails if the worker dies of anything but our faults.
 func (c *crew) serve(ctx context.Context, t *Trial, w *worker, at seat) error {
 	for {
-		actor, err := soaker.Start(t.Site, at, w.link.Endpoints()...)
+		actor, err := soaker.Start(t.Sandbox, at, w.link.Endpoints()...)
 		if err != nil {
 			return err
 		}

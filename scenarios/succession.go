@@ -10,6 +10,8 @@ import (
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/report"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 // succession is the record of an incumbent, c0, that was deposed while c1, c2 and so on waited.
@@ -17,7 +19,7 @@ type succession struct {
 	// tenures are the incumbent's, and then those of everybody who was let in, in order.
 	tenures []history.Tenure
 	joins   []int64
-	deposed history.Instant
+	deposed clock.Instant
 }
 
 // successionLimit is ample for two renewals and an expiry.
@@ -78,7 +80,7 @@ func admit(ctx context.Context, successor arrival, waiting *rivals) ([]history.T
 	}
 	var tenures []history.Tenure
 	for _, next := range arrivals {
-		next.To = history.Now()
+		next.To = clock.Now()
 		if err := next.held.Err(); err != nil {
 			return nil, fmt.Errorf("%s, just after it entered: %w", next.Who, err)
 		}

@@ -9,6 +9,8 @@ import (
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/report"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 // These traps strike the holder.
@@ -53,7 +55,7 @@ var crashTrap = trap{
 		s.story.Add(history.Step{Who: who, What: "is killed", Kind: report.SpanFault, At: killed})
 		limit := s.at.TTL + time.Second + s.at.slack()
 		if !b.enters(limit) {
-			working, err := a.WorkedAfter(s.ctx, history.Now())
+			working, err := a.WorkedAfter(s.ctx, clock.Now())
 			if s.need(err); working && who != "A" {
 				return history.Unknown("both the job and its lock outlived the wrapper; if that only launches the holder, have it exec instead")
 			}
@@ -138,7 +140,7 @@ var cutOffTrap = trap{
 		case inTime:
 			return history.Held("A was told to stop before B entered")
 		case s.within(patience, told):
-			return history.Violated("B entered %s before A was told to stop", seconds(history.Now().Sub(b.at)))
+			return history.Violated("B entered %s before A was told to stop", seconds(clock.Now().Sub(b.at)))
 		default:
 			return history.Violated("B entered, and %v later A had still not been told to stop", patience)
 		}

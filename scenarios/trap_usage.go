@@ -10,6 +10,8 @@ import (
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/report"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 // These traps need no fault: ordinary use springs them.
@@ -31,7 +33,7 @@ var contendTrap = trap{
 			link.Delay(hold / 2)
 			link.Stall()
 		}
-		var released history.Instant
+		var released clock.Instant
 		for round := range rounds {
 			var waiting []*attempt
 			for _, p := range parties {

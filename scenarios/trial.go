@@ -11,11 +11,11 @@ import (
 	"github.com/etcdlab/etcdlab/report"
 )
 
-// Trial is one run of a case: a site to act on, and a record to fill. Only the goroutine that was
+// Trial is one run of a case: a sandbox to act on, and a record to fill. Only the goroutine that was
 // given it may record.
 type Trial struct {
-	*lab.Site
-	// Lab is the cluster under the site. Only a case that declares its Harm may touch the members.
+	*lab.Sandbox
+	// Lab is the cluster under the sandbox. Only a case that declares its Harm may touch the members.
 	Lab *lab.Lab
 	// Rand follows from the run's seed.
 	Rand *rand.Rand

@@ -14,6 +14,8 @@ import (
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/option"
 	"github.com/etcdlab/etcdlab/report"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 const (
@@ -138,7 +140,7 @@ func survives(ctx context.Context, t *Trial, at seat, stall time.Duration) (bool
 	}
 	leader.link.Resume()
 	// The first acknowledgement may be one that the stall had held up, so it takes two.
-	for resumed, acks := history.Now(), 0; acks < 2; {
+	for resumed, acks := clock.Now(), 0; acks < 2; {
 		select {
 		case at := <-leader.renewals:
 			if at > resumed {

@@ -13,6 +13,8 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/report"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 // broadcast is the record of a fan-out. A write's value is its number, from 1.
@@ -82,7 +84,7 @@ func (b *broadcast) subscribe(ctx context.Context, t *Trial, running *errgroup.G
 
 func (b *broadcast) listen(ctx context.Context, events clientv3.WatchChan, feed *history.Feed) error {
 	for resp := range events {
-		arrived := history.Now()
+		arrived := clock.Now()
 		if err := resp.Err(); err != nil && ctx.Err() == nil {
 			return fmt.Errorf("etcd ended a watch: %w", err)
 		}
@@ -92,7 +94,7 @@ func (b *broadcast) listen(ctx context.Context, events clientv3.WatchChan, feed 
 				continue
 			}
 			news := &b.news[number]
-			if sent := history.Instant(news.sent.Load()); sent != 0 {
+			if sent := clock.Instant(news.sent.Load()); sent != 0 {
 				if err := b.delivery.Record(arrived.Sub(sent)); err != nil {
 					return err
 				}
@@ -123,7 +125,7 @@ func (b *broadcast) publish(ctx context.Context, t *Trial) error {
 		b.written++
 		news := &b.news[b.written]
 		if warmUpWrites < b.written && b.written <= lastTimed {
-			news.sent.Store(int64(history.Now()))
+			news.sent.Store(int64(clock.Now()))
 		}
 		if _, err := via.client.Put(ctx, b.key, strconv.Itoa(b.written), leased); err != nil {
 			return err

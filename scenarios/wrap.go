@@ -15,9 +15,10 @@ import (
 	"github.com/mattn/go-shellwords"
 
 	"github.com/etcdlab/etcdlab/internal/await"
-	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/locks"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 // wrapper is a command that takes a lock, runs the job given as its remaining arguments, and releases.
@@ -122,15 +123,15 @@ func (w *wrapped) contender(_ context.Context, t *Trial, at seat, over *lab.Link
 	if over == nil {
 		over, err = t.Link()
 	}
-	return func(ctx context.Context) (turn, error) { return w.acquire(ctx, t.Site, at, over, idling) }, err
+	return func(ctx context.Context) (turn, error) { return w.acquire(ctx, t.Sandbox, at, over, idling) }, err
 }
 
-func (w *wrapped) victim(ctx context.Context, t *Trial, at seat, does work) (victim, history.Instant, error) {
+func (w *wrapped) victim(ctx context.Context, t *Trial, at seat, does work) (victim, clock.Instant, error) {
 	link, err := t.Link()
 	if err != nil {
 		return nil, 0, err
 	}
-	held, err := w.acquire(ctx, t.Site, at, link, does)
+	held, err := w.acquire(ctx, t.Sandbox, at, link, does)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -138,9 +139,9 @@ func (w *wrapped) victim(ctx context.Context, t *Trial, at seat, does work) (vic
 }
 
 // acquire takes an exit without the job to mean that the lock was busy.
-func (w *wrapped) acquire(ctx context.Context, site *lab.Site, at seat, over *lab.Link, does work) (jobTurn, error) {
+func (w *wrapped) acquire(ctx context.Context, sandbox *lab.Sandbox, at seat, over *lab.Link, does work) (jobTurn, error) {
 	for {
-		held, err := w.try(ctx, site, at, over, does)
+		held, err := w.try(ctx, sandbox, at, over, does)
 		if _, busy := errors.AsType[lab.NoJobError](err); !busy {
 			return held, err
 		}
@@ -150,9 +151,9 @@ func (w *wrapped) acquire(ctx context.Context, site *lab.Site, at seat, over *la
 	}
 }
 
-func (w *wrapped) try(ctx context.Context, site *lab.Site, at seat, over *lab.Link, does work) (jobTurn, error) {
-	started := history.Now()
-	job, err := wrappedJob.StartUnder(ctx, site, w.command(over, at), jobParams{w.tokenEnv, does})
+func (w *wrapped) try(ctx context.Context, sandbox *lab.Sandbox, at seat, over *lab.Link, does work) (jobTurn, error) {
+	started := clock.Now()
+	job, err := wrappedJob.StartUnder(ctx, sandbox, w.command(over, at), jobParams{w.tokenEnv, does})
 	if err != nil {
 		return jobTurn{}, err
 	}
@@ -168,15 +169,15 @@ const rehearsalLimit = 15 * time.Second
 func (w wrapper) rehearse(ctx context.Context, l *lab.Lab, ttl time.Duration) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, rehearsalLimit)
 	defer cancel()
-	site := l.NewSite(ctx)
-	defer func() { err = errors.Join(err, site.Close()) }()
-	link, err := site.Link()
-	if err = errors.Join(err, site.AdoptForeign()); err != nil {
+	sandbox := l.NewSandbox(ctx)
+	defer func() { err = errors.Join(err, sandbox.Close()) }()
+	link, err := sandbox.Link()
+	if err = errors.Join(err, sandbox.AdoptForeign()); err != nil {
 		return err
 	}
 	var last lab.NoJobError
 	for tries := 0; tries < 3 && ctx.Err() == nil; tries++ {
-		_, err := (&wrapped{wrapper: w}).try(ctx, site, seat{Name: site.Prefix + "lock", TTL: ttl}, link, idling)
+		_, err := (&wrapped{wrapper: w}).try(ctx, sandbox, seat{Name: sandbox.Prefix + "lock", TTL: ttl}, link, idling)
 		noJob, failed := errors.AsType[lab.NoJobError](err)
 		if !failed {
 			return err

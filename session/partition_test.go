@@ -9,18 +9,19 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdlab/etcdlab/internal/await"
-	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/libtest"
 	"github.com/etcdlab/etcdlab/session"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 // renewUntilRefused renews as often as no session does, and returns when the last acknowledged renewal was sent.
-func renewUntilRefused(ctx context.Context, client *clientv3.Client, lease clientv3.LeaseID) (last history.Instant, _ error) {
+func renewUntilRefused(ctx context.Context, client *clientv3.Client, lease clientv3.LeaseID) (last clock.Instant, _ error) {
 	stream, err := pb.NewLeaseClient(client.ActiveConnection()).LeaseKeepAlive(ctx)
 	for err == nil && await.Sleep(ctx, 10*time.Millisecond) == nil {
-		sent := history.Now()
+		sent := clock.Now()
 		if stream.Send(&pb.LeaseKeepAliveRequest{ID: int64(lease)}) != nil {
 			break
 		}
@@ -36,18 +37,18 @@ func TestMarginCoversALeaderThatIsCutOffAndGoesOnRenewing(t *testing.T) {
 	t.Parallel()
 	const ttl = 4 * time.Second
 	ctx, cluster := labtest.Context(t), labtest.Start(t, 3)
-	site, leader := labtest.SiteOn(t, cluster), libtest.Must(cluster.Leader(ctx))
-	majority := labtest.Client(t, site, lab.Via(cluster.Followers(leader)[0].Endpoint))
+	sandbox, leader := labtest.SandboxOn(t, cluster), libtest.Must(cluster.Leader(ctx))
+	majority := labtest.Client(t, sandbox, lab.Via(cluster.Followers(leader)[0].Endpoint))
 
 	// Both know only the leader. The eager lease stands for a session with the worst possible timing.
-	s := libtest.Session(t, site, ttl, lab.Via(leader.Endpoint))
+	s := libtest.Session(t, sandbox, ttl, lab.Via(leader.Endpoint))
 	eager := libtest.Must(s.Client().Grant(ctx, int64(ttl/time.Second))).ID
 	renewing, stop := context.WithCancel(ctx)
 	defer stop()
-	renewals := libtest.Go(renewing, func(ctx context.Context) (history.Instant, error) { return renewUntilRefused(ctx, s.Client(), eager) })
+	renewals := libtest.Go(renewing, func(ctx context.Context) (clock.Instant, error) { return renewUntilRefused(ctx, s.Client(), eager) })
 	deletion := func(name string, lease clientv3.LeaseID) clientv3.WatchChan {
-		libtest.Must(majority.Put(ctx, site.Prefix+name, "", clientv3.WithLease(lease)))
-		return majority.Watch(ctx, site.Prefix+name, clientv3.WithFilterPut())
+		libtest.Must(majority.Put(ctx, sandbox.Prefix+name, "", clientv3.WithLease(lease)))
+		return majority.Watch(ctx, sandbox.Prefix+name, clientv3.WithFilterPut())
 	}
 	sessionGone, eagerGone := deletion("session", s.Lease()), deletion("eager", eager)
 
@@ -57,9 +58,9 @@ func TestMarginCoversALeaderThatIsCutOffAndGoesOnRenewing(t *testing.T) {
 	if last < cut {
 		t.Fatal("the leader acknowledged no renewal after the cut, so there is nothing to cover")
 	}
-	eagerExpiry := libtest.Go(ctx, func(ctx context.Context) (history.Instant, error) {
+	eagerExpiry := libtest.Go(ctx, func(ctx context.Context) (clock.Instant, error) {
 		_, err := await.Receive(ctx, eagerGone)
-		return history.Now(), err
+		return clock.Now(), err
 	})
 	libtest.Must(await.Receive(ctx, sessionGone))
 	libtest.Is(t, s.Err(), session.ErrLost)

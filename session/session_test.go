@@ -15,11 +15,12 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/etcdlab/etcdlab/internal/await"
-	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/libtest"
 	"github.com/etcdlab/etcdlab/session"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 // onReply calls see with each renewal's reply, before the keeper gets it.
@@ -60,7 +61,7 @@ func alive(t *testing.T, s *session.Session) {
 
 func TestOpenRefusesBadTTLs(t *testing.T) {
 	t.Parallel()
-	keeper := session.NewKeeper(labtest.Client(t, labtest.Site(t)))
+	keeper := session.NewKeeper(labtest.Client(t, labtest.Sandbox(t)))
 	for _, ttl := range []time.Duration{0, -time.Second, 5, 1500 * time.Millisecond} {
 		if _, err := keeper.Open(t.Context(), ttl); err == nil || !strings.Contains(err.Error(), "whole number") {
 			t.Errorf("TTL %v: got %v", ttl, err)
@@ -70,14 +71,14 @@ func TestOpenRefusesBadTTLs(t *testing.T) {
 
 func TestTTLIsAsGranted(t *testing.T) {
 	t.Parallel()
-	if ttl := libtest.Session(t, labtest.Site(t), time.Second).TTL(); ttl != 2*time.Second {
+	if ttl := libtest.Session(t, labtest.Sandbox(t), time.Second).TTL(); ttl != 2*time.Second {
 		t.Errorf("TTL %v, want etcd's floor of 2s", ttl)
 	}
 }
 
 func TestSessionsOutliveTheirTTLAndTheContextThatOpenedThem(t *testing.T) {
 	t.Parallel()
-	keeper := session.NewKeeper(labtest.Client(t, labtest.Site(t)))
+	keeper := session.NewKeeper(labtest.Client(t, labtest.Sandbox(t)))
 	ctx, cancel := context.WithCancel(labtest.Context(t))
 	sessions := make([]*session.Session, 200)
 	var opening errgroup.Group
@@ -104,7 +105,7 @@ func TestSessionsOutliveTheirTTLAndTheContextThatOpenedThem(t *testing.T) {
 func TestCloseRevokesTheLease(t *testing.T) {
 	t.Parallel()
 	ctx := labtest.Context(t)
-	s := libtest.Session(t, labtest.Site(t), libtest.LongTTL)
+	s := libtest.Session(t, labtest.Sandbox(t), libtest.LongTTL)
 	for range 2 {
 		libtest.Is(t, s.Close(ctx), nil)
 		libtest.Is(t, s.Err(), session.ErrClosed)
@@ -117,7 +118,7 @@ func TestCloseRevokesTheLease(t *testing.T) {
 func TestSessionsEndWithTheirKeeperOrClient(t *testing.T) {
 	t.Parallel()
 	for _, closeClient := range []bool{false, true} {
-		client := labtest.Client(t, labtest.Site(t))
+		client := labtest.Client(t, labtest.Sandbox(t))
 		keeper := session.NewKeeper(client)
 		s := libtest.Must(keeper.Open(labtest.Context(t), libtest.LongTTL))
 		if closeClient {
@@ -136,9 +137,9 @@ func TestSessionsEndWithTheirKeeperOrClient(t *testing.T) {
 
 func TestCallsReturnAtTheirDeadlineWhileEtcdIsSilent(t *testing.T) {
 	t.Parallel()
-	site := labtest.Site(t)
-	link := libtest.Must(site.Link())
-	keeper := session.NewKeeper(labtest.Client(t, site, lab.Via(link.Endpoints()...)))
+	sandbox := labtest.Sandbox(t)
+	link := libtest.Must(sandbox.Link())
+	keeper := session.NewKeeper(labtest.Client(t, sandbox, lab.Via(link.Endpoints()...)))
 	s := libtest.Must(keeper.Open(labtest.Context(t), libtest.LongTTL))
 	link.Stall()
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
@@ -152,10 +153,10 @@ func TestCallsReturnAtTheirDeadlineWhileEtcdIsSilent(t *testing.T) {
 // Replies take a second. Counted from a reply, the deadline would pass after etcd's.
 func TestSlowLinkKeepsTheSessionAndCutOffEndsItBeforeEtcdDoes(t *testing.T) {
 	t.Parallel()
-	ctx, site := labtest.Context(t), labtest.Site(t)
-	link := libtest.Must(site.Link())
+	ctx, sandbox := labtest.Context(t), labtest.Sandbox(t)
+	link := libtest.Must(sandbox.Link())
 	var replies atomic.Int64
-	s := libtest.Session(t, site, 4*time.Second, lab.Via(link.Endpoints()...),
+	s := libtest.Session(t, sandbox, 4*time.Second, lab.Via(link.Endpoints()...),
 		onReply(func(ctx context.Context, _ *pb.LeaseKeepAliveResponse) {
 			if replies.Load() > 0 {
 				link.Stall() // this reply is the last to get through
@@ -164,9 +165,9 @@ func TestSlowLinkKeepsTheSessionAndCutOffEndsItBeforeEtcdDoes(t *testing.T) {
 				replies.Add(1)
 			}
 		}))
-	outside := labtest.Client(t, site)
-	put := libtest.Must(outside.Put(ctx, site.Prefix, "", clientv3.WithLease(s.Lease())))
-	deleted := outside.Watch(ctx, site.Prefix, clientv3.WithRev(put.Header.Revision+1))
+	outside := labtest.Client(t, sandbox)
+	put := libtest.Must(outside.Put(ctx, sandbox.Prefix, "", clientv3.WithLease(s.Lease())))
+	deleted := outside.Watch(ctx, sandbox.Prefix, clientv3.WithRev(put.Header.Revision+1))
 
 	labtest.Eventually(t, "two renewals are acknowledged", func() bool { return replies.Load() >= 2 })
 	libtest.Is(t, s.Err(), nil)
@@ -184,8 +185,8 @@ var sleeper = lab.NewRole("sleeper", func(ctx context.Context, stage lab.Stage, 
 	if err := stage.Say(lab.Cue{Name: "open"}); err != nil {
 		return err
 	}
-	var trusted history.Instant
-	for asked := history.Now(); s.Err() == nil; asked = history.Now() {
+	var trusted clock.Instant
+	for asked := clock.Now(); s.Err() == nil; asked = clock.Now() {
 		trusted = asked
 	}
 	if err := stage.Say(lab.Cue{Name: "lost", Value: int64(trusted)}); err != nil {
@@ -198,14 +199,14 @@ var sleeper = lab.NewRole("sleeper", func(ctx context.Context, stage lab.Stage, 
 func TestErrIsRightJustAfterAPause(t *testing.T) {
 	t.Parallel()
 	ctx := labtest.Context(t)
-	actor := libtest.Must(sleeper.Start(labtest.Site(t), 2*time.Second))
+	actor := libtest.Must(sleeper.Start(labtest.Sandbox(t), 2*time.Second))
 	libtest.Must(actor.Expect(ctx, "open"))
 	libtest.Must(await.Receive(ctx, actor.Renewals))
 	libtest.Must(actor.Freeze())
 	time.Sleep(2 * time.Second)
-	expired := history.Now()
+	expired := clock.Now()
 	libtest.Must(actor.Thaw())
-	if trusted := history.Instant(libtest.Must(actor.Expect(ctx, "lost")).Value); trusted > expired {
+	if trusted := clock.Instant(libtest.Must(actor.Expect(ctx, "lost")).Value); trusted > expired {
 		t.Errorf("the session was trusted %v after its TTL had passed", trusted.Sub(expired))
 	}
 }
@@ -214,7 +215,7 @@ func TestSessionsRideOutAFailedMember(t *testing.T) {
 	t.Parallel()
 	for name, fault := range map[string]struct {
 		leader bool
-		strike func(*lab.Process) (history.Instant, error)
+		strike func(*lab.Process) (clock.Instant, error)
 		ttl    time.Duration
 	}{
 		"silent follower": {false, (*lab.Process).Freeze, 5 * time.Second},
@@ -223,18 +224,18 @@ func TestSessionsRideOutAFailedMember(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			ctx, cluster := labtest.Context(t), labtest.Start(t, 3)
-			site := labtest.SiteOn(t, cluster)
+			sandbox := labtest.SandboxOn(t, cluster)
 			var victim *lab.Member
 			var victimID uint64
 			for _, m := range cluster.Members() {
-				status := libtest.Must(labtest.Client(t, site).Status(ctx, m.Endpoint))
+				status := libtest.Must(labtest.Client(t, sandbox).Status(ctx, m.Endpoint))
 				if id := status.Header.MemberId; (id == status.Leader) == fault.leader {
 					victim, victimID = m, id
 				}
 			}
 			// The first renewals go through the victim, as it is the only member that the client knows.
 			var carrier atomic.Uint64
-			s := libtest.Session(t, site, fault.ttl, lab.Via(victim.Endpoint),
+			s := libtest.Session(t, sandbox, fault.ttl, lab.Via(victim.Endpoint),
 				onReply(func(_ context.Context, reply *pb.LeaseKeepAliveResponse) { carrier.Store(reply.Header.MemberId) }))
 			labtest.Eventually(t, "the victim carries a renewal", func() bool { return carrier.Load() == victimID })
 			s.Client().SetEndpoints(cluster.Endpoints()...)
@@ -251,7 +252,7 @@ func TestSessionsRideOutAFailedMember(t *testing.T) {
 func BenchmarkKeeper(b *testing.B) {
 	const ttl = 10 * time.Second
 	for b.Loop() {
-		keeper := session.NewKeeper(labtest.Client(b, labtest.Site(b)))
+		keeper := session.NewKeeper(labtest.Client(b, labtest.Sandbox(b)))
 		sessions := make([]*session.Session, 10_000)
 		var opening errgroup.Group
 		opening.SetLimit(200)

@@ -24,11 +24,11 @@ func TestExplainListsItsTopics(t *testing.T) {
 
 func TestExplainWaitsForEnterAndOutlivesItsPager(t *testing.T) {
 	t.Parallel()
-	ctx, site := labtest.Context(t), labtest.Site(t)
-	client := labtest.Client(t, site)
-	keys := func() int64 { return must(client.Get(ctx, site.Prefix, clientv3.WithPrefix())).Count }
+	ctx, sandbox := labtest.Context(t), labtest.Sandbox(t)
+	client := labtest.Client(t, sandbox)
+	keys := func() int64 { return must(client.Get(ctx, sandbox.Prefix, clientv3.WithPrefix())).Count }
 	p := &program{t: t, temp: t.TempDir(), Cmd: exec.CommandContext(ctx, must(os.Executable()),
-		"explain", "revisions", "--step", "--endpoints", labtest.Shared().Endpoints()[0], "--prefix", site.Prefix)}
+		"explain", "revisions", "--step", "--endpoints", labtest.Shared().Endpoints()[0], "--prefix", sandbox.Prefix)}
 	p.Env, p.Stderr = append(os.Environ(), asProgram+"=1", "TMPDIR="+p.temp), &p.stderr
 	keyboard, pager := must(p.StdinPipe()), must(p.StdoutPipe())
 	if err := p.Start(); err != nil {

@@ -11,10 +11,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/tether"
 	"github.com/etcdlab/etcdlab/locks"
 	"github.com/etcdlab/etcdlab/session"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 const tokenVariable = "ETCDLAB_TOKEN"
@@ -45,7 +46,7 @@ func (j *job) run(s *session.Session, held *locks.Held) error {
 		return exitError{exitInterrupted, "interrupted"}
 	}
 	signal.Notify(j.signals, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2)
-	safeUntil := func() history.Instant { return history.Now().Add(s.Remaining()) }
+	safeUntil := func() clock.Instant { return clock.Now().Add(s.Remaining()) }
 	command := tether.Command{
 		Args: j.args, Env: append(os.Environ(), fmt.Sprintf("%s=%d", tokenVariable, held.Token())),
 		Deadline: safeUntil(), Grace: s.TTL() / 10,
@@ -59,7 +60,7 @@ func (j *job) run(s *session.Session, held *locks.Held) error {
 	}
 
 	var lost error
-	limit := history.Instant(1<<63 - 1)
+	limit := clock.Instant(1<<63 - 1)
 	exited, losing, ticks := family.Exited(), held.Context().Done(), time.Tick(deadlineTick)
 	for {
 		select {
@@ -69,11 +70,11 @@ func (j *job) run(s *session.Session, held *locks.Held) error {
 				_ = family.Signal(received.(syscall.Signal))
 			}
 		case <-losing:
-			if losing, limit = nil, min(limit, history.Now().Add(lastWords)); exited != nil {
+			if losing, limit = nil, min(limit, clock.Now().Add(lastWords)); exited != nil {
 				lost = held.Err()
 			}
 		case <-exited: // what it left behind gets one grace to finish by itself, and one after SIGTERM
-			exited, limit = nil, min(limit, history.Now().Add(2*command.Grace))
+			exited, limit = nil, min(limit, clock.Now().Add(2*command.Grace))
 			lost = held.Err()
 		case <-family.Gone():
 			if exited != nil {

@@ -15,13 +15,13 @@ import (
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 )
 
-func startLock(t *testing.T, site *lab.Site, script string) *program {
-	return start(t, "lock", "--endpoints", labtest.Shared().Endpoints()[0], site.Prefix+"lock", "--", "sh", "-c", script)
+func startLock(t *testing.T, sandbox *lab.Sandbox, script string) *program {
+	return start(t, "lock", "--endpoints", labtest.Shared().Endpoints()[0], sandbox.Prefix+"lock", "--", "sh", "-c", script)
 }
 
 // startWorker returns a job that has a child of its own, and a way to ask whether that still runs.
-func startWorker(t *testing.T, site *lab.Site) (_ *program, working func() bool) {
-	p := startLock(t, site, `sleep 600 & echo $!; echo started >&2; wait`)
+func startWorker(t *testing.T, sandbox *lab.Sandbox) (_ *program, working func() bool) {
+	p := startLock(t, sandbox, `sleep 600 & echo $!; echo started >&2; wait`)
 	p.awaitMessage("started")
 	labtest.Eventually(t, "the child is named", func() bool { return p.stdout.String() != "" })
 	child := must(strconv.Atoi(strings.TrimSpace(p.stdout.String())))
@@ -30,21 +30,21 @@ func startWorker(t *testing.T, site *lab.Site) (_ *program, working func() bool)
 
 func TestLockGivesGrowingTokensAndPassesOnTheExitCode(t *testing.T) {
 	t.Parallel()
-	site := labtest.Site(t)
+	sandbox := labtest.Sandbox(t)
 	token := func() int {
-		return must(strconv.Atoi(strings.TrimSpace(startLock(t, site, `echo $ETCDLAB_TOKEN; exit 7`).expect(7).stdout.String())))
+		return must(strconv.Atoi(strings.TrimSpace(startLock(t, sandbox, `echo $ETCDLAB_TOKEN; exit 7`).expect(7).stdout.String())))
 	}
 	if first, second := token(), token(); first <= 0 || second <= first {
 		t.Errorf("tokens %d and %d", first, second)
 	}
-	if left := must(labtest.Client(t, site).Get(labtest.Context(t), site.Prefix, clientv3.WithPrefix())).Kvs; len(left) > 0 {
+	if left := must(labtest.Client(t, sandbox).Get(labtest.Context(t), sandbox.Prefix, clientv3.WithPrefix())).Kvs; len(left) > 0 {
 		t.Errorf("left %v", left)
 	}
 }
 
 func TestLockPassesOnSignals(t *testing.T) {
 	t.Parallel()
-	p := startLock(t, labtest.Site(t), `trap 'exit 9' TERM; echo started >&2; while :; do sleep 0.1; done`)
+	p := startLock(t, labtest.Sandbox(t), `trap 'exit 9' TERM; echo started >&2; while :; do sleep 0.1; done`)
 	p.awaitMessage("started")
 	_ = p.Process.Signal(syscall.SIGTERM)
 	p.expect(9)
@@ -52,7 +52,7 @@ func TestLockPassesOnSignals(t *testing.T) {
 
 func TestLockThatIsKilledTakesItsJobDown(t *testing.T) {
 	t.Parallel()
-	p, working := startWorker(t, labtest.Site(t))
+	p, working := startWorker(t, labtest.Sandbox(t))
 	if !working() {
 		t.Fatal("the job's child is not seen")
 	}
@@ -62,9 +62,9 @@ func TestLockThatIsKilledTakesItsJobDown(t *testing.T) {
 
 func TestLockThatIsLostStopsItsJobAndSaysSo(t *testing.T) {
 	t.Parallel()
-	site := labtest.Site(t)
-	p, working := startWorker(t, site)
-	must(labtest.Client(t, site).Delete(labtest.Context(t), site.Prefix, clientv3.WithPrefix()))
+	sandbox := labtest.Sandbox(t)
+	p, working := startWorker(t, sandbox)
+	must(labtest.Client(t, sandbox).Delete(labtest.Context(t), sandbox.Prefix, clientv3.WithPrefix()))
 	if p.expect(exitInconclusive, "did not last"); working() {
 		t.Error("the job's child runs on")
 	}

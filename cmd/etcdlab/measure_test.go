@@ -36,7 +36,7 @@ func TestSavedRunRedrawsAsItWasPrinted(t *testing.T) {
 func TestInterruptKeepsFinishedCasesAndLeavesAClusterAsItWas(t *testing.T) {
 	t.Parallel()
 	ctx, l := labtest.Context(t), labtest.Start(t, 1)
-	client := labtest.Client(t, labtest.SiteOn(t, l))
+	client := labtest.Client(t, labtest.SandboxOn(t, l))
 	must(client.Put(ctx, "team/theirs", "", clientv3.WithLease(must(client.Grant(ctx, 600)).ID)))
 	keys := func(prefix string) int64 { return must(client.Get(ctx, prefix, clientv3.WithPrefix())).Count }
 
@@ -80,7 +80,7 @@ func TestEtcdThatCannotServeIsNamed(t *testing.T) {
 	defer silent.Close()
 	_ = absent.Close()
 	full := labtest.Start(t, 1)
-	maintenance := pb.NewMaintenanceClient(labtest.Client(t, labtest.SiteOn(t, full)).ActiveConnection())
+	maintenance := pb.NewMaintenanceClient(labtest.Client(t, labtest.SandboxOn(t, full)).ActiveConnection())
 	must(maintenance.Alarm(labtest.Context(t), &pb.AlarmRequest{Action: pb.AlarmRequest_ACTIVATE, Alarm: pb.AlarmType_NOSPACE}))
 
 	for message, p := range map[string]*program{

@@ -19,11 +19,11 @@ const (
 
 // demo is where a topic plays.
 type demo struct {
-	ctx  context.Context
-	lab  *lab.Lab
-	site *lab.Site
-	wire *wire
-	cast []*party
+	ctx     context.Context
+	lab     *lab.Lab
+	sandbox *lab.Sandbox
+	wire    *wire
+	cast    []*party
 	// viewer reads what is shown after each step. Its own requests are not.
 	viewer *clientv3.Client
 	views  []func() (string, error)
@@ -45,12 +45,12 @@ func (d *demo) open(showMembers bool) (err error) {
 	return nil
 }
 
-// connect returns a client whose keys all lie under the site's prefix.
+// connect returns a client whose keys all lie under the sandbox's prefix.
 func (d *demo) connect(options ...lab.Option) (*clientv3.Client, error) {
-	client, err := d.site.Connect(options...)
+	client, err := d.sandbox.Connect(options...)
 	if err == nil {
-		client.KV = namespace.NewKV(client.KV, d.site.Prefix)
-		client.Watcher = prefixedWatcher{namespace.NewWatcher(client.Watcher, d.site.Prefix), client.Watcher}
+		client.KV = namespace.NewKV(client.KV, d.sandbox.Prefix)
+		client.Watcher = prefixedWatcher{namespace.NewWatcher(client.Watcher, d.sandbox.Prefix), client.Watcher}
 	}
 	return client, err
 }

@@ -41,22 +41,22 @@ func (t Topic) Play(ctx context.Context, l *lab.Lab, out io.Writer, pause func(c
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	defer context.AfterFunc(l.Healthy(), func() { stop(context.Cause(l.Healthy())) })()
-	site := l.NewSite(ctx)
+	sandbox := l.NewSandbox(ctx)
 	defer func() {
 		if err != nil && ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
-		if closeErr := site.Close(); err == nil {
+		if closeErr := sandbox.Close(); err == nil {
 			err = closeErr
 		}
 	}()
 
-	d := &demo{ctx: ctx, lab: l, site: site, wire: &wire{prefix: site.Prefix}}
+	d := &demo{ctx: ctx, lab: l, sandbox: sandbox, wire: &wire{prefix: sandbox.Prefix}}
 	steps := t.script(d)
 	if err := d.open(t.Members > 0); err != nil {
 		return err
 	}
-	if _, err := io.WriteString(out, t.heading(site.Prefix)); err != nil {
+	if _, err := io.WriteString(out, t.heading(sandbox.Prefix)); err != nil {
 		return err
 	}
 	for i, s := range steps {

@@ -79,7 +79,7 @@ func TestSomebodysClusterIsLeftAsItWas(t *testing.T) {
 	quit := errors.New("quit")
 	libtest.Is(t, leaseTopic.Play(ctx, theirs, &out, func(context.Context) error { return quit }), quit)
 
-	client := labtest.Client(t, labtest.SiteOn(t, owner))
+	client := labtest.Client(t, labtest.SandboxOn(t, owner))
 	_, err := client.Get(ctx, "any", clientv3.WithRev(1))
 	libtest.Is(t, err, nil)
 	if keys, leases := libtest.Must(client.Get(ctx, "", clientv3.WithPrefix())), libtest.Must(client.Leases(ctx)); keys.Count > 0 || len(leases.Leases) > 0 {

@@ -3,8 +3,9 @@ package explain
 import (
 	"errors"
 
-	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 const raftKey = "color"
@@ -54,7 +55,7 @@ var raftTopic = Topic{Name: "raft", Summary: "three members: replication, a part
 					err = findLeader()
 				}
 				if err == nil {
-					us.note("finds %s leading, %.1f s later", leader.Name, history.Now().Sub(killed).Seconds())
+					us.note("finds %s leading, %.1f s later", leader.Name, clock.Now().Sub(killed).Seconds())
 				}
 				return err
 			}},

@@ -3,13 +3,15 @@ package history
 import (
 	"fmt"
 	"strings"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 // Access is a read or a write of a counter. A lock's holder reads it, adds one and writes it back.
 type Access struct {
 	Who     string
 	Token   int64
-	At      Instant
+	At      clock.Instant
 	Write   bool
 	Value   int64
 	Refused bool

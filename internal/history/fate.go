@@ -1,16 +1,20 @@
 package history
 
-import "time"
+import (
+	"time"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
+)
 
 // Fate is what became of a holder that was healthy while etcd was not. An instant is 0 for
 // something that never happened.
 type Fate struct {
 	TTL time.Duration
 	// Told is when it heard that it might have lost its lock.
-	Told Instant
+	Told clock.Instant
 	// Deleted is when its key was seen to go, and Renewed when the last acknowledged renewal before that was sent.
-	Deleted, Renewed Instant
-	RivalEntered     Instant
+	Deleted, Renewed clock.Instant
+	RivalEntered     clock.Instant
 	// Overlapped says that it still believed that it held after its rival had entered.
 	Overlapped bool
 }

@@ -7,13 +7,15 @@ import (
 	"sync"
 
 	"github.com/etcdlab/etcdlab/report"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 // Step is something that somebody did or suffered.
 type Step struct {
 	Who, What string
 	Kind      report.SpanKind
-	At        Instant
+	At        clock.Instant
 	// Lasting steps go on until Who's next step. Others are moments.
 	Lasting bool
 	// Passing moments do not end the step that Who is in.
@@ -30,12 +32,12 @@ type Story struct {
 func (s *Story) Add(step Step) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	step.At = cmp.Or(step.At, Now())
+	step.At = cmp.Or(step.At, clock.Now())
 	s.steps = append(s.steps, step)
 }
 
 // Timeline draws the story up to end, and tells it in its caption.
-func (s *Story) Timeline(title string, end Instant) report.Timeline {
+func (s *Story) Timeline(title string, end clock.Instant) report.Timeline {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	slices.SortStableFunc(s.steps, func(a, b Step) int { return cmp.Compare(a.At, b.At) })

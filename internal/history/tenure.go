@@ -3,13 +3,15 @@ package history
 import (
 	"cmp"
 	"slices"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 // Tenure is a time during which somebody believed that it held a lock, or led. From is read after
 // it was told so, and To before it was stopped, so an overlap between two tenures is real.
 type Tenure struct {
 	Who      string
-	From, To Instant
+	From, To clock.Instant
 	// Joined is the revision at which it joined the queue.
 	Joined int64
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/anishathalye/porcupine"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 // Op is a read or a write of one of several registers, all of which begin at 0. No two writes have
@@ -16,9 +18,9 @@ type Op struct {
 	Register int
 	Write    bool
 	Value    int64
-	Sent     Instant
+	Sent     clock.Instant
 	// Answered is 0 if the request failed. Such a write may still have been applied, at any later time.
-	Answered Instant
+	Answered clock.Instant
 }
 
 // Traffic is a record of operations, in any order.
@@ -33,12 +35,12 @@ func (t Traffic) answered(write bool) Traffic {
 
 // Outage returns the longest wait, from the sending of a write at or after since, until that write
 // or a later one was acknowledged. ok is false if none was.
-func (t Traffic) Outage(since Instant) (from, to Instant, ok bool) {
+func (t Traffic) Outage(since clock.Instant) (from, to clock.Instant, ok bool) {
 	writes := slices.DeleteFunc(slices.Clone(t), func(op Op) bool { return !op.Write || op.Sent < since })
 	// Writes that were sent together count as one, so the one answered first must come last.
-	rank := func(op Op) Instant { return cmp.Or(op.Answered, math.MaxInt64) }
+	rank := func(op Op) clock.Instant { return cmp.Or(op.Answered, math.MaxInt64) }
 	slices.SortFunc(writes, func(a, b Op) int { return cmp.Or(cmp.Compare(a.Sent, b.Sent), cmp.Compare(rank(b), rank(a))) })
-	next := Instant(math.MaxInt64)
+	next := clock.Instant(math.MaxInt64)
 	for _, op := range slices.Backward(writes) {
 		if next = min(next, rank(op)); next != math.MaxInt64 && next-op.Sent >= to-from {
 			from, to, ok = op.Sent, next, true

@@ -7,13 +7,15 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/report"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 // orderly writes 1 to 20 in turn and reads each back, by instant 300.
 func orderly() (traffic history.Traffic, stored map[int64]bool) {
 	stored = map[int64]bool{}
 	for value := int64(1); value <= 20; value++ {
-		at := history.Instant(10 * value)
+		at := clock.Instant(10 * value)
 		traffic = append(traffic, history.Op{Write: true, Value: value, Sent: at, Answered: at + 1}, history.Op{Value: value, Sent: at + 2, Answered: at + 3})
 		stored[value] = true
 	}
@@ -24,7 +26,7 @@ func TestLinearizable(t *testing.T) {
 	t.Parallel()
 	start, _ := orderly()
 	failed := history.Op{Write: true, Value: 99, Sent: 300}
-	read := func(value int64, at history.Instant) history.Op {
+	read := func(value int64, at clock.Instant) history.Op {
 		return history.Op{Value: value, Sent: at, Answered: at + 1}
 	}
 	for name, c := range map[string]struct {
@@ -65,7 +67,7 @@ func TestNoLostWrite(t *testing.T) {
 
 func TestOutageEndsWithTheFirstWriteThatGetsThrough(t *testing.T) {
 	t.Parallel()
-	write := func(sent, answered history.Instant) history.Op {
+	write := func(sent, answered clock.Instant) history.Op {
 		return history.Op{Write: true, Sent: sent, Answered: answered}
 	}
 	traffic := history.Traffic{
@@ -82,7 +84,7 @@ func TestOutageEndsWithTheFirstWriteThatGetsThrough(t *testing.T) {
 
 func TestOnlyARevokedLeaseExcusesTwoHolders(t *testing.T) {
 	t.Parallel()
-	const second = history.Instant(time.Second)
+	const second = clock.Instant(time.Second)
 	expired := history.Fate{TTL: 5 * time.Second, Renewed: second, Deleted: 6 * second}
 	late, revoked := expired, expired
 	late.Overlapped = true

@@ -12,8 +12,9 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdlab/etcdlab/internal/await"
-	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/tether"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 // MaxActors caps the actor processes that live at once, at about 16 MiB each.
@@ -35,7 +36,7 @@ type Actor struct {
 	*Process
 	*Line
 	// Renewals holds the moment of the latest acknowledged renewal of any of the actor's leases.
-	Renewals await.Latest[history.Instant]
+	Renewals await.Latest[clock.Instant]
 	lastLease
 }
 
@@ -48,7 +49,7 @@ func (l *lastLease) Lease() clientv3.LeaseID { return clientv3.LeaseID(l.id.Load
 // the command line or in the environment, where others could read it.
 type briefing struct {
 	Access access
-	// Token is that of the site's shared login, if it has one.
+	// Token is that of the sandbox's shared login, if it has one.
 	Token  string
 	Params json.RawMessage
 }
@@ -71,21 +72,21 @@ func NewRole[P any](name string, play func(context.Context, Stage, P) error) Rol
 	return Role[P]{name}
 }
 
-// Start runs the role until it ends or the site closes. Its client goes via the given endpoints,
+// Start runs the role until it ends or the sandbox closes. Its client goes via the given endpoints,
 // or straight to the cluster if there are none.
-func (r Role[P]) Start(site *Site, params P, via ...string) (*Actor, error) {
+func (r Role[P]) Start(sandbox *Sandbox, params P, via ...string) (*Actor, error) {
 	encoded, err := json.Marshal(params)
 	if err != nil {
 		return nil, err
 	}
-	brief := briefing{Access: site.access(), Token: site.login.token(), Params: encoded}
+	brief := briefing{Access: sandbox.access(), Token: sandbox.login.token(), Params: encoded}
 	if len(via) > 0 {
 		brief.Access.Endpoints = via
 	}
-	return site.startActor(r.name, brief)
+	return sandbox.startActor(r.name, brief)
 }
 
-func (s *Site) startActor(role string, brief briefing) (*Actor, error) {
+func (s *Sandbox) startActor(role string, brief briefing) (*Actor, error) {
 	args, err := childArgs("actor", role)
 	if err != nil {
 		return nil, err
@@ -105,7 +106,7 @@ func (s *Site) startActor(role string, brief briefing) (*Actor, error) {
 	if err != nil {
 		return nil, err
 	}
-	actor := &Actor{Process: process, Renewals: await.NewLatest[history.Instant]()}
+	actor := &Actor{Process: process, Renewals: await.NewLatest[clock.Instant]()}
 	actor.Line = newLine(conn, process.awaitExit)
 	heardAll := make(chan struct{})
 	go func() {
@@ -151,7 +152,7 @@ func runActor(role string) error {
 			last.id.Store(int64(lease))
 			_ = line.send(message{Lease: lease})
 		}),
-		OnRenewal(func(at history.Instant) { _ = line.send(message{Renewed: at}) }))
+		OnRenewal(func(at clock.Instant) { _ = line.send(message{Renewed: at}) }))
 	if err != nil {
 		return err
 	}

@@ -37,7 +37,7 @@ var echo = lab.NewRole("echo", func(ctx context.Context, stage lab.Stage, ttl in
 func TestFrozenActorSaysNothingUntilThawed(t *testing.T) {
 	t.Parallel()
 	ctx := labtest.Context(t)
-	actor := must(echo.Start(labtest.Site(t), 60))
+	actor := must(echo.Start(labtest.Sandbox(t), 60))
 	must(actor.Expect(ctx, "lease"))
 	must(await.Receive(ctx, actor.Renewals))
 
@@ -55,7 +55,7 @@ func TestFrozenActorSaysNothingUntilThawed(t *testing.T) {
 func TestFaultOnAnActorThatHasFailedIsAnError(t *testing.T) {
 	t.Parallel()
 	ctx := labtest.Context(t)
-	actor := must(echo.Start(labtest.Site(t), 60))
+	actor := must(echo.Start(labtest.Sandbox(t), 60))
 	must(actor.Expect(ctx, "lease"))
 	if _, err := actor.Ask(ctx, lab.Cue{Name: "fail"}); err == nil || !strings.Contains(err.Error(), "as asked") {
 		t.Errorf("got %v, want the actor's own error", err)
@@ -68,19 +68,19 @@ func TestFaultOnAnActorThatHasFailedIsAnError(t *testing.T) {
 func TestSiteLeavesNothingAndTouchesNothingElse(t *testing.T) {
 	t.Parallel()
 	ctx := labtest.Context(t)
-	neighbour := labtest.Site(t)
+	neighbour := labtest.Sandbox(t)
 	outside := labtest.Client(t, neighbour)
 	theirs := must(outside.Grant(ctx, 600)).ID
 	must(outside.Put(ctx, neighbour.Prefix+"key", ""))
 
-	site := labtest.Site(t)
-	client := labtest.Client(t, site)
+	sandbox := labtest.Sandbox(t)
+	client := labtest.Client(t, sandbox)
 	ours := must(client.Grant(ctx, 600)).ID
-	must(client.Put(ctx, site.Prefix+"key", ""))
-	actor := must(echo.Start(site, 600))
+	must(client.Put(ctx, sandbox.Prefix+"key", ""))
+	actor := must(echo.Start(sandbox, 600))
 	actors := clientv3.LeaseID(must(actor.Expect(ctx, "lease")).Value)
 	must(actor.Freeze())
-	if err := site.Close(); err != nil {
+	if err := sandbox.Close(); err != nil {
 		t.Fatal(err)
 	}
 
@@ -89,12 +89,12 @@ func TestSiteLeavesNothingAndTouchesNothingElse(t *testing.T) {
 			t.Errorf("lease %x lives: %v, want %v", lease, lives, want)
 		}
 	}
-	for prefix, want := range map[string]int64{site.Prefix: 0, neighbour.Prefix: 1} {
+	for prefix, want := range map[string]int64{sandbox.Prefix: 0, neighbour.Prefix: 1} {
 		if got := must(outside.Get(ctx, prefix, clientv3.WithPrefix())).Count; got != want {
 			t.Errorf("%d keys under %s, want %d", got, prefix, want)
 		}
 	}
 	if _, err := actor.Thaw(); err == nil {
-		t.Error("the actor outlived its site")
+		t.Error("the actor outlived its sandbox")
 	}
 }

@@ -14,14 +14,14 @@ import (
 func TestOnlyTheLabThatStartedEtcdCompactsIt(t *testing.T) {
 	t.Parallel()
 	ctx, own := labtest.Context(t), labtest.Start(t, 1)
-	site := labtest.SiteOn(t, own)
-	client := labtest.Client(t, site)
-	first := must(client.Put(ctx, site.Prefix, "")).Header.Revision
+	sandbox := labtest.SandboxOn(t, own)
+	client := labtest.Client(t, sandbox)
+	first := must(client.Put(ctx, sandbox.Prefix, "")).Header.Revision
 	for range 10 {
-		must(client.Put(ctx, site.Prefix, ""))
+		must(client.Put(ctx, sandbox.Prefix, ""))
 	}
 	compacted := func() bool {
-		_, err := client.Get(ctx, site.Prefix, clientv3.WithRev(first))
+		_, err := client.Get(ctx, sandbox.Prefix, clientv3.WithRev(first))
 		return errors.Is(err, rpctypes.ErrCompacted)
 	}
 

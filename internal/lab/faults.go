@@ -7,7 +7,7 @@ import (
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
-	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 // Like a process's Kill and Freeze, each of these returns once its effect has been seen, and
@@ -15,14 +15,14 @@ import (
 
 // Restart starts a killed member on its old data, and waits until it has caught up, which takes a
 // quorum. It ends an isolation too.
-func (m *Member) Restart(ctx context.Context) (history.Instant, error) {
+func (m *Member) Restart(ctx context.Context) (clock.Instant, error) {
 	if !m.hasEnded() {
 		return 0, fmt.Errorf("%s is still running", m.Name)
 	}
 	if m.gate != nil {
 		m.gate.Resume()
 	}
-	at := history.Now()
+	at := clock.Now()
 	if err := m.start(); err != nil {
 		return 0, err
 	}
@@ -34,11 +34,11 @@ func (m *Member) Restart(ctx context.Context) (history.Instant, error) {
 //
 // The member drops all Raft messages, and its gate holds up whatever else peers send it, such as
 // renewals for the leader. Only the renewals that a follower forwards get out, until it forgets its leader.
-func (m *Member) Isolate(ctx context.Context) (history.Instant, error) {
+func (m *Member) Isolate(ctx context.Context) (clock.Instant, error) {
 	if m.gate == nil {
 		return 0, errors.New("this cluster was not started for partitions")
 	}
-	at := history.Now()
+	at := clock.Now()
 	m.gate.Stall()
 	if _, err := m.line.Ask(ctx, Cue{Name: cueCut}); err != nil {
 		return 0, err
@@ -49,11 +49,11 @@ func (m *Member) Isolate(ctx context.Context) (history.Instant, error) {
 }
 
 // Mend ends an isolation, and waits until the member has caught up.
-func (m *Member) Mend(ctx context.Context) (history.Instant, error) {
+func (m *Member) Mend(ctx context.Context) (clock.Instant, error) {
 	if m.gate == nil {
 		return 0, errors.New("this cluster was not started for partitions")
 	}
-	at := history.Now()
+	at := clock.Now()
 	m.gate.Resume()
 	if _, err := m.line.Ask(ctx, Cue{Name: cueMend}); err != nil {
 		return 0, err
@@ -62,7 +62,7 @@ func (m *Member) Mend(ctx context.Context) (history.Instant, error) {
 }
 
 // MoveLeader has the leader hand over to another voter.
-func (l *Lab) MoveLeader(ctx context.Context, to *Member) (history.Instant, error) {
+func (l *Lab) MoveLeader(ctx context.Context, to *Member) (clock.Instant, error) {
 	leader, err := l.Leader(ctx)
 	if err != nil {
 		return 0, err
@@ -72,7 +72,7 @@ func (l *Lab) MoveLeader(ctx context.Context, to *Member) (history.Instant, erro
 	}
 	ctx, cancel := context.WithTimeout(ctx, raftLimit)
 	defer cancel()
-	at := history.Now()
+	at := clock.Now()
 	if _, err := leader.client.MoveLeader(ctx, to.id); err != nil {
 		return 0, fmt.Errorf("moving the leadership to %s: %w", to.Name, err)
 	}
@@ -84,7 +84,7 @@ func (l *Lab) MoveLeader(ctx context.Context, to *Member) (history.Instant, erro
 
 // AddLearner starts a new member without a vote, and waits until it has caught up. etcd refuses
 // one until the others have been connected for 5 s, so that may come first. Endpoints stays as it is.
-func (l *Lab) AddLearner(ctx context.Context) (*Member, history.Instant, error) {
+func (l *Lab) AddLearner(ctx context.Context) (*Member, clock.Instant, error) {
 	leader, err := l.Leader(ctx)
 	if err != nil {
 		return nil, 0, err
@@ -93,9 +93,9 @@ func (l *Lab) AddLearner(ctx context.Context) (*Member, history.Instant, error) 
 	if err != nil {
 		return nil, 0, err
 	}
-	var at history.Instant
+	var at clock.Instant
 	err = poll(ctx, "etcd accepts no learner", func(ctx context.Context) (bool, error) {
-		at = history.Now()
+		at = clock.Now()
 		added, err := leader.client.MemberAddAsLearner(ctx, []string{m.peerURL})
 		if err == nil {
 			m.id = added.Member.ID
@@ -115,14 +115,14 @@ func (l *Lab) AddLearner(ctx context.Context) (*Member, history.Instant, error) 
 }
 
 // Promote gives a learner its vote.
-func (m *Member) Promote(ctx context.Context) (history.Instant, error) {
+func (m *Member) Promote(ctx context.Context) (clock.Instant, error) {
 	leader, err := m.lab.Leader(ctx)
 	if err != nil {
 		return 0, err
 	}
-	var at history.Instant
+	var at clock.Instant
 	err = poll(ctx, m.Name+" is not ready for a vote", func(ctx context.Context) (bool, error) {
-		at = history.Now()
+		at = clock.Now()
 		_, err := leader.client.MemberPromote(ctx, m.id)
 		return err == nil, unless(err, rpctypes.ErrMemberLearnerNotReady)
 	})

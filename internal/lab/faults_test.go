@@ -10,10 +10,10 @@ import (
 )
 
 // localValue reads what one member has applied.
-func localValue(t *testing.T, site *lab.Site, m *lab.Member) string {
+func localValue(t *testing.T, sandbox *lab.Sandbox, m *lab.Member) string {
 	t.Helper()
-	client := labtest.Client(t, site, lab.Via(m.Endpoint))
-	for _, kv := range must(client.Get(labtest.Context(t), site.Prefix, clientv3.WithSerializable())).Kvs {
+	client := labtest.Client(t, sandbox, lab.Via(m.Endpoint))
+	for _, kv := range must(client.Get(labtest.Context(t), sandbox.Prefix, clientv3.WithSerializable())).Kvs {
 		return string(kv.Value)
 	}
 	return ""
@@ -37,21 +37,21 @@ func TestHarmedLeaderIsReplacedAndCatchesUp(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			ctx, l := labtest.Context(t), labtest.Start(t, 3)
-			site, old := labtest.SiteOn(t, l), must(l.Leader(ctx))
+			sandbox, old := labtest.SandboxOn(t, l), must(l.Leader(ctx))
 			term := old.Status(ctx).Term
 
 			fault.strike(t, old)
 			successor := must(l.Leader(ctx))
-			must(labtest.Client(t, site, lab.Via(successor.Endpoint)).Put(ctx, site.Prefix, "missed"))
+			must(labtest.Client(t, sandbox, lab.Via(successor.Endpoint)).Put(ctx, sandbox.Prefix, "missed"))
 			if got := old.Status(ctx).Standing; got != fault.standing || successor == old {
 				t.Fatalf("%s is %s, and %s leads", old.Name, got, successor.Name)
 			}
-			if fault.standing == lab.Leaderless && localValue(t, site, old) != "" {
+			if fault.standing == lab.Leaderless && localValue(t, sandbox, old) != "" {
 				t.Error("a write crossed the partition")
 			}
 
 			fault.heal(t, old)
-			if status := old.Status(ctx); status.Term <= term || localValue(t, site, old) != "missed" {
+			if status := old.Status(ctx); status.Term <= term || localValue(t, sandbox, old) != "missed" {
 				t.Errorf("%s has not caught up: %+v", old.Name, status)
 			}
 		})

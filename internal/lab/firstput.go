@@ -9,7 +9,7 @@ import (
 	"google.golang.org/grpc"
 )
 
-// FirstPut is the first key that a site's client wrote under a context. For an acquisition that
+// FirstPut is the first key that a sandbox's client wrote under a context. For an acquisition that
 // is when it joined the queue, as etcd tells it rather than the lock under test.
 type FirstPut struct {
 	revision atomic.Int64

@@ -11,9 +11,9 @@ import (
 // LockFolder is what Python's etcd3 and etcd3gw put before the name of a lock.
 const LockFolder = "/locks/"
 
-// AdoptForeign has the site also remove what clients that are not ours leave behind: keys named
+// AdoptForeign has the sandbox also remove what clients that are not ours leave behind: keys named
 // after its prefix, and the leases that were seen on them. Call it before such a client starts.
-func (s *Site) AdoptForeign() error {
+func (s *Sandbox) AdoptForeign() error {
 	client := s.lab.admin
 	now, err := client.Get(s.ctx, s.Prefix, clientv3.WithCountOnly())
 	if err != nil {
@@ -62,7 +62,7 @@ func (s *Site) AdoptForeign() error {
 	return nil
 }
 
-// tidyIfAllowed leaves it to the rest of the site's clean-up to report that etcd is away.
+// tidyIfAllowed leaves it to the rest of the sandbox's clean-up to report that etcd is away.
 func (l *Lab) tidyIfAllowed(request func(context.Context) error) {
 	_ = l.tidy(func(ctx context.Context) error { return unless(request(ctx), rpctypes.ErrPermissionDenied) })
 }

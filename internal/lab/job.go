@@ -11,8 +11,9 @@ import (
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/await"
-	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/tether"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 // beat is how often a job says that it is working.
@@ -26,14 +27,14 @@ var ErrJobEnded = errors.New("the job has ended")
 type Job struct {
 	*Line
 	// Since is the job's first beat.
-	Since history.Instant
+	Since clock.Instant
 
 	conn    *net.UnixConn
 	wrapper *tether.Family
 	latest  atomic.Int64
 	running context.Context
 	end     context.CancelCauseFunc
-	site    context.Context
+	sandbox context.Context
 }
 
 type jobBriefing struct {
@@ -41,14 +42,14 @@ type jobBriefing struct {
 	Params json.RawMessage
 }
 
-func newJob(site context.Context, conn *net.UnixConn, wrapper *tether.Family) *Job {
-	j := &Job{Line: newLine(conn, func() error { return ErrJobEnded }), conn: conn, wrapper: wrapper, site: site}
+func newJob(sandbox context.Context, conn *net.UnixConn, wrapper *tether.Family) *Job {
+	j := &Job{Line: newLine(conn, func() error { return ErrJobEnded }), conn: conn, wrapper: wrapper, sandbox: sandbox}
 	j.running, j.end = context.WithCancelCause(context.Background())
 	return j
 }
 
 func (j *Job) brief(brief jobBriefing) error {
-	defer context.AfterFunc(j.site, func() { _ = j.conn.Close() })()
+	defer context.AfterFunc(j.sandbox, func() { _ = j.conn.Close() })()
 	decoder := json.NewDecoder(j.conn)
 	var first message
 	if json.NewEncoder(j.conn).Encode(brief) != nil || decoder.Decode(&first) != nil {
@@ -57,7 +58,7 @@ func (j *Job) brief(brief jobBriefing) error {
 	j.Since = first.Working
 	j.latest.Store(int64(j.Since))
 	go func() {
-		j.listen(j.site, decoder, func(news message) { j.latest.Store(int64(news.Working)) })
+		j.listen(j.sandbox, decoder, func(news message) { j.latest.Store(int64(news.Working)) })
 		j.end(ErrJobEnded)
 	}()
 	return nil
@@ -72,10 +73,10 @@ func (j *Job) close() {
 func (j *Job) Context() context.Context { return j.running }
 
 // WorkedAfter waits until the job has either worked after the moment, or ended without.
-func (j *Job) WorkedAfter(ctx context.Context, moment history.Instant) (bool, error) {
+func (j *Job) WorkedAfter(ctx context.Context, moment clock.Instant) (bool, error) {
 	for {
 		ended := j.running.Err() != nil // read first: its last beat comes before its end
-		if worked := history.Instant(j.latest.Load()) > moment; worked || ended {
+		if worked := clock.Instant(j.latest.Load()) > moment; worked || ended {
 			return worked, nil
 		}
 		if err := await.Sleep(ctx, beat); err != nil {
@@ -95,12 +96,12 @@ func (j *Job) Finish(ctx context.Context) error {
 }
 
 // Kill sends SIGKILL to the wrapper's process group, and returns the moment just before it did.
-func (j *Job) Kill() (history.Instant, error) { return j.kill(j.wrapper.SignalGroup) }
+func (j *Job) Kill() (clock.Instant, error) { return j.kill(j.wrapper.SignalGroup) }
 
 // KillWrapper is Kill for the wrapper alone.
-func (j *Job) KillWrapper() (history.Instant, error) { return j.kill(j.wrapper.Signal) }
+func (j *Job) KillWrapper() (clock.Instant, error) { return j.kill(j.wrapper.Signal) }
 
-func (j *Job) kill(signal func(syscall.Signal) error) (history.Instant, error) {
+func (j *Job) kill(signal func(syscall.Signal) error) (clock.Instant, error) {
 	return j.strike(func() error {
 		if err := signal(syscall.SIGKILL); err != nil {
 			return err
@@ -113,17 +114,17 @@ func (j *Job) kill(signal func(syscall.Signal) error) (history.Instant, error) {
 }
 
 // Freeze stops the wrapper and all that it started, and returns the moment just before it did.
-func (j *Job) Freeze() (history.Instant, error) { return j.strike(j.wrapper.Freeze) }
+func (j *Job) Freeze() (clock.Instant, error) { return j.strike(j.wrapper.Freeze) }
 
 // Thaw undoes Freeze, and returns the moment just before it did.
-func (j *Job) Thaw() (history.Instant, error) {
-	at := history.Now()
+func (j *Job) Thaw() (clock.Instant, error) {
+	at := clock.Now()
 	j.wrapper.Thaw()
 	return at, nil
 }
 
-func (j *Job) strike(fault func() error) (history.Instant, error) {
-	at, err := history.Now(), context.Cause(j.running)
+func (j *Job) strike(fault func() error) (clock.Instant, error) {
+	at, err := clock.Now(), context.Cause(j.running)
 	if err == nil {
 		err = fault()
 	}
@@ -135,7 +136,7 @@ func (j *Job) strike(fault func() error) (history.Instant, error) {
 
 // runJob is the child's side. It ends when the lab hangs up, or is gone.
 func runJob(socket string) error {
-	began := history.Now()
+	began := clock.Now()
 	conn, err := net.Dial("unix", socket)
 	if err != nil {
 		return err
@@ -147,7 +148,7 @@ func runJob(socket string) error {
 	}
 	ctx := line.listenToLab(decoder)
 	go func() {
-		for line.send(message{Working: history.Now()}) == nil {
+		for line.send(message{Working: clock.Now()}) == nil {
 			time.Sleep(beat)
 		}
 	}()

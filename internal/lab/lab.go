@@ -62,10 +62,10 @@ type Lab struct {
 	endpoints []string
 	admin     *clientv3.Client
 	// probe is the health watch's alone, so that its requests go to each member in turn.
-	probe  *clientv3.Client
-	login  sharedLogin
-	sites  atomic.Int64
-	actors *semaphore.Weighted
+	probe     *clientv3.Client
+	login     sharedLogin
+	sandboxes atomic.Int64
+	actors    *semaphore.Weighted
 
 	mu      sync.Mutex // guards the list, and each member's Process against the health watch
 	members []*Member

@@ -11,7 +11,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdlab/etcdlab/internal/await"
-	"github.com/etcdlab/etcdlab/internal/history"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 // CueName says what a cue announces or asks for. Each role has its own.
@@ -21,7 +22,7 @@ type CueName string
 type Cue struct {
 	Name CueName
 	// At is when it was said. Order events by this, never by when their cues were read.
-	At    history.Instant
+	At    clock.Instant
 	Token int64
 	Value int64
 }
@@ -30,8 +31,8 @@ type Cue struct {
 type message struct {
 	Cue     *Cue
 	Lease   clientv3.LeaseID
-	Renewed history.Instant
-	Working history.Instant
+	Renewed clock.Instant
+	Working clock.Instant
 }
 
 var errHungUp = errors.New("the other side hung up")
@@ -87,7 +88,7 @@ func (l *Line) send(m message) error {
 
 // Say stamps a cue and sends it.
 func (l *Line) Say(cue Cue) error {
-	cue.At = history.Now()
+	cue.At = clock.Now()
 	if l.send(message{Cue: &cue}) != nil {
 		return l.whyClosed()
 	}

@@ -24,7 +24,7 @@ type Link struct {
 }
 
 // Link returns a link to the given endpoints, or to the whole cluster if there are none.
-func (s *Site) Link(to ...string) (*Link, error) {
+func (s *Sandbox) Link(to ...string) (*Link, error) {
 	if len(to) == 0 {
 		to = s.lab.endpoints
 	}

@@ -5,17 +5,18 @@ import (
 	"testing"
 	"time"
 
-	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 func TestStalledLinkHoldsTrafficUntilResumed(t *testing.T) {
 	t.Parallel()
-	ctx, site := labtest.Context(t), labtest.Site(t)
-	link := must(site.Link())
-	direct, linked := labtest.Client(t, site), labtest.Client(t, site, lab.Via(link.Endpoints()...))
-	key := site.Prefix + "key"
+	ctx, sandbox := labtest.Context(t), labtest.Sandbox(t)
+	link := must(sandbox.Link())
+	direct, linked := labtest.Client(t, sandbox), labtest.Client(t, sandbox, lab.Via(link.Endpoints()...))
+	key := sandbox.Prefix + "key"
 	must(linked.Put(ctx, key, "before"))
 
 	if link.Held() {
@@ -37,15 +38,15 @@ func TestStalledLinkHoldsTrafficUntilResumed(t *testing.T) {
 
 func TestDelayedLinkSlowsBothDirections(t *testing.T) {
 	t.Parallel()
-	ctx, site := labtest.Context(t), labtest.Site(t)
-	link := must(site.Link())
-	client := labtest.Client(t, site, lab.Via(link.Endpoints()...))
-	must(client.Get(ctx, site.Prefix))
+	ctx, sandbox := labtest.Context(t), labtest.Sandbox(t)
+	link := must(sandbox.Link())
+	client := labtest.Client(t, sandbox, lab.Via(link.Endpoints()...))
+	must(client.Get(ctx, sandbox.Prefix))
 
 	const delay = 150 * time.Millisecond
 	link.Delay(delay)
 	began := time.Now()
-	must(client.Get(ctx, site.Prefix))
+	must(client.Get(ctx, sandbox.Prefix))
 	if took := time.Since(began); took < 2*delay {
 		t.Errorf("a round trip took %v", took)
 	}
@@ -53,20 +54,20 @@ func TestDelayedLinkSlowsBothDirections(t *testing.T) {
 
 func TestRenewalWhoseReplyIsHeldUpDatesFromItsRequest(t *testing.T) {
 	t.Parallel()
-	ctx, site := labtest.Context(t), labtest.Site(t)
-	link, err := site.Link()
+	ctx, sandbox := labtest.Context(t), labtest.Sandbox(t)
+	link, err := sandbox.Link()
 	if err != nil {
 		t.Fatal(err)
 	}
-	var sent history.Instant
-	client := labtest.Client(t, site, lab.Via(link.Endpoints()...), lab.OnRenewalSent(func(at history.Instant) { sent = at }))
+	var sent clock.Instant
+	client := labtest.Client(t, sandbox, lab.Via(link.Endpoints()...), lab.OnRenewalSent(func(at clock.Instant) { sent = at }))
 	lease, err := client.Grant(ctx, 60)
 	if err != nil {
 		t.Fatal(err)
 	}
 	const delay = 100 * time.Millisecond
 	link.Delay(delay)
-	if _, err := client.KeepAliveOnce(ctx, lease.ID); err != nil || sent == 0 || history.Now().Sub(sent) < 2*delay {
-		t.Errorf("sent %v ago: %v", history.Now().Sub(sent), err)
+	if _, err := client.KeepAliveOnce(ctx, lease.ID); err != nil || sent == 0 || clock.Now().Sub(sent) < 2*delay {
+		t.Errorf("sent %v ago: %v", clock.Now().Sub(sent), err)
 	}
 }

@@ -14,10 +14,10 @@ import (
 // tokenUse is how long a process goes on handing out a token. By default one lasts five minutes.
 const tokenUse = 30 * time.Second
 
-// ShareLogin spares the site's clients and actors their own logins. etcd's client logs in once
+// ShareLogin spares the sandbox's clients and actors their own logins. etcd's client logs in once
 // more for every stream, and each password costs etcd tens of milliseconds of processor time, so a
 // hundred trials that start together would bring it down. Call it before anything connects.
-func (s *Site) ShareLogin() { s.login = &s.lab.login }
+func (s *Sandbox) ShareLogin() { s.login = &s.lab.login }
 
 // sharedLogin answers the logins of many clients with the token that etcd issued last.
 type sharedLogin struct{ latest atomic.Pointer[token] }

@@ -11,7 +11,8 @@ import (
 	"syscall"
 
 	"github.com/etcdlab/etcdlab/internal/await"
-	"github.com/etcdlab/etcdlab/internal/history"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 // Process is a child in a process group of its own. Its faults return only once the kernel has
@@ -72,7 +73,7 @@ func (p *Process) reap() {
 }
 
 // Kill sends SIGKILL, and returns the moment just before it did.
-func (p *Process) Kill() (history.Instant, error) {
+func (p *Process) Kill() (clock.Instant, error) {
 	at, err := p.signal(syscall.SIGKILL)
 	if err != nil {
 		return 0, err
@@ -85,7 +86,7 @@ func (p *Process) Kill() (history.Instant, error) {
 }
 
 // Freeze sends SIGSTOP to a running process, and returns the moment just before it did.
-func (p *Process) Freeze() (history.Instant, error) {
+func (p *Process) Freeze() (clock.Instant, error) {
 	at, err := p.signal(syscall.SIGSTOP)
 	if err != nil {
 		return 0, err
@@ -99,13 +100,13 @@ func (p *Process) Freeze() (history.Instant, error) {
 }
 
 // Thaw sends SIGCONT, and returns the moment just before it did.
-func (p *Process) Thaw() (history.Instant, error) { return p.signal(syscall.SIGCONT) }
+func (p *Process) Thaw() (clock.Instant, error) { return p.signal(syscall.SIGCONT) }
 
-func (p *Process) signal(signal syscall.Signal) (history.Instant, error) {
+func (p *Process) signal(signal syscall.Signal) (clock.Instant, error) {
 	if p.hasEnded() { // its number may be somebody else's by now
 		return 0, p.exitError()
 	}
-	at := history.Now()
+	at := clock.Now()
 	if err := syscall.Kill(-p.pid, signal); err != nil {
 		return 0, fmt.Errorf("signalling %s: %w", p.name, err)
 	}

@@ -38,25 +38,25 @@ func (e NoJobError) Error() string { return "the wrapper " + e.Ending + " withou
 const stragglerLimit = 2 * time.Second
 
 // StartUnder runs the role as a wrapper's job, and returns once it has begun. Its stage has no
-// client. ctx bounds only that wait; the wrapper and all that it forks end with the site at the latest.
-func (r Role[P]) StartUnder(ctx context.Context, site *Site, wrapper Wrapper, params P) (*Job, error) {
+// client. ctx bounds only that wait; the wrapper and all that it forks end with the sandbox at the latest.
+func (r Role[P]) StartUnder(ctx context.Context, sandbox *Sandbox, wrapper Wrapper, params P) (*Job, error) {
 	encoded, err := json.Marshal(params)
 	if err != nil {
 		return nil, err
 	}
-	// Closing the site waits for this call, and then ends what it started.
+	// Closing the sandbox waits for this call, and then ends what it started.
 	var started *Job
 	returned := make(chan struct{})
 	defer close(returned)
-	site.onClose(func() {
+	sandbox.onClose(func() {
 		if <-returned; started != nil {
 			started.close()
 		}
 	})
-	if err := context.Cause(site.ctx); err != nil {
+	if err := context.Cause(sandbox.ctx); err != nil {
 		return nil, err
 	}
-	output, err := os.CreateTemp(site.lab.workspace.folder, "")
+	output, err := os.CreateTemp(sandbox.lab.workspace.folder, "")
 	if err != nil {
 		return nil, err
 	}
@@ -67,12 +67,12 @@ func (r Role[P]) StartUnder(ctx context.Context, site *Site, wrapper Wrapper, pa
 		return nil, fmt.Errorf("no socket for the job (%w); set TMPDIR to a folder with a short path", errors.Unwrap(err))
 	}
 	defer listener.Close()
-	family, err := site.startWrapper(wrapper, listener.Addr().String(), output)
+	family, err := sandbox.startWrapper(wrapper, listener.Addr().String(), output)
 	if err != nil {
 		return nil, err
 	}
 
-	conn, err := awaitJob(ctx, site, listener, family)
+	conn, err := awaitJob(ctx, sandbox, listener, family)
 	if err != nil {
 		ending := "was still waiting"
 		if await.Closed(family.Exited()) {
@@ -80,11 +80,11 @@ func (r Role[P]) StartUnder(ctx context.Context, site *Site, wrapper Wrapper, pa
 		}
 		return nil, errors.Join(NoJobError{ending, tail(output.Name())}, family.Close())
 	}
-	started = newJob(site.ctx, conn, family)
+	started = newJob(sandbox.ctx, conn, family)
 	return started, started.brief(jobBriefing{Role: r.name, Params: encoded})
 }
 
-func (s *Site) startWrapper(wrapper Wrapper, socket string, output *os.File) (*tether.Family, error) {
+func (s *Sandbox) startWrapper(wrapper Wrapper, socket string, output *os.File) (*tether.Family, error) {
 	job, err := childArgs("job", socket)
 	if err != nil {
 		return nil, err
@@ -116,10 +116,10 @@ func (l *Lab) misleads(name string) bool {
 }
 
 // awaitJob fails once the job can no longer come, or is no longer wanted.
-func awaitJob(ctx context.Context, site *Site, listener *net.UnixListener, family *tether.Family) (*net.UnixConn, error) {
+func awaitJob(ctx context.Context, sandbox *Sandbox, listener *net.UnixListener, family *tether.Family) (*net.UnixConn, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(site.ctx, cancel)()
+	defer context.AfterFunc(sandbox.ctx, cancel)()
 	go func() {
 		if _, err := await.Receive(ctx, family.Exited()); err == nil {
 			straggling, stop := context.WithTimeout(ctx, stragglerLimit)

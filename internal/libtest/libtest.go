@@ -41,10 +41,10 @@ func Is(t testing.TB, err, want error) {
 	}
 }
 
-// Session opens a session on a client of its own, which ends with the site.
-func Session(t testing.TB, site *lab.Site, ttl time.Duration, options ...lab.Option) *session.Session {
+// Session opens a session on a client of its own, which ends with the sandbox.
+func Session(t testing.TB, sandbox *lab.Sandbox, ttl time.Duration, options ...lab.Option) *session.Session {
 	t.Helper()
-	s, err := session.NewKeeper(labtest.Client(t, site, options...)).Open(labtest.Context(t), ttl)
+	s, err := session.NewKeeper(labtest.Client(t, sandbox, options...)).Open(labtest.Context(t), ttl)
 	Is(t, err, nil)
 	return s
 }

@@ -12,7 +12,8 @@ import (
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/await"
-	"github.com/etcdlab/etcdlab/internal/history"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 const (
@@ -46,10 +47,10 @@ func RunGuard() error {
 
 	reaped := make(chan struct{})
 	g := &guard{tree: tree{guard: os.Getpid(), command: pid, reaped: reaped}}
-	deadlines := make(chan history.Instant)
+	deadlines := make(chan clock.Instant)
 	go func() {
 		defer close(deadlines)
-		for deadline := history.Instant(0); orders.Decode(&deadline) == nil; {
+		for deadline := clock.Instant(0); orders.Decode(&deadline) == nil; {
 			deadlines <- deadline
 		}
 	}()
@@ -74,7 +75,7 @@ func outlastSignals() {
 }
 
 func (c Command) start() (pid int, err error) {
-	if c.Deadline != 0 && history.Now() >= c.Deadline.Add(-c.Grace) {
+	if c.Deadline != 0 && clock.Now() >= c.Deadline.Add(-c.Grace) {
 		return 0, errors.New("its time was up before it could start")
 	}
 	attributes := &syscall.SysProcAttr{Setpgid: true, Pgid: c.Group}
@@ -96,11 +97,11 @@ type guard struct {
 }
 
 // await returns when it is time to kill.
-func (g *guard) await(deadline history.Instant, grace time.Duration, deadlines <-chan history.Instant) {
+func (g *guard) await(deadline clock.Instant, grace time.Duration, deadlines <-chan clock.Instant) {
 	for {
 		var look <-chan time.Time
 		if deadline != 0 {
-			left := deadline.Sub(history.Now())
+			left := deadline.Sub(clock.Now())
 			if left <= grace && !g.overdue.Swap(true) {
 				g.tree.signal(syscall.SIGTERM)
 				continue

@@ -19,7 +19,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/etcdlab/etcdlab/internal/await"
-	"github.com/etcdlab/etcdlab/internal/history"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 // Command says what to run.
@@ -28,7 +29,7 @@ type Command struct {
 	// Group is a process group to join. With 0 the command leads a new one.
 	Group int
 	// Deadline, if set, is when the family gets SIGKILL. SIGTERM comes Grace earlier.
-	Deadline history.Instant
+	Deadline clock.Instant
 	Grace    time.Duration
 }
 
@@ -138,7 +139,7 @@ func (f *Family) Exit() Exit {
 func (f *Family) Gone() <-chan struct{} { return f.gone }
 
 // SetDeadline moves the deadline. Once SIGTERM has been sent, it can only be brought forward.
-func (f *Family) SetDeadline(deadline history.Instant) { _ = f.deadlines.Encode(deadline) }
+func (f *Family) SetDeadline(deadline clock.Instant) { _ = f.deadlines.Encode(deadline) }
 
 // Close kills whatever is left, and waits for it.
 func (f *Family) Close() error {

@@ -75,20 +75,20 @@ func Start(t testing.TB, members int) *lab.Lab {
 	return l
 }
 
-// Site returns a fresh site on the shared etcd.
-func Site(t testing.TB) *lab.Site { return SiteOn(t, Shared()) }
+// Sandbox returns a fresh sandbox on the shared etcd.
+func Sandbox(t testing.TB) *lab.Sandbox { return SandboxOn(t, Shared()) }
 
-// SiteOn returns a fresh site, which is closed with the test.
-func SiteOn(t testing.TB, l *lab.Lab) *lab.Site {
-	site := l.NewSite(context.Background())
-	t.Cleanup(func() { _ = site.Close() }) // the test may have left etcd unable to tidy up
-	return site
+// SandboxOn returns a fresh sandbox, which is closed with the test.
+func SandboxOn(t testing.TB, l *lab.Lab) *lab.Sandbox {
+	sandbox := l.NewSandbox(context.Background())
+	t.Cleanup(func() { _ = sandbox.Close() }) // the test may have left etcd unable to tidy up
+	return sandbox
 }
 
-// Client returns a client that is closed with the site.
-func Client(t testing.TB, site *lab.Site, options ...lab.Option) *clientv3.Client {
+// Client returns a client that is closed with the sandbox.
+func Client(t testing.TB, sandbox *lab.Sandbox, options ...lab.Option) *clientv3.Client {
 	t.Helper()
-	client, err := site.Connect(options...)
+	client, err := sandbox.Connect(options...)
 	if err != nil {
 		t.Fatal(err)
 	}

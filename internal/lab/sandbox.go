@@ -11,9 +11,9 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// Site is one trial's corner of the lab. It owns the clients, actors, links, leases and keys that
+// Sandbox is one trial's corner of the lab. It owns the clients, actors, links, leases and keys that
 // are made through it, so a trial needs no clean-up of its own.
-type Site struct {
+type Sandbox struct {
 	// Prefix ends with a slash, and nobody else writes under it.
 	Prefix string
 
@@ -28,16 +28,16 @@ type Site struct {
 	links   map[string]string
 }
 
-// NewSite returns a site whose clients stop working when ctx ends. That is the only way to get
+// NewSandbox returns a sandbox whose clients stop working when ctx ends. That is the only way to get
 // stock recipes to return while etcd is away.
-func (l *Lab) NewSite(ctx context.Context) *Site {
-	s := &Site{Prefix: fmt.Sprintf("%s%d/", l.Prefix(), l.sites.Add(1)), lab: l, links: map[string]string{}}
+func (l *Lab) NewSandbox(ctx context.Context) *Sandbox {
+	s := &Sandbox{Prefix: fmt.Sprintf("%s%d/", l.Prefix(), l.sandboxes.Add(1)), lab: l, links: map[string]string{}}
 	s.ctx, s.cancel = context.WithCancel(ctx)
 	return s
 }
 
 // Connect returns a new client, with a connection of its own.
-func (s *Site) Connect(options ...Option) (*clientv3.Client, error) {
+func (s *Sandbox) Connect(options ...Option) (*clientv3.Client, error) {
 	client, err := s.access().connect(s.ctx, append(slices.Clip(options), announceLeases(s.adopt), watchFirstPuts)...)
 	if err != nil {
 		return nil, err
@@ -46,7 +46,7 @@ func (s *Site) Connect(options ...Option) (*clientv3.Client, error) {
 	return client, nil
 }
 
-func (s *Site) access() access {
+func (s *Sandbox) access() access {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	a := s.lab.access()
@@ -54,20 +54,20 @@ func (s *Site) access() access {
 	return a
 }
 
-func (s *Site) onClose(closer func()) {
+func (s *Sandbox) onClose(closer func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closers = append(s.closers, closer)
 }
 
-func (s *Site) adopt(lease clientv3.LeaseID) {
+func (s *Sandbox) adopt(lease clientv3.LeaseID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.leases = append(s.leases, lease)
 }
 
-// Close stops whatever still runs at the site, and then removes its keys and leases.
-func (s *Site) Close() error {
+// Close stops whatever still runs at the sandbox, and then removes its keys and leases.
+func (s *Sandbox) Close() error {
 	s.cancel()
 	for _, closer := range slices.Backward(take(&s.mu, &s.closers)) {
 		closer()

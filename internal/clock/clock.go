@@ -1,5 +1,6 @@
 // Package history holds what scenarios record, and the pure checkers that judge it.
-package history
+// Package clock stamps events with an instant that all processes of this machine share.
+package clock
 
 import (
 	"time"
