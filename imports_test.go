@@ -12,7 +12,7 @@ const module = "github.com/etcdlab/etcdlab/"
 var (
 	libraryParts = []string{"internal/await", "internal/retry", "internal/watch", "session", "internal/claim", "locks", "election", "discovery"}
 	// layers may each import only those before them.
-	layers = slices.Concat([]string{"report/internal/chart", "report"}, libraryParts, []string{
+	layers = slices.Concat([]string{"report/internal/chart", "report/internal/stats", "report"}, libraryParts, []string{
 		"internal/option", "internal/clock", "internal/history", "internal/tether", "internal/lab", "internal/lab/labtest", "internal/libtest",
 		"internal/explain", "scenarios", "cmd/etcdlab", "scripts/chart", "scripts/targets",
 	})

@@ -16,13 +16,31 @@ type Check struct {
 	Expected Verdict `json:"expected"`
 	Observed Verdict `json:"observed"`
 	Evidence string  `json:"evidence"`
-	// Why and Remedy explain a violation. One that has them is shown even if it was expected.
+	// Severity says what kind of harm a failure does. Every check should have one, whatever its verdict.
+	Severity Severity `json:"severity,omitempty"`
+	// Impact says what a failure would mean in production. Without it, reports describe the severity.
+	Impact string `json:"impact,omitempty"`
+	// Why gives the usual cause of a failure, and Remedy says what to do about it.
 	Why    string `json:"why,omitempty"`
 	Remedy string `json:"remedy,omitempty"`
+	// Log holds the last lines that the subject logged.
+	Log []string `json:"log,omitempty"`
+	// Repeat is the command that runs this one check again.
+	Repeat string `json:"repeat,omitempty"`
 }
 
-// Outcome holds the observation against the expectation. A control that was meant to fail and
-// held is inconclusive: it shows that the experiment could not see.
+// Severity is the kind of harm that the failure of a check does.
+type Severity string
+
+// The severities, worst first.
+const (
+	Safety       Severity = "safety"       // two holders, or a lost update
+	Liveness     Severity = "liveness"     // somebody waits for a free lock, or keeps a wrong list
+	Availability Severity = "availability" // a healthy holder loses its lock
+)
+
+// Outcome compares what was observed with what was expected. A check that was meant to fail and
+// passed is inconclusive, because it shows that the experiment could not have seen a failure.
 func (c Check) Outcome() Outcome {
 	switch {
 	case c.Observed != Held && c.Observed != Violated:

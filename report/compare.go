@@ -110,7 +110,7 @@ func ruleOnCheck(before, after Check) Ruling {
 	// What OLD promised counts too, so that lowering an expectation does not hide a regression.
 	promised := before.Expected == Held || after.Expected == Held
 	switch {
-	case after == Check{}:
+	case after.Observed == "":
 		return Missing
 	case promised && before.Observed == Held && after.Observed == Violated:
 		return Regressed
@@ -118,7 +118,7 @@ func ruleOnCheck(before, after Check) Ruling {
 		return Failing
 	case after.Outcome() == Inconclusive:
 		return Undecided
-	case before == Check{}:
+	case before.Observed == "":
 		return Added
 	case after.Expected == Either:
 		return Tolerated

@@ -4,14 +4,13 @@ import (
 	"math"
 	"slices"
 
-	"golang.org/x/perf/benchmath"
+	"github.com/etcdlab/etcdlab/report/internal/stats"
 )
 
 const (
 	// minTrials is the fewest samples that bound a median with 95% confidence.
-	minTrials  = 6
-	confidence = 0.95
-	alpha      = 0.05
+	minTrials = 6
+	alpha     = 0.05
 	// strictestLevel is just above 2/924, the p-value of six trials that are all worse than six
 	// others. However many metrics there are, that much evidence is enough.
 	strictestLevel = 0.0022
@@ -68,22 +67,18 @@ func compareMetrics(before, after Result, gatesSpeed bool) []MetricChange {
 			change.Ruling = Missing
 		case !inOld:
 			change.Ruling = Added
-		case !old.commensurate(metric) || metric.Better != Lower && metric.Better != Higher:
+		case !old.Comparable(metric) || metric.Better != Lower && metric.Better != Higher:
 			change.Ruling = Undecided
 		case min(len(old.Samples), len(metric.Samples)) < minTrials:
 			change.Ruling = TooFewTrials
 		default:
 			both := slices.Concat(old.Samples, metric.Samples)
 			change.lowest, change.highest = slices.Min(both), slices.Max(both)
-			change.P = pValue(old.Samples, metric.Samples)
+			change.P = stats.PValue(old.Samples, metric.Samples)
 		}
 		changes = append(changes, change)
 	}
 	return changes
-}
-
-func sorted(samples []float64) *benchmath.Sample {
-	return benchmath.NewSample(slices.Clone(samples), &benchmath.DefaultThresholds)
 }
 
 func summarize(samples []float64) Summary {
@@ -92,29 +87,10 @@ func summarize(samples []float64) Summary {
 		s.Median = Median.Of(samples)
 	}
 	if s.Trials >= minTrials {
-		summary := benchmath.AssumeNothing.Summary(sorted(samples), confidence)
-		s.Interval = &[2]float64{summary.Lo, summary.Hi}
+		low, high := stats.MedianInterval(samples)
+		s.Interval = &[2]float64{low, high}
 	}
 	return s
-}
-
-// pValue is 1 when all samples are equal. With ties, benchmath's exact test is right only if the
-// sample that ranks lower comes first.
-func pValue(first, second []float64) float64 {
-	a, b := sorted(first), sorted(second)
-	if wins(a, b) > wins(b, a) {
-		a, b = b, a
-	}
-	return min(1, benchmath.AssumeNothing.Compare(a, b).P)
-}
-
-// wins counts the pairs in which a has the greater value.
-func wins(a, b *benchmath.Sample) (count int) {
-	for _, value := range a.Values {
-		lesser, _ := slices.BinarySearch(b.Values, value)
-		count += lesser
-	}
-	return count
 }
 
 // ruleOnMetrics shares alpha out among the gating metrics, since each is one more chance of a false

@@ -26,8 +26,8 @@ func (d Distribution) Histogram() (*hdrhistogram.Histogram, error) {
 
 // Merge pools two distributions. The zero Distribution is empty.
 func (d Distribution) Merge(other Distribution) (Distribution, error) {
-	if d == "" {
-		return other, nil
+	if d == "" || other == "" {
+		return d + other, nil
 	}
 	pooled, err := d.Histogram()
 	if err != nil {

@@ -31,8 +31,19 @@ type Env struct {
 	Cluster string `json:"cluster,omitempty"`
 	TLS     bool   `json:"tls,omitempty"`
 	// Auth is what clients proved themselves with: "password", "certificate" or nothing.
-	Auth    string    `json:"auth,omitempty"`
-	Started time.Time `json:"started,omitzero"`
+	Auth string `json:"auth,omitempty"`
+	// Conditions are the delays and timers that the run asked for. Those left alone are not listed.
+	Conditions []Condition `json:"conditions,omitempty"`
+	Started    time.Time   `json:"started,omitzero"`
+}
+
+// Condition is one way in which the lab imitated production. Its values are in seconds.
+type Condition struct {
+	// Name is rtt, peer_rtt, fsync, heartbeat or election_timeout.
+	Name  string  `json:"name"`
+	Asked float64 `json:"asked"`
+	// Measured is zero if the condition was not measured.
+	Measured float64 `json:"measured,omitempty"`
 }
 
 // Claim is a published statement, held against this run's figures.

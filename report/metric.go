@@ -12,12 +12,22 @@ type Metric struct {
 	Samples []float64 `json:"samples"`
 	// Headline marks the few metrics of a scenario that a comparison gates on.
 	Headline bool `json:"headline,omitempty"`
+	// Percentile marks a wait or a latency, and says which percentile of a trial each sample is.
+	// Experiments set it to 50 on the median and to 99 on the p99, and leave the maximum unmarked.
+	// Such a metric needs neither Headline nor Slack: a comparison always gates on it, with limits
+	// that suit the noise of a median or of a tail.
+	Percentile float64 `json:"percentile,omitempty"`
 	// Portable marks a figure that does not follow the disk or the processor, so that it can be
 	// compared across machines.
 	Portable bool `json:"portable,omitempty"`
 	// Slack is a change too small to matter, in the metric's unit, however large a share it is.
 	Slack     float64    `json:"slack,omitempty"`
 	Published *Published `json:"published,omitempty"`
+}
+
+// Comparable reports whether the samples of two metrics mean the same, and so can be pooled or compared.
+func (m Metric) Comparable(other Metric) bool {
+	return m.Unit == other.Unit && m.Better == other.Better
 }
 
 // Published is somebody else's measurement of the same case, shown beside ours.

@@ -91,8 +91,13 @@ func (r *Run) Add(f File) error {
 		if r.members[id] != f.Env.Members {
 			return fmt.Errorf("%s ran on %s, but before on %d", result.Scenario, plural(f.Env.Members, "member"), r.members[id])
 		}
-		if err := r.results[r.index[id]].pool(result, bare); err != nil {
+		pooled := &r.results[r.index[id]]
+		if err := pooled.Merge(result); err != nil {
 			return err
+		}
+		for name, metric := range pooled.Metrics {
+			metric.Headline = metric.Headline || bare
+			pooled.Metrics[name] = metric
 		}
 	}
 	return nil
@@ -112,30 +117,6 @@ func (f File) bare() bool {
 	return len(f.Sections) == 0 && !slices.ContainsFunc(f.Results, func(r Result) bool {
 		return slices.ContainsFunc(slices.Collect(maps.Values(r.Metrics)), func(m Metric) bool { return m.Headline })
 	})
-}
-
-func (r *Result) pool(more Result, allHeadlines bool) error {
-	r.Unfinished = cmp.Or(r.Unfinished, more.Unfinished)
-	for name, metric := range more.Metrics {
-		earlier, ok := r.Metrics[name]
-		if ok && !earlier.commensurate(metric) {
-			return fmt.Errorf("%s has another unit or direction than before", name)
-		}
-		metric.Samples = append(earlier.Samples, metric.Samples...)
-		metric.Headline = metric.Headline || earlier.Headline || allHeadlines
-		r.Metrics[name] = metric
-	}
-	for name, check := range more.Checks {
-		earlier, ok := r.Checks[name]
-		if !ok || check.Outcome() > earlier.Outcome() || check.Outcome() == earlier.Outcome() && check.Observed == Violated {
-			r.Checks[name] = check
-		}
-	}
-	return nil
-}
-
-func (m Metric) commensurate(other Metric) bool {
-	return m.Unit == other.Unit && m.Better == other.Better
 }
 
 // place says what was measured, and where.

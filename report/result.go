@@ -12,11 +12,20 @@ type Result struct {
 	Params   Params            `json:"params"`
 	Metrics  map[string]Metric `json:"metrics"`
 	Checks   map[string]Check  `json:"checks"`
+	// LeftOut names the checks that do not apply to the subject, each with the reason and with what
+	// the subject would have to add. Such a check is not a pass, and does not change the outcome.
+	LeftOut map[string]string `json:"left_out,omitempty"`
+	// Control marks a subject that is broken on purpose, to show that its checks can fail. Reports
+	// keep its failures apart from those of subjects that somebody might use.
+	Control bool `json:"control,omitempty"`
 	// Facts are observations that are not numbers, such as who won. Each has one value a trial.
 	Facts map[string][]string `json:"facts,omitempty"`
 	// Distributions pool the values of all trials.
 	Distributions map[string]Distribution `json:"distributions,omitempty"`
 	Timelines     []Timeline              `json:"timelines,omitempty"`
+	// Notes say what disturbed the case or cut it short, such as a trial that had to be repeated.
+	// Reports show them beside the figures. They do not change the outcome.
+	Notes []string `json:"notes,omitempty"`
 	// Unfinished says why some or all trials gave no figures.
 	Unfinished string `json:"unfinished,omitempty"`
 }

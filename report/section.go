@@ -4,6 +4,9 @@ package report
 type Section struct {
 	Scenario string `json:"scenario"`
 	Title    string `json:"title"`
+	// Answer is the one or two sentences that answer the question that the command was run for.
+	// Reports show it first.
+	Answer string `json:"answer,omitempty"`
 	// About says in a sentence what was done.
 	About string `json:"about,omitempty"`
 	// Params orders the parameters. Those that differ between cases become the first columns of
@@ -11,8 +14,11 @@ type Section struct {
 	Params []string `json:"params,omitempty"`
 	Tables []Table  `json:"tables,omitempty"`
 	Charts []Chart  `json:"charts,omitempty"`
-	// Conclusion is one plain sentence of what the figures show.
+	// Conclusion is what the first release wrote in place of Answer. It is shown if Answer is empty.
 	Conclusion string `json:"conclusion,omitempty"`
+	// Command is a command line, or some flags, for the reader to copy. It is shown unwrapped, as
+	// the last text of the section.
+	Command string `json:"command,omitempty"`
 }
 
 // Table has a row for each case, and one more under it where a figure has been published.
@@ -31,6 +37,8 @@ type Column struct {
 	Stat    Stat   `json:"stat,omitempty"`
 	Check   string `json:"check,omitempty"`
 	Fact    string `json:"fact,omitempty"`
+	// Explain says what the column means. It is shown under the table, after the heading and a colon.
+	Explain string `json:"explain,omitempty"`
 }
 
 // Chart asks for a picture of a section's results. Timelines are drawn without being asked for.
