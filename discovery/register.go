@@ -138,7 +138,7 @@ func (r *Registration) list(ctx context.Context) (listing, error) {
 	ctx, cancel := both(ctx, s.Context())
 	defer cancel()
 	l := listing{session: s, key: fmt.Sprintf("%s/%x", r.service, s.Lease())}
-	put, err := retry.Do(ctx, func(ctx context.Context) (*clientv3.PutResponse, error) {
+	put, err := retry.Send(ctx, s.Client(), func(ctx context.Context) (*clientv3.PutResponse, error) {
 		return s.Client().Put(ctx, l.key, r.value, clientv3.WithLease(s.Lease()))
 	})
 	if err != nil {
@@ -174,7 +174,7 @@ func (l listing) awaitLoss(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		look, err := retry.Do(ctx, func(ctx context.Context) (*clientv3.GetResponse, error) {
+		look, err := retry.Send(ctx, client, func(ctx context.Context) (*clientv3.GetResponse, error) {
 			return client.Get(ctx, l.key, clientv3.WithCountOnly())
 		})
 		switch {

@@ -59,7 +59,7 @@ func (k *Keeper) Open(ctx context.Context, ttl time.Duration) (*Session, error) 
 	defer context.AfterFunc(k.ctx, func() { cancel(errKeeperClosed) })()
 
 	s, asked := &Session{keeper: k}, now()
-	grant, err := retry.Do(ctx, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) {
+	grant, err := retry.Send(ctx, k.client, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) {
 		s.renewed.Store(int64(now()))
 		return k.client.Grant(ctx, int64(ttl/time.Second))
 	})

@@ -104,7 +104,7 @@ func (s *Session) revoke(ctx context.Context) error {
 	defer cancel()
 	defer context.AfterFunc(s.Client().Ctx(), cancel)()
 
-	_, err := retry.Do(ctx, func(ctx context.Context) (*clientv3.LeaseRevokeResponse, error) {
+	_, err := retry.Send(ctx, s.Client(), func(ctx context.Context) (*clientv3.LeaseRevokeResponse, error) {
 		return s.Client().Revoke(ctx, s.lease)
 	})
 	if errors.Is(err, rpctypes.ErrLeaseNotFound) {

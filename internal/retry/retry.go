@@ -1,4 +1,13 @@
 // Package retry repeats etcd requests through faults that pass.
+//
+// The libraries make every request through [Send] or [SendPatiently], and name the client:
+//
+//	resp, err := retry.Send(ctx, client, func(ctx context.Context) (*clientv3.TxnResponse, error) {
+//		return client.Txn(ctx).Then(ops...).Commit()
+//	})
+//
+// That gets it past a silent member, a learner, a forgotten connection and gRPC's back-off.
+// A request that is answered within half a second costs nothing more.
 package retry
 
 import (
@@ -6,6 +15,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -14,6 +24,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/etcdlab/etcdlab/internal/await"
+	"github.com/etcdlab/etcdlab/internal/connect"
 )
 
 const (
@@ -22,29 +33,47 @@ const (
 	// After 7 s etcd gives up on a write, and its client sends it again without telling us.
 	maxTimeout = 6 * time.Second
 
+	// repairAfter is early enough for the connections to be mended when the second attempt is made.
+	repairAfter = 500 * time.Millisecond
+	// After maxLearners refusals by a learner, the client evidently reaches nothing else.
+	maxLearners = 50
+
 	firstPause = 20 * time.Millisecond
 	maxPause   = 500 * time.Millisecond
 )
 
-// Do sends a request until it succeeds, etcd refuses it for good, or ctx ends.
+// Send makes a request on client until it succeeds, etcd refuses it for good, or ctx ends.
 // The request must be safe to repeat, and to be applied late.
+func Send[T any](ctx context.Context, client *clientv3.Client, request func(context.Context) (T, error)) (T, error) {
+	return SendPatiently(ctx, ctx, client, request)
+}
+
+// SendPatiently is Send, except that only patient cuts an attempt short, so that its outcome is learnt.
+func SendPatiently[T any](ctx, patient context.Context, client *clientv3.Client, request func(context.Context) (T, error)) (T, error) {
+	return repeat(ctx, patient, func() { connect.Repair(client) }, request)
+}
+
+// Do is Send for a request whose client is to be left as it is.
 func Do[T any](ctx context.Context, request func(context.Context) (T, error)) (T, error) {
 	return DoPatiently(ctx, ctx, request)
 }
 
-// DoPatiently is Do, except that only patient cuts an attempt short, so that its outcome is learnt.
+// DoPatiently is SendPatiently for a request whose client is to be left as it is.
 func DoPatiently[T any](ctx, patient context.Context, request func(context.Context) (T, error)) (T, error) {
+	return repeat(ctx, patient, func() {}, request)
+}
+
+func repeat[T any](ctx, patient context.Context, repair func(), request func(context.Context) (T, error)) (T, error) {
 	timeout, pause := firstTimeout, firstPause
-	for {
-		// A deadline would travel with the request, and slow a quick one by a twentieth.
-		attempt, cancel := context.WithCancel(clientv3.WithRequireLeader(patient))
-		timer := time.AfterFunc(timeout, cancel)
-		resp, err := request(attempt)
-		if !timer.Stop() && errors.Is(err, context.Canceled) {
-			timeout, err = min(2*timeout, maxTimeout), context.DeadlineExceeded
+	for learners := 0; ; {
+		resp, err := attempt(patient, timeout, repair, request)
+		if errors.Is(err, context.DeadlineExceeded) {
+			timeout = min(2*timeout, maxTimeout)
 		}
-		cancel()
-		if err == nil || refused(err) {
+		if FromLearner(err) {
+			learners, pause = learners+1, firstPause
+		}
+		if err == nil || refused(err) || learners == maxLearners {
 			return resp, err
 		}
 		if cause := await.Sleep(ctx, pause/2+rand.N(pause/2)); cause != nil {
@@ -57,10 +86,33 @@ func DoPatiently[T any](ctx, patient context.Context, request func(context.Conte
 	}
 }
 
+// attempt makes the request once, and calls repair if that is slow. It uses a timer, since a
+// deadline would travel with the request and slow a quick one by a twentieth.
+func attempt[T any](ctx context.Context, timeout time.Duration, repair func(), request func(context.Context) (T, error)) (T, error) {
+	attempt, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
+	defer cancel()
+	timer := time.AfterFunc(repairAfter, func() {
+		repair()
+		_ = await.Sleep(attempt, timeout-repairAfter)
+		cancel()
+	})
+	defer timer.Stop()
+	resp, err := request(attempt)
+	if errors.Is(err, context.Canceled) && attempt.Err() != nil && ctx.Err() == nil {
+		err = context.DeadlineExceeded
+	}
+	return resp, err
+}
+
+// FromLearner reports whether a learner turned a request away. Versions of etcd differ in the status code.
+func FromLearner(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "not supported for learner")
+}
+
 // InDoubt reports whether a write that returned err may have been applied, or may be yet.
 func InDoubt(err error) bool {
 	switch {
-	case err == nil, errors.Is(err, rpctypes.ErrTooManyRequests):
+	case err == nil, FromLearner(err), errors.Is(err, rpctypes.ErrTooManyRequests):
 		return false
 	case errors.Is(err, rpctypes.ErrNoSpace): // the write that fills etcd is applied, and fails
 		return true
@@ -78,6 +130,6 @@ func refused(err error) bool {
 	case codes.Unavailable, codes.DeadlineExceeded, codes.Canceled, codes.Internal, codes.Unknown:
 		return false
 	default:
-		return !errors.Is(err, rpctypes.ErrTooManyRequests)
+		return !errors.Is(err, rpctypes.ErrTooManyRequests) && !FromLearner(err)
 	}
 }

@@ -1,0 +1,89 @@
+package connect
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+)
+
+// A login costs etcd a password hash, so a client that is kept waiting for one must not pile on more.
+const (
+	firstLoginGap = 2 * time.Second
+	maxLoginGap   = 16 * time.Second
+)
+
+var errLoggingIn = errors.New("the client's token has expired, and etcd has not yet accepted a new login")
+
+// A Conn is a connection to one endpoint, with a client's settings, interceptors and token.
+// etcd's client logs in for every stream, but a Conn only when a unary call finds the token expired.
+type Conn struct {
+	*grpc.ClientConn
+	twin *clientv3.Client
+}
+
+// Dial returns a new connection, which the caller must close. It does not wait for it.
+func Dial(client *clientv3.Client, endpoint string) (*Conn, error) {
+	repairing := &states.Get(client).replacing
+	repairing.Lock()
+	own := twin(client).WithLogger(zap.NewNop())
+	repairing.Unlock()
+	conn, err := own.Dial(endpoint)
+	if err != nil {
+		return nil, err
+	}
+	own.Auth = pacedAuth{clientv3.NewAuthFromAuthClient(pb.NewAuthClient(conn), own), &states.Get(client).logins}
+	return &Conn{conn, own}, nil
+}
+
+// NewStream opens a stream with the token that the client has. No other call may be under way on c.
+func (c *Conn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
+	password := c.twin.Password
+	c.twin.Password = ""
+	defer func() { c.twin.Password = password }()
+	return c.ClientConn.NewStream(ctx, desc, method, options...)
+}
+
+// pacedAuth spaces out the logins of all of a client's Conns.
+type pacedAuth struct {
+	clientv3.Auth
+	pace *loginPace
+}
+
+type loginPace struct {
+	mu   sync.Mutex
+	last time.Time
+	gap  time.Duration // 0 if the last login succeeded
+}
+
+func (a pacedAuth) Authenticate(ctx context.Context, name, password string) (*clientv3.AuthenticateResponse, error) {
+	if !a.pace.begin() {
+		return nil, errLoggingIn
+	}
+	resp, err := a.Auth.Authenticate(ctx, name, password)
+	if err == nil {
+		a.pace.succeeded()
+	}
+	return resp, err
+}
+
+func (p *loginPace) begin() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if time.Since(p.last) < p.gap {
+		return false
+	}
+	p.last, p.gap = time.Now(), min(max(2*p.gap, firstLoginGap), maxLoginGap)
+	return true
+}
+
+func (p *loginPace) succeeded() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.gap = 0
+}
