@@ -7,11 +7,25 @@ import (
 	"github.com/etcdlab/etcdlab/session"
 )
 
-// NewQueue returns a first come, first served lock in which each waiter watches the one before it.
-// Its keys are name/<lease>, so it excludes concurrency.Mutex and "etcdctl lock" on the same name.
+// An Option configures a lock made by [New].
+type Option func(*options)
+
+type options struct{ value string }
+
+// WithValue stores a description of the caller in its key, for [Contenders] and etcdctl to show.
+func WithValue(value string) Option { return func(o *options) { o.value = value } }
+
+// New returns a first come, first served lock. Its keys are name/<lease>, as concurrency.Mutex's are.
 // The token is the revision at which the caller joined the queue.
-func NewQueue(s *session.Session, name string) Lock {
+func New(s *session.Session, name string, opts ...Option) Lock {
+	var o options
+	for _, opt := range opts {
+		opt(&o)
+	}
 	return &recipe{name, func(ctx context.Context, manner claim.Manner) (*claim.Claim, error) {
-		return claim.Queue(ctx, s, name, "", manner)
+		return claim.Queue(ctx, s, name, o.value, manner)
 	}}
 }
+
+// NewQueue is [New] without options.
+func NewQueue(s *session.Session, name string) Lock { return New(s, name) }
