@@ -11,6 +11,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/libtest"
+	"github.com/etcdlab/etcdlab/internal/wire"
 	"github.com/etcdlab/etcdlab/session"
 )
 
@@ -44,11 +45,11 @@ func limitedUser(t *testing.T, kind newLock) {
 	r := rig{t, ctx, sandbox, labtest.Client(t, sandbox, as("root")), name, kind, kind}
 	defer r.outside.AuthDisable(ctx) //nolint:errcheck // only so that the sandbox can tidy up
 
-	var meter lab.Meter
-	keeper := session.NewKeeper(labtest.Client(t, sandbox, as("worker"), meter.Option()))
+	var meter wire.Meter
+	keeper := session.NewKeeper(labtest.Client(t, sandbox, as("worker"), lab.Tap(meter.Hook)))
 	first, second := libtest.Must(keeper.Open(ctx, libtest.LongTTL)), libtest.Must(keeper.Open(ctx, libtest.LongTTL))
 	held := r.acquire(kind(first, name))
-	labtest.Eventually(t, "the holder watches its key", func() bool { return meter.Take()[lab.Watch] > 0 })
+	labtest.Eventually(t, "the holder watches its key", func() bool { return meter.Take()[wire.Watch] > 0 })
 	setPassword(r.outside, "worker") // withdraws the watch stream's token
 
 	waiter := libtest.Go(ctx, kind(second, name).Acquire)
@@ -56,7 +57,7 @@ func limitedUser(t *testing.T, kind newLock) {
 	for range 5 {
 		waiter.StaysBlocked(t)
 	}
-	if watches := meter.Take()[lab.Watch]; watches > 4 {
+	if watches := meter.Take()[wire.Watch]; watches > 4 {
 		t.Errorf("the waiter made %d attempts to watch", watches)
 	}
 	r.release(held)

@@ -200,7 +200,7 @@ type run struct {
 }
 
 type contender struct {
-	*wire
+	*simConn
 	run    *run
 	client *clientv3.Client
 	giveUp func()
@@ -213,8 +213,8 @@ func newRun(store mvcc.KV, prefix string, p plot, seeded bug) *run {
 	r.sim = &sim{store: store, leases: &lease.FakeLessor{LeaseSet: map[lease.LeaseID]struct{}{}}, prefix: prefix, bug: seeded, written: r.inspect}
 	r.publish()
 	for i, role := range p.cast {
-		c := &contender{wire: &wire{sim: r.sim, name: fmt.Sprintf("%c%d", role, i+1), lease: clientv3.LeaseID(i + 1)}, run: r, giveUp: func() {}}
-		c.client = c.wire.client()
+		c := &contender{simConn: &simConn{sim: r.sim, name: fmt.Sprintf("%c%d", role, i+1), lease: clientv3.LeaseID(i + 1)}, run: r, giveUp: func() {}}
+		c.client = c.simConn.client()
 		s := libtest.Must(session.NewKeeper(c.client).Open(context.Background(), libtest.LongTTL))
 		lock := map[rune]newLock{'w': handoff, 't': handoff, 'r': reader, 'q': queue}[role](s, prefix+"jobs")
 		acquire := lock.Acquire

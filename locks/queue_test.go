@@ -17,6 +17,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/libtest"
+	"github.com/etcdlab/etcdlab/internal/wire"
 	"github.com/etcdlab/etcdlab/locks"
 	"github.com/etcdlab/etcdlab/session"
 )
@@ -28,7 +29,7 @@ func TestQueueIsFirstComeFirstServed(t *testing.T) {
 		var joins []*lab.FirstPut
 		for i := range 6 {
 			ctx, join := lab.TrackFirstPut(r.ctx)
-			waiters, joins = append(waiters, libtest.Go(ctx, r.lock(new(lab.Meter).Option()).Acquire)), append(joins, join)
+			waiters, joins = append(waiters, libtest.Go(ctx, r.lock(lab.Tap(new(wire.Meter).Hook)).Acquire)), append(joins, join)
 			r.awaitKeys(i + 2)
 		}
 		for i, waiter := range waiters {
@@ -43,15 +44,15 @@ func TestQueueIsFirstComeFirstServed(t *testing.T) {
 // It is not parallel, for the other tests' compactions would cost requests.
 func TestQueueRequests(t *testing.T) {
 	r := newRig(t, queue)
-	var meter, idleMeter lab.Meter
-	lock := r.lock(meter.Option())
+	var meter, idleMeter wire.Meter
+	lock := r.lock(lab.Tap(meter.Hook))
 	r.release(r.acquire(lock))
-	if got := meter.Take(); got[lab.Txn] != 2 || got[lab.Get] != 0 || got[lab.Watch] > 1 { // a slow test makes a long hold
+	if got := meter.Take(); got[wire.Txn] != 2 || got[wire.Get] != 0 || got[wire.Watch] > 1 { // a slow test makes a long hold
 		t.Errorf("uncontended: %v", got)
 	}
 
 	// Time costs nothing, although it is long enough for a quiet watch to be suspected.
-	held := r.acquire(r.lock(idleMeter.Option()))
+	held := r.acquire(r.lock(lab.Tap(idleMeter.Hook)))
 	waiter := libtest.Go(r.ctx, lock.Acquire)
 	time.Sleep(3500 * time.Millisecond)
 	r.release(held)
@@ -63,7 +64,7 @@ func TestQueueRequests(t *testing.T) {
 		t.Errorf("long hold: %v", got)
 	}
 
-	alone := r.acquire(r.lock(idleMeter.Option())) // the newest revision is now its own
+	alone := r.acquire(r.lock(lab.Tap(idleMeter.Hook))) // the newest revision is now its own
 	time.Sleep(3500 * time.Millisecond)
 	r.release(alone)
 	if got := idleMeter.Take(); got.Total() != 3 {

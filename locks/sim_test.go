@@ -109,8 +109,8 @@ func (s *sim) publish() {
 	}
 }
 
-// A wire is one client's connection to the sim. Its fields are the faults that it has.
-type wire struct {
+// A simConn is one client's connection to the sim. Its fields are the faults that it has.
+type simConn struct {
 	pb.KVClient
 	*sim
 	name  string
@@ -120,7 +120,7 @@ type wire struct {
 	lagsAt                                int64 // the revision at which serializable reads are stuck
 }
 
-func (w *wire) client() *clientv3.Client {
+func (w *simConn) client() *clientv3.Client {
 	w.leases.LeaseSet[lease.LeaseID(w.lease)] = struct{}{}
 	client := libtest.Must(clientv3.New(clientv3.Config{Endpoints: []string{"127.0.0.1:0"}, Logger: zap.NewNop()})) // never dialled
 	client.KV, client.Watcher, client.Lease = clientv3.NewKVFromKVClient(w, nil), w, granter{id: w.lease}
@@ -138,12 +138,12 @@ func (g granter) Grant(_ context.Context, ttl int64) (*clientv3.LeaseGrantRespon
 	return &clientv3.LeaseGrantResponse{ID: g.id, TTL: ttl}, nil
 }
 
-func (w *wire) revoke() {
+func (w *simConn) revoke() {
 	delete(w.leases.LeaseSet, lease.LeaseID(w.lease))
 	w.remove(func(kv *mvccpb.KeyValue) bool { return kv.Lease == int64(w.lease) })
 }
 
-func (w *wire) Range(ctx context.Context, request *pb.RangeRequest, _ ...grpc.CallOption) (*pb.RangeResponse, error) {
+func (w *simConn) Range(ctx context.Context, request *pb.RangeRequest, _ ...grpc.CallOption) (*pb.RangeResponse, error) {
 	resp, err := w.Txn(ctx, &pb.TxnRequest{Success: []*pb.RequestOp{{Request: &pb.RequestOp_RequestRange{RequestRange: request}}}})
 	if err != nil {
 		return nil, err
@@ -151,7 +151,7 @@ func (w *wire) Range(ctx context.Context, request *pb.RangeRequest, _ ...grpc.Ca
 	return resp.Responses[0].GetResponseRange(), nil
 }
 
-func (w *wire) Txn(ctx context.Context, request *pb.TxnRequest, _ ...grpc.CallOption) (*pb.TxnResponse, error) {
+func (w *simConn) Txn(ctx context.Context, request *pb.TxnRequest, _ ...grpc.CallOption) (*pb.TxnResponse, error) {
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
@@ -240,7 +240,7 @@ func (l laggingRead) Range(ctx context.Context, key, end []byte, options mvcc.Ra
 
 // A simWatch delivers in order, but in no order with any other watch or reply.
 type simWatch struct {
-	*wire
+	*simConn
 	op      clientv3.Op
 	from    int64
 	read    int // events looked at
@@ -248,8 +248,8 @@ type simWatch struct {
 	out     chan clientv3.WatchResponse
 }
 
-func (w *wire) Watch(ctx context.Context, key string, options ...clientv3.OpOption) clientv3.WatchChan {
-	watch := &simWatch{wire: w, op: clientv3.OpWatch(key, options...), out: make(chan clientv3.WatchResponse, 1000)}
+func (w *simConn) Watch(ctx context.Context, key string, options ...clientv3.OpOption) clientv3.WatchChan {
+	watch := &simWatch{simConn: w, op: clientv3.OpWatch(key, options...), out: make(chan clientv3.WatchResponse, 1000)}
 	out := watch.out
 	w.Lock()
 	defer w.Unlock()
@@ -271,22 +271,22 @@ func (w *wire) Watch(ctx context.Context, key string, options ...clientv3.OpOpti
 	return out
 }
 
-func (w *wire) RequestProgress(context.Context) error {
+func (w *simConn) RequestProgress(context.Context) error {
 	w.Lock()
 	defer w.Unlock()
 	for _, watch := range w.watches {
-		if watch.wire == w && watch.out != nil {
+		if watch.simConn == w && watch.out != nil {
 			watch.out <- clientv3.WatchResponse{}
 		}
 	}
 	return nil
 }
 
-func (w *wire) Close() error { return nil }
+func (w *simConn) Close() error { return nil }
 
-func (w *wire) breakWatches() {
+func (w *simConn) breakWatches() {
 	for _, watch := range w.watches {
-		if watch.wire == w {
+		if watch.simConn == w {
 			watch.end()
 		}
 	}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/option"
+	"github.com/etcdlab/etcdlab/internal/wire"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -90,7 +90,7 @@ func (s *locksScenario) contention(lock subjectName, threads int, ttl time.Durat
 			}
 			at := t.seat(lock, ttl)
 			at.Backoff, at.Reads = s.backoff, s.reads
-			var meter lab.Meter
+			var meter wire.Meter
 			contenders, err := gather(ctx, t, at, threads, s.connections, &meter)
 			if err != nil {
 				return err
@@ -146,10 +146,10 @@ func (s *locksScenario) steady(lock subject) bool {
 	return lock.queued && s.rate == 0 && (!lock.shares || s.reads == 0)
 }
 
-func recordRequests(t *Trial, requests lab.Requests, portable bool) {
+func recordRequests(t *Trial, requests wire.Requests, portable bool) {
 	t.measure(lower("requests", report.Count).headline().portable(portable), float64(requests.Total()))
 	for kind, count := range requests {
-		t.measure(lower("requests_"+lab.RequestKind(kind).String(), report.Count), float64(count))
+		t.measure(lower("requests_"+wire.RequestKind(kind).String(), report.Count), float64(count))
 	}
 }
 

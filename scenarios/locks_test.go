@@ -12,6 +12,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/wire"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -92,12 +93,12 @@ func TestRequestCountsMatchTheServersOwn(t *testing.T) {
 	l := labtest.Start(t, 1)
 	for _, name := range []subjectName{"cas", "queue", "mutex"} {
 		ctx, trial := labtest.Context(t), &Trial{Sandbox: labtest.SandboxOn(t, l), Rand: rand.New(rand.NewPCG(1, 1))}
-		var meter lab.Meter
+		var meter wire.Meter
 		before := served(t, l)
 		contenders := must(gather(ctx, trial, trial.seat(name, time.Minute), 5, 2, &meter))
 		must(workload{iterations: 4, hold: time.Millisecond}.run(ctx, contenders))
 
-		var counted lab.Requests
+		var counted wire.Requests
 		labtest.Eventually(t, string(name)+"'s counts agree with the server's", func() bool {
 			for kind, count := range meter.Take() {
 				counted[kind] += count
@@ -106,9 +107,9 @@ func TestRequestCountsMatchTheServersOwn(t *testing.T) {
 			since := func(method string) int64 { return after[method] - before[method] }
 			// etcd counts a watch stream's messages together, and the stream's end as one more. That
 			// end can overtake a cancellation, so watches are known only within bounds.
-			return counted[lab.Txn] == since("Txn") && counted[lab.Get] == since("Range") &&
-				counted[lab.Put] == since("Put") && counted[lab.Delete] == since("DeleteRange") &&
-				counted[lab.Watch] <= since("Watch") && since("Watch") <= counted[lab.Watch]+counted[lab.WatchCancel]+since("Watch streams")
+			return counted[wire.Txn] == since("Txn") && counted[wire.Get] == since("Range") &&
+				counted[wire.PutKey] == since("Put") && counted[wire.Delete] == since("DeleteRange") &&
+				counted[wire.Watch] <= since("Watch") && since("Watch") <= counted[wire.Watch]+counted[wire.WatchCancel]+since("Watch streams")
 		})
 		if counted.Total() < 20 {
 			t.Errorf("%s: only %d requests for 20 acquisitions", name, counted.Total())

@@ -12,6 +12,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/wire"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -91,10 +92,11 @@ var staleMemberTrap = trap{
 		// The watcher talks to the followers only, so that whichever of them it picks can be cut off.
 		followers := s.Lab.Followers(leader)
 		var servedBy atomic.Uint64
-		watcher := s.onlooker(lab.Via(followers[0].Endpoint, followers[1].Endpoint), lab.OnStreamed(func(message any) {
-			if resp, ok := message.(*pb.WatchResponse); ok {
+		watcher := s.onlooker(lab.Via(followers[0].Endpoint, followers[1].Endpoint), lab.Tap(func(m wire.Message) error {
+			if resp, ok := m.Body.(*pb.WatchResponse); ok {
 				servedBy.Store(resp.Header.GetMemberId())
 			}
+			return nil
 		}))
 		s.enlist("A", direct)
 		s.awaitNews(watcher, "A")

@@ -12,14 +12,15 @@ import (
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/wire"
 )
 
 // gather opens a session for each thread. The threads share the metered clients in rotation.
-func gather(ctx context.Context, t *Trial, at seat, threads, connections int, meter *lab.Meter) ([]contender, error) {
+func gather(ctx context.Context, t *Trial, at seat, threads, connections int, meter *wire.Meter) ([]contender, error) {
 	shared := make([]connection, min(connections, threads))
 	for i := range shared {
 		var err error
-		if shared[i], err = t.connect(meter.Option()); err != nil {
+		if shared[i], err = t.connect(lab.Tap(meter.Hook)); err != nil {
 			return nil, err
 		}
 	}

@@ -19,11 +19,11 @@ const (
 
 // demo is where a topic plays.
 type demo struct {
-	ctx     context.Context
-	lab     *lab.Lab
-	sandbox *lab.Sandbox
-	wire    *wire
-	cast    []*party
+	ctx        context.Context
+	lab        *lab.Lab
+	sandbox    *lab.Sandbox
+	transcript *transcript
+	cast       []*party
 	// viewer reads what is shown after each step. Its own requests are not.
 	viewer *clientv3.Client
 	views  []func() (string, error)

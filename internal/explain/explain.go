@@ -51,7 +51,7 @@ func (t Topic) Play(ctx context.Context, l *lab.Lab, out io.Writer, pause func(c
 		}
 	}()
 
-	d := &demo{ctx: ctx, lab: l, sandbox: sandbox, wire: &wire{prefix: sandbox.Prefix}}
+	d := &demo{ctx: ctx, lab: l, sandbox: sandbox, transcript: &transcript{prefix: sandbox.Prefix}}
 	steps := t.script(d)
 	if err := d.open(t.Members > 0); err != nil {
 		return err
@@ -92,7 +92,7 @@ func (d *demo) perform(s step, number string, out io.Writer) error {
 	if err := await.Sleep(d.ctx, afterglow); err != nil {
 		return err
 	}
-	shown := d.wire.flush()
+	shown := d.transcript.flush()
 	for _, view := range d.views {
 		table, err := view()
 		if err != nil {

@@ -32,8 +32,8 @@ func (d *demo) party(name string) *party {
 }
 
 func (p *party) connect(options ...lab.Option) (err error) {
-	tap := &tap{wire: p.demo.wire, who: p.name}
-	if p.Client, err = p.demo.connect(append(options, tap.options()...)...); err == nil {
+	tap := &tap{transcript: p.demo.transcript, who: p.name}
+	if p.Client, err = p.demo.connect(append(options, lab.Tap(tap.hook))...); err == nil {
 		p.keeper, p.silence = session.NewKeeper(p.Client), func() { tap.silent.Store(true) }
 	}
 	return err
@@ -41,7 +41,7 @@ func (p *party) connect(options ...lab.Option) (err error) {
 
 // note shows what a party does or learns, beside its traffic.
 func (p *party) note(format string, args ...any) {
-	p.demo.wire.add(p.name, notes, fmt.Sprintf(format, args...))
+	p.demo.transcript.add(p.name, notes, fmt.Sprintf(format, args...))
 }
 
 func (p *party) put(key, value string, options ...clientv3.OpOption) error {
@@ -69,7 +69,7 @@ func (p *party) fallSilent(prefix string, left int64) error {
 	p.silence()
 	p.keeper.Close()
 	p.note("stops renewing its lease")
-	since, expiry := time.Now(), p.demo.wire.add("etcd", notes, "")
+	since, expiry := time.Now(), p.demo.transcript.add("etcd", notes, "")
 	if err := p.demo.awaitKeys(prefix, left); err != nil {
 		return err
 	}

@@ -1,52 +1,60 @@
 package explain
 
 import (
-	"context"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/wire"
 )
 
-// tap copies one client's traffic to the wire.
+// tap copies one client's traffic to the transcript.
 type tap struct {
-	*wire
+	*transcript
 	who    string
 	silent atomic.Bool
+	// unanswered maps a request to the way to fill in its reply, which keeps the reply ahead of the
+	// events that it causes.
+	unanswered sync.Map
 }
 
-func (t *tap) options() []lab.Option {
-	return []lab.Option{lab.Dial(grpc.WithChainUnaryInterceptor(t.call)), lab.OnStreamed(t.streamed)}
-}
-
-// call keeps a reply with its request, ahead of the events that it causes.
-func (t *tap) call(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-	if t.silent.Load() {
+func (t *tap) hook(m wire.Message) error {
+	switch m.Body.(type) {
+	case *pb.WatchRequest, *pb.WatchResponse, *pb.LeaseKeepAliveRequest, *pb.LeaseKeepAliveResponse:
+		if !t.silent.Load() {
+			t.streamed(m)
+		}
+		return nil
+	}
+	if m.Request != nil {
+		t.answer(m)
+	} else if t.silent.Load() {
 		return status.Error(codes.Aborted, "the client has fallen silent")
+	} else if _, login := m.Body.(*pb.AuthenticateRequest); !login {
+		t.unanswered.Store(m.Body, t.ask(t.who, describeRequest(m.Body)))
 	}
-	if _, login := request.(*pb.AuthenticateRequest); login {
-		return invoke(ctx, method, request, reply, conn, options...)
-	}
-	answer := t.ask(t.who, describeRequest(request))
-	err := invoke(ctx, method, request, reply, conn, options...)
-	if err != nil {
-		answer("error: " + strings.TrimPrefix(status.Convert(err).Message(), "etcdserver: "))
-	} else {
-		answer(describeReply(reply))
-	}
-	return err
+	return nil
 }
 
-func (t *tap) streamed(message any) {
-	if t.silent.Load() {
+func (t *tap) answer(m wire.Message) {
+	shown, _ := t.unanswered.LoadAndDelete(m.Request)
+	fill, ok := shown.(func(string))
+	if !ok {
 		return
 	}
-	switch message := message.(type) {
+	if err := m.Err(); err != nil {
+		fill("error: " + strings.TrimPrefix(status.Convert(err).Message(), "etcdserver: "))
+	} else {
+		fill(describeReply(m.Body))
+	}
+}
+
+func (t *tap) streamed(m wire.Message) {
+	switch message := m.Body.(type) {
 	case *pb.WatchRequest:
 		t.add(t.who, sends, describeWatch(message.GetCreateRequest()))
 	case *pb.WatchResponse:

@@ -23,8 +23,8 @@ var leaseTopic = Topic{Name: "lease", Summary: "keys that go away when their own
 			}},
 		{"A keeps renewing the lease, which restarts the countdown, so its keys outlive the TTL. A renewal is no write: the revision stays.",
 			func() error {
-				d.wire.renewals.Store(true)
-				defer d.wire.renewals.Store(false)
+				d.transcript.renewals.Store(true)
+				defer d.transcript.renewals.Store(false)
 				return await.Sleep(d.ctx, ofA.TTL()*7/6)
 			}},
 		{"Now A falls silent, as if it had crashed. What is left of the countdown runs out, and etcd deletes both keys in one revision.",

@@ -12,6 +12,8 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+
+	"github.com/etcdlab/etcdlab/internal/wire"
 )
 
 // Option adjusts a client.
@@ -27,8 +29,10 @@ func Dial(options ...grpc.DialOption) Option {
 	return func(config *clientv3.Config) { config.DialOptions = append(config.DialOptions, options...) }
 }
 
-// OnStreamed shows see every message that one of the client's streams has sent or received.
-func OnStreamed(see func(message any)) Option { return Dial(tapStreams(see)) }
+// Tap shows the client's messages to a hook. Of several hooks, the first is nearest to the client.
+func Tap(hook wire.Hook) Option {
+	return Dial(wire.Intercept(func(context.Context) wire.Hook { return hook })...)
+}
 
 // access is all that a client needs to reach etcd.
 type access struct {
@@ -84,38 +88,4 @@ func (a access) detour(config *clientv3.Config) {
 	Dial(grpc.WithContextDialer(func(ctx context.Context, member string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "tcp", cmp.Or(dialled[member], member))
 	}))(config)
-}
-
-// tapStreams shows see every message that a stream has sent or received.
-func tapStreams(see func(message any)) grpc.DialOption {
-	return grpc.WithChainStreamInterceptor(func(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn,
-		method string, open grpc.Streamer, options ...grpc.CallOption,
-	) (grpc.ClientStream, error) {
-		stream, err := open(ctx, desc, conn, method, options...)
-		if err != nil {
-			return nil, err
-		}
-		return tappedStream{stream, see}, nil
-	})
-}
-
-type tappedStream struct {
-	grpc.ClientStream
-	see func(message any)
-}
-
-func (s tappedStream) SendMsg(message any) error {
-	err := s.ClientStream.SendMsg(message)
-	if err == nil {
-		s.see(message)
-	}
-	return err
-}
-
-func (s tappedStream) RecvMsg(message any) error {
-	err := s.ClientStream.RecvMsg(message)
-	if err == nil {
-		s.see(message)
-	}
-	return err
 }

@@ -2,11 +2,9 @@ package lab
 
 import (
 	"context"
-	"slices"
 	"sync/atomic"
 
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	"google.golang.org/grpc"
+	"github.com/etcdlab/etcdlab/internal/wire"
 )
 
 // FirstPut is the first key that a sandbox's client wrote under a context. For an acquisition that
@@ -30,32 +28,18 @@ func (f *FirstPut) Done() <-chan struct{} { return f.done }
 // Revision is that of the write, and 0 until then.
 func (f *FirstPut) Revision() int64 { return f.revision.Load() }
 
-var watchFirstPuts = Dial(grpc.WithChainUnaryInterceptor(func(ctx context.Context, method string,
-	request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
-) error {
-	err := invoke(ctx, method, request, reply, conn, options...)
-	if first, tracked := ctx.Value(firstPutKey{}).(*FirstPut); tracked && err == nil {
-		if revision := putRevision(reply); revision != 0 && first.revision.CompareAndSwap(0, revision) {
-			close(first.done)
+func (f *FirstPut) hook(m wire.Message) error {
+	for put := range m.Puts() {
+		if f.revision.CompareAndSwap(0, put.Revision) {
+			close(f.done)
 		}
 	}
-	return err
-}))
+	return nil
+}
 
-func putRevision(reply any) int64 {
-	switch reply := reply.(type) {
-	case *pb.PutResponse:
-		return reply.Header.Revision
-	case *pb.TxnResponse:
-		if hasPut(reply) {
-			return reply.Header.Revision
-		}
+var watchFirstPuts = Dial(wire.Intercept(func(ctx context.Context) wire.Hook {
+	if first, tracked := ctx.Value(firstPutKey{}).(*FirstPut); tracked {
+		return first.hook
 	}
-	return 0
-}
-
-func hasPut(txn *pb.TxnResponse) bool {
-	return slices.ContainsFunc(txn.GetResponses(), func(op *pb.ResponseOp) bool {
-		return op.GetResponsePut() != nil || hasPut(op.GetResponseTxn())
-	})
-}
+	return nil
+})...)

@@ -16,7 +16,7 @@ import (
 
 // announceLeases chooses the ID of each lease and announces it before etcd hears of it, so that
 // the lease can be revoked even if its owner is killed before the reply. IDs count upwards from a
-// random start, as etcd's own do.
+// random start, as etcd's own do. This replaces a request, which a wire.Hook cannot do.
 func announceLeases(announce func(clientv3.LeaseID)) Option {
 	var last atomic.Int64
 	last.Store(1<<60 + rand.Int64N(1<<62))

@@ -1,13 +1,8 @@
 package lab
 
 import (
-	"context"
-	"sync"
-
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	"google.golang.org/grpc"
-
 	"github.com/etcdlab/etcdlab/internal/clock"
+	"github.com/etcdlab/etcdlab/internal/wire"
 )
 
 // OnRenewal calls renewed whenever etcd acknowledges the renewal of one of the client's leases.
@@ -27,43 +22,10 @@ func OnRenewalSent(renewed func(sent clock.Instant)) Option {
 }
 
 func onRenewal(renewed func(sent clock.Instant, member uint64)) Option {
-	return Dial(grpc.WithChainStreamInterceptor(func(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn,
-		method string, open grpc.Streamer, options ...grpc.CallOption,
-	) (grpc.ClientStream, error) {
-		stream, err := open(ctx, desc, conn, method, options...)
-		if err != nil || method != pb.Lease_LeaseKeepAlive_FullMethodName {
-			return stream, err
+	return Tap(func(m wire.Message) error {
+		if renewal, ok := m.Renewed(); ok {
+			renewed(renewal.Sent, renewal.Member)
 		}
-		return &renewalStream{ClientStream: stream, renewed: renewed}, nil
-	}))
-}
-
-// renewalStream pairs replies with requests, which etcd answers in order.
-type renewalStream struct {
-	grpc.ClientStream
-	renewed func(sent clock.Instant, member uint64)
-
-	mu         sync.Mutex
-	unanswered []clock.Instant
-}
-
-func (s *renewalStream) SendMsg(message any) error {
-	s.mu.Lock()
-	s.unanswered = append(s.unanswered, clock.Now())
-	s.mu.Unlock()
-	return s.ClientStream.SendMsg(message)
-}
-
-func (s *renewalStream) RecvMsg(message any) error {
-	if err := s.ClientStream.RecvMsg(message); err != nil {
-		return err
-	}
-	s.mu.Lock()
-	sent := s.unanswered[0]
-	s.unanswered = s.unanswered[1:]
-	s.mu.Unlock()
-	if reply := message.(*pb.LeaseKeepAliveResponse); reply.TTL > 0 {
-		s.renewed(sent, reply.Header.MemberId)
-	}
-	return nil
+		return nil
+	})
 }

@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 )
 
-// wire collects the traffic of a step.
-type wire struct {
+// transcript collects the traffic of a step.
+type transcript struct {
 	prefix string
 	// renewals would drown the rest, so they are shown only where they are the point.
 	renewals atomic.Bool
@@ -32,42 +32,42 @@ const (
 )
 
 // add appends a line, and returns a way to fill it in later. A line without text is not shown.
-func (w *wire) add(who string, sign sign, text string) (fill func(string)) {
-	return w.append(&line{who, sign, text})
+func (t *transcript) add(who string, sign sign, text string) (fill func(string)) {
+	return t.append(&line{who, sign, text})
 }
 
 // ask appends a request, and returns a way to fill in the reply below it.
-func (w *wire) ask(who, request string) (answer func(string)) {
-	return w.append(&line{who, sends, request}, &line{sign: hears})
+func (t *transcript) ask(who, request string) (answer func(string)) {
+	return t.append(&line{who, sends, request}, &line{sign: hears})
 }
 
-func (w *wire) append(lines ...*line) (fillLast func(string)) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.lines = append(w.lines, lines...)
+func (t *transcript) append(lines ...*line) (fillLast func(string)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.lines = append(t.lines, lines...)
 	return func(text string) {
-		w.mu.Lock()
-		defer w.mu.Unlock()
+		t.mu.Lock()
+		defer t.mu.Unlock()
 		lines[len(lines)-1].text = text
 	}
 }
 
 // flush lays out the lines since the last flush.
-func (w *wire) flush() string {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+func (t *transcript) flush() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	names := 0
-	for _, l := range w.lines {
+	for _, l := range t.lines {
 		names = max(names, len(when(l.text != "", l.who)))
 	}
 	var out strings.Builder
-	for _, l := range w.lines {
+	for _, l := range t.lines {
 		if l.text != "" {
 			lead := indent + pad(l.who, names) + " " + string(l.sign) + " "
-			out.WriteString(hang(lead, shorten(strings.ReplaceAll(l.text, w.prefix, ""))))
+			out.WriteString(hang(lead, shorten(strings.ReplaceAll(l.text, t.prefix, ""))))
 		}
 	}
-	if w.lines = nil; out.Len() == 0 {
+	if t.lines = nil; out.Len() == 0 {
 		return ""
 	}
 	return "\n" + out.String()

@@ -1,21 +1,22 @@
-package lab
+package wire
 
 import (
-	"context"
 	"sync/atomic"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	"google.golang.org/grpc"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/v3election/v3electionpb"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/v3lock/v3lockpb"
 )
 
 // RequestKind is a class of message from a client to etcd.
 type RequestKind int
 
-// The kinds. Lease is grants, revocations and renewals together.
+// The kinds. Txn includes the writes of etcd's lock and election services. Lease is
+// grants, revocations and renewals together.
 const (
 	Txn RequestKind = iota
 	Get
-	Put
+	PutKey
 	Delete
 	Watch
 	WatchCancel
@@ -31,10 +32,10 @@ func (k RequestKind) String() string {
 type Requests [requestKinds]int64
 
 // Total is the key-value calls plus the watches created: the work that a lock asks of etcd.
-func (r Requests) Total() int64 { return r[Txn] + r[Get] + r[Put] + r[Delete] + r[Watch] }
+func (r Requests) Total() int64 { return r[Txn] + r[Get] + r[PutKey] + r[Delete] + r[Watch] }
 
-// Meter counts what clients put on the wire. It sits inside etcd's retry loop, so a request that
-// is sent twice counts twice. The zero Meter is ready.
+// Meter counts what clients put on the wire. A request that is sent twice counts twice.
+// The zero Meter is ready.
 type Meter struct {
 	counts [requestKinds]atomic.Int64
 }
@@ -48,24 +49,16 @@ func (m *Meter) Take() Requests {
 	return taken
 }
 
-// Option attaches the meter to a client.
-func (m *Meter) Option() Option {
-	return Dial(tapStreams(m.count), grpc.WithChainUnaryInterceptor(func(ctx context.Context, method string,
-		request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
-	) error {
-		m.count(request)
-		return invoke(ctx, method, request, reply, conn, options...)
-	}))
-}
-
-func (m *Meter) count(message any) {
-	switch message := message.(type) {
-	case *pb.TxnRequest:
+// Hook counts a message, if it is a request.
+func (m *Meter) Hook(message Message) error {
+	switch message := message.Body.(type) {
+	case *pb.TxnRequest, *v3lockpb.LockRequest, *v3lockpb.UnlockRequest,
+		*v3electionpb.CampaignRequest, *v3electionpb.ProclaimRequest, *v3electionpb.ResignRequest:
 		m.counts[Txn].Add(1)
 	case *pb.RangeRequest:
 		m.counts[Get].Add(1)
 	case *pb.PutRequest:
-		m.counts[Put].Add(1)
+		m.counts[PutKey].Add(1)
 	case *pb.DeleteRangeRequest:
 		m.counts[Delete].Add(1)
 	case *pb.WatchRequest:
@@ -77,4 +70,5 @@ func (m *Meter) count(message any) {
 	case *pb.LeaseGrantRequest, *pb.LeaseRevokeRequest, *pb.LeaseKeepAliveRequest:
 		m.counts[Lease].Add(1)
 	}
+	return nil
 }
