@@ -14,7 +14,8 @@ var (
 	// layers may each import only those before them.
 	layers = slices.Concat([]string{"report/internal/chart", "report/internal/stats", "report"}, libraryParts, []string{
 		"internal/option", "internal/clock", "driver", "internal/wire", "internal/history", "internal/tether", "internal/lab", "internal/lab/labtest", "internal/libtest",
-		"internal/explain", "scenarios", "cmd/etcdlab", "scripts/chart", "scripts/targets",
+		"internal/explain", "internal/runner", "internal/runner/runnertest",
+		"scenarios", "cmd/etcdlab", "scripts/chart", "scripts/targets",
 	})
 )
 

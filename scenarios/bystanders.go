@@ -12,6 +12,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/locks"
 
 	"github.com/etcdlab/etcdlab/internal/clock"
@@ -40,13 +41,13 @@ type bystander struct {
 type renewal struct{ sent, acknowledged clock.Instant }
 
 // seatBystanders spreads their starts, and so their renewals, over half a TTL.
-func seatBystanders(ctx context.Context, t *Trial, ttl time.Duration, subjects []subjectName) ([]*bystander, error) {
+func seatBystanders(ctx context.Context, t *runner.Trial, ttl time.Duration, subjects []subjectName) ([]*bystander, error) {
 	var seating errgroup.Group
 	var all []*bystander
 	for i, subject := range subjects {
 		b := &bystander{fenced: counter{fencing: fullFencing}, unfenced: counter{fencing: noFencing}, fate: history.Fate{TTL: ttl}}
 		all = append(all, b)
-		at, delay := t.seat(subject, ttl).named(fmt.Sprint(i)), time.Duration(t.Rand.Float64()*float64(ttl/2))
+		at, delay := newSeat(t, subject, ttl).named(fmt.Sprint(i)), time.Duration(t.Rand.Float64()*float64(ttl/2))
 		seating.Go(func() error {
 			if err := await.Sleep(ctx, delay); err != nil {
 				return err
@@ -57,8 +58,8 @@ func seatBystanders(ctx context.Context, t *Trial, ttl time.Duration, subjects [
 	return all, seating.Wait()
 }
 
-func (b *bystander) sit(ctx context.Context, t *Trial, at seat) error {
-	via, err := t.connect(lab.OnRenewalSent(func(sent clock.Instant) {
+func (b *bystander) sit(ctx context.Context, t *runner.Trial, at seat) error {
+	via, err := connect(t, lab.OnRenewalSent(func(sent clock.Instant) {
 		b.note(func() { b.renewals = append(b.renewals, renewal{sent, clock.Now()}) })
 	}))
 	if err != nil {
@@ -132,7 +133,7 @@ type deletions struct {
 }
 
 // watchDeletions watches through a member that will come to no harm.
-func watchDeletions(ctx context.Context, t *Trial, through *lab.Member, prefix string) (*deletions, error) {
+func watchDeletions(ctx context.Context, t *runner.Trial, through *lab.Member, prefix string) (*deletions, error) {
 	client, err := t.Connect(lab.Via(through.Endpoint))
 	if err != nil {
 		return nil, err

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/runner"
 
 	"github.com/etcdlab/etcdlab/internal/clock"
 )
@@ -13,9 +14,9 @@ import (
 // subject is a library or a command.
 type cast interface {
 	// contender reaches etcd over the link, if one is given. The options apply to a client of ours.
-	contender(ctx context.Context, t *Trial, at seat, over *lab.Link, options ...lab.Option) (contender, error)
+	contender(ctx context.Context, t *runner.Trial, at seat, over *lab.Link, options ...lab.Option) (contender, error)
 	// victim returns once a process holds, and says since when.
-	victim(ctx context.Context, t *Trial, at seat, does work) (victim, clock.Instant, error)
+	victim(ctx context.Context, t *runner.Trial, at seat, does work) (victim, clock.Instant, error)
 	// startup is how long a contender takes to ask for the lock at all. It is known once one has entered.
 	startup() time.Duration
 }
@@ -47,18 +48,18 @@ func (at seat) slack() time.Duration { return (4 * at.cast.startup()).Round(100 
 // library is the cast of a subject that is linked in: goroutines, and actors for victims.
 type library struct{}
 
-func (library) contender(ctx context.Context, t *Trial, at seat, over *lab.Link, options ...lab.Option) (contender, error) {
+func (library) contender(ctx context.Context, t *runner.Trial, at seat, over *lab.Link, options ...lab.Option) (contender, error) {
 	if over != nil {
 		options = append(options, lab.Via(over.Endpoints()...))
 	}
-	via, err := t.connect(options...)
+	via, err := connect(t, options...)
 	if err != nil {
 		return nil, err
 	}
 	return at.join(ctx, via)
 }
 
-func (library) victim(ctx context.Context, t *Trial, at seat, does work) (victim, clock.Instant, error) {
+func (library) victim(ctx context.Context, t *runner.Trial, at seat, does work) (victim, clock.Instant, error) {
 	actor, err := map[work]lab.Role[seat]{idling: holder, incrementing: incrementer}[does].Start(t.Sandbox, at)
 	if err != nil {
 		return nil, 0, err

@@ -12,6 +12,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/option"
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/report"
 
 	"github.com/etcdlab/etcdlab/internal/clock"
@@ -53,23 +54,23 @@ func (c *Check) Flags(flags *pflag.FlagSet) {
 func (c *Check) Soaks() bool { return c.soak > 0 }
 
 // Plan leaves out what cannot be done to the target, unless it was asked for by name.
-func (c *Check) Plan(trials int, target lab.Config) (Plan, error) {
+func (c *Check) Plan(trials int, target lab.Config) (runner.Plan, error) {
 	chosen, err := c.chooseSubjects()
 	if err != nil {
-		return Plan{}, err
+		return runner.Plan{}, err
 	}
 	if c.Soaks() {
 		return c.planSoak(chosen, trials, target)
 	}
-	plan := Plan{Section: checkSection(), Trials: trials, SideBySide: true, Fold: "trap", Conclude: concludeCheck}
+	plan := runner.Plan{Section: checkSection(), Trials: trials, SideBySide: true, Fold: "trap", Answer: concludeCheck}
 	if len(c.templates) > 0 {
-		plan.Rehearse = func(ctx context.Context, l *lab.Lab) error { return c.rehearse(ctx, l, chosen) }
 		plan.Notice = "wrappers, whose library may keep those keys under " + lab.LockFolder
 	}
 	for _, s := range chosen {
 		for _, t := range traps {
 			sprung := t.against(s, c.ttl)
-			possible := sprung.Harm.check(sprung.sized(target)) == nil
+			_, impossible := sprung.Cluster(target)
+			possible := impossible == nil
 			if wanted(c.traps, t.name) && t.applies(s) && (possible || len(c.traps) > 0) {
 				plan.Cases = append(plan.Cases, sprung)
 			}
@@ -79,10 +80,10 @@ func (c *Check) Plan(trials int, target lab.Config) (Plan, error) {
 		plan.Section.About += " mutex, stock and endpoints are etcd's own recipes."
 	}
 	if err := c.everyChoiceRuns(plan.Cases); err != nil {
-		return Plan{}, err
+		return runner.Plan{}, err
 	}
 	// The control runs every time: if it holds, the others' holding means nothing.
-	if !slices.ContainsFunc(plan.Cases, func(c Case) bool { return c.Params["subject"] == string(control) }) {
+	if !slices.ContainsFunc(plan.Cases, func(c runner.Case) bool { return c.Params["subject"] == string(control) }) {
 		plan.Cases = append(plan.Cases, contendTrap.against(control.find(), c.ttl))
 	}
 	return plan, nil
@@ -93,9 +94,9 @@ func wanted[T comparable](chosen []T, name T) bool {
 }
 
 // everyChoiceRuns keeps a run from passing for something that it never tried.
-func (c *Check) everyChoiceRuns(cases []Case) error {
+func (c *Check) everyChoiceRuns(cases []runner.Case) error {
 	runs := func(param, value string) bool {
-		return slices.ContainsFunc(cases, func(c Case) bool { return c.Params[param] == value })
+		return slices.ContainsFunc(cases, func(c runner.Case) bool { return c.Params[param] == value })
 	}
 	for _, name := range c.subjects {
 		if !runs("subject", string(name)) {
@@ -110,7 +111,7 @@ func (c *Check) everyChoiceRuns(cases []Case) error {
 	return nil
 }
 
-func (tr trap) against(s subject, ttl time.Duration) Case {
+func (tr trap) against(s subject, ttl time.Duration) runner.Case {
 	expected := report.Held
 	if slices.Contains(s.flaws, tr.name) {
 		expected = report.Violated
@@ -118,18 +119,25 @@ func (tr trap) against(s subject, ttl time.Duration) Case {
 	if isWrapper(s) {
 		tr.variants, tr.actors = cmp.Or(tr.wrapVariants, tr.variants), wrapperActors
 	}
+	own := tr.harm.own()
+	if tr.harm >= MemberFaults {
+		own = func(config *lab.Config) error {
+			config.Members = max(config.Members, 3)
+			return tr.harm.own()(config)
+		}
+	}
 	// A lone reader excludes everybody else, so each script holds with one in either part.
 	readers := []string{""}
 	if s.shares && !tr.writersOnly {
 		readers = []string{"", "A", "B"}
 		tr.variants = min(len(readers)*max(tr.variants, 1), cutOffPhases)
 	}
-	return Case{
+	return runner.Case{
 		Params: report.Params{"subject": string(s.title()), "trap": string(tr.name), "ttl": ttl.String()},
-		TTL:    ttl, Limit: 4*ttl + time.Minute, Variants: tr.variants, Actors: tr.actors, Harm: tr.harm, Members: tr.harm.leastMembers(),
-		Run: func(ctx context.Context, t *Trial) error {
-			scene := &scene{Trial: t, ctx: ctx, subject: s, at: t.seat(s.name, cmp.Or(tr.ttl, ttl))}
-			scene.at.reader = readers[t.index%len(readers)]
+		TTL:    ttl, Limit: 4*ttl + time.Minute, Variants: tr.variants, Processes: tr.actors, OwnCluster: own,
+		Run: func(ctx context.Context, t *runner.Trial) error {
+			scene := &scene{Trial: t, ctx: ctx, subject: s, at: newSeat(t, s.name, cmp.Or(tr.ttl, ttl))}
+			scene.at.reader = readers[t.Index%len(readers)]
 			judgement, err := scene.play(tr.script)
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
@@ -143,14 +151,12 @@ func (tr trap) against(s subject, ttl time.Duration) Case {
 			if s.wrapper != nil && judgement.Verdict != report.Held {
 				judgement.Evidence += s.wrapper.caveat()
 			}
-			check := report.Check{Expected: expected, Observed: judgement.Verdict, Evidence: judgement.Evidence}
-			if check.Observed == report.Violated {
-				check.Why, check.Remedy = tr.why, tr.remedy
+			if judgement.Verdict == report.Violated {
 				timeline := scene.story.Timeline(string(tr.name), clock.Now())
 				timeline.Check = string(tr.name)
-				t.draw(timeline)
+				t.Draw(timeline)
 			}
-			t.record.Checks[string(tr.name)] = check
+			t.Check(runner.Property{Name: string(tr.name), Why: tr.why, Remedy: tr.remedy}, expected, judgement)
 			return nil
 		},
 	}
@@ -194,4 +200,28 @@ func concludeCheck(results []report.Result) string {
 		parts = append(parts, join(flawed, ", "))
 	}
 	return join(parts, "; ") + "."
+}
+
+func violations(trial report.Result) (n int) {
+	for _, check := range trial.Checks {
+		if check.Observed == report.Violated {
+			n++
+		}
+	}
+	return n
+}
+
+// Study plans the check.
+func (c *Check) Study(ctx context.Context, setup runner.Setup) (runner.Study, error) {
+	plan, err := c.Plan(setup.Trials, setup.Target)
+	if err == nil && len(c.templates) > 0 {
+		var l *lab.Lab
+		if l, err = setup.Lab(); err == nil {
+			chosen, _ := c.chooseSubjects()
+			if err = c.rehearse(ctx, l, chosen); err != nil {
+				err = runner.CannotMeasure(err)
+			}
+		}
+	}
+	return runner.Study{Plans: []runner.Plan{plan}}, err
 }

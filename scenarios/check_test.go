@@ -2,6 +2,7 @@ package scenarios
 
 import (
 	"cmp"
+	"context"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -12,14 +13,16 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/runner/runnertest"
 	"github.com/etcdlab/etcdlab/report"
 )
 
-func planCheck(target lab.Config, args ...string) (Plan, error) {
+func planCheck(target lab.Config, args ...string) (runner.Plan, error) {
 	check, flags := NewCheck(), pflag.NewFlagSet("check", pflag.ContinueOnError)
 	check.Flags(flags)
 	if err := flags.Parse(args); err != nil {
-		return Plan{}, err
+		return runner.Plan{}, err
 	}
 	return check.Plan(1, target)
 }
@@ -38,7 +41,7 @@ var libraryTraps = slices.DeleteFunc(slices.Clone(traps), func(tr trap) bool { r
 
 // spring runs traps, with no more than four variants of each.
 func spring(t *testing.T, victim func(trap) (subject, bool)) report.File {
-	plan := Plan{Section: checkSection(), Trials: 1, SideBySide: true, Fold: "trap", Conclude: concludeCheck}
+	plan := runner.Plan{Section: checkSection(), Trials: 1, SideBySide: true, Fold: "trap", Answer: concludeCheck}
 	for _, tr := range libraryTraps {
 		if s, ok := victim(tr); ok {
 			tr.variants = min(tr.variants, 4)
@@ -53,7 +56,7 @@ func TestEveryTrapCatchesASubject(t *testing.T) {
 	file := spring(t, func(tr trap) (subject, bool) { return violators[tr.name].find(), true })
 	for _, tr := range libraryTraps {
 		result := where(file.Results, "subject", violators[tr.name].find().title())[0]
-		expectCheck(t, result, string(tr.name), report.Violated)
+		runnertest.ExpectCheck(t, result, string(tr.name), report.Violated)
 		told := slices.ContainsFunc(result.Timelines, func(l report.Timeline) bool { return l.Check == string(tr.name) && l.Caption != "" })
 		if check := result.Checks[string(tr.name)]; check.Why == "" || check.Remedy == "" || !told {
 			t.Errorf("%s is not explained: %+v", tr.name, check)
@@ -67,7 +70,7 @@ func TestEveryTrapCanBeHeld(t *testing.T) {
 	file := spring(t, func(tr trap) (subject, bool) {
 		return subjects[slices.IndexFunc(subjects, func(s subject) bool { return s.name != "cas" && s.flaws == nil && tr.applies(s) })], true
 	})
-	expectOutcome(t, file, report.AsExpected)
+	runnertest.ExpectOutcome(t, file, report.AsExpected)
 }
 
 func TestTrapsSeeThroughSubtlerMistakes(t *testing.T) {
@@ -82,18 +85,18 @@ func TestTrapsSeeThroughSubtlerMistakes(t *testing.T) {
 		if trap == "cut-off" { // a signal that is always on proves nothing
 			want = report.Unknown
 		}
-		expectCheck(t, where(file.Results, "subject", name)[0], string(trap), want)
+		runnertest.ExpectCheck(t, where(file.Results, "subject", name)[0], string(trap), want)
 	}
 }
 
 func TestControlRunsEveryTime(t *testing.T) {
 	t.Parallel()
 	file := runPlan(t, labtest.Shared(), must(planCheck(lab.Config{}, "--subject=queue", "--traps=contend,give-up")))
-	expectOutcome(t, file, report.AsExpected)
+	runnertest.ExpectOutcome(t, file, report.AsExpected)
 	if len(file.Results) != 2 || len(file.Results[0].Checks) != 2 || file.Results[0].Params["trap"] != "" {
 		t.Fatalf("want one result for queue and one for the control: %+v", file.Results)
 	}
-	expectCheck(t, file.Results[1], "contend", report.Violated)
+	runnertest.ExpectCheck(t, file.Results[1], "contend", report.Violated)
 }
 
 func TestCheckRefusesWhatWouldProveNothing(t *testing.T) {
@@ -114,7 +117,7 @@ func TestCheckRefusesWhatWouldProveNothing(t *testing.T) {
 func TestSomebodysMembersAreNeverStruck(t *testing.T) {
 	theirs := lab.Config{Endpoints: []string{"127.0.0.1:1"}}
 	for args, refused := range map[string]bool{"": false, "--soak=30s": false, "--traps=silent-member": true, "--traps=compacted": true} {
-		study := Study{Plans: []Plan{must(planCheck(theirs, strings.Fields(args)...))}}
+		study := runner.Study{Plans: []runner.Plan{must(planCheck(theirs, strings.Fields(args)...))}}
 		if err := study.Check(theirs); (err != nil) != refused {
 			t.Errorf("%q: got %v", args, err)
 		}
@@ -127,8 +130,8 @@ func TestSoakLosesUpdatesUnlessTokensGrowAndAreChecked(t *testing.T) {
 	plan.Cases = plan.Cases[:3]
 	results := runPlan(t, labtest.Shared(), plan).Results
 	for i, want := range []report.Verdict{report.Held, report.Violated, report.Violated} {
-		expectCheck(t, results[i], "no_lost_update", want)
-		expectCheck(t, results[i], "progress", report.Held)
+		runnertest.ExpectCheck(t, results[i], "no_lost_update", want)
+		runnertest.ExpectCheck(t, results[i], "progress", report.Held)
 		if proved := len(results[i].Timelines) > 0; proved != (want == report.Violated) {
 			t.Errorf("%s: timelines %+v", results[i].Params, results[i].Timelines)
 		}
@@ -136,23 +139,20 @@ func TestSoakLosesUpdatesUnlessTokensGrowAndAreChecked(t *testing.T) {
 }
 
 func soakOnce(t *testing.T, name subjectName, mode fencing, faults schedule) report.Result {
-	l := labtest.Shared()
-	trial := &Trial{Sandbox: labtest.SandboxOn(t, l), Lab: l, Rand: rand.New(rand.NewPCG(1, 1)), record: newRecord("soak", nil)}
-	if err := soak(labtest.Context(t), trial, trial.seat(name, 2*time.Second), mode, faults); err != nil {
-		t.Fatal(err)
-	}
-	return trial.record
+	return runPlan(t, labtest.Shared(), runner.Plan{Trials: 1, Cases: []runner.Case{{Limit: time.Minute, Run: func(ctx context.Context, t *runner.Trial) error {
+		return soak(ctx, t, newSeat(t, name, 2*time.Second), mode, faults)
+	}}}}).Results[0]
 }
 
 func TestSoakCatchesALockThatExcludesNobody(t *testing.T) {
 	t.Parallel()
-	expectCheck(t, soakOnce(t, "careless", noFencing, nil), "mutual_exclusion", report.Violated)
+	runnertest.ExpectCheck(t, soakOnce(t, "careless", noFencing, nil), "mutual_exclusion", report.Violated)
 }
 
 func TestLockThatOutlivesItsHolderMakesNoProgress(t *testing.T) {
 	t.Parallel()
 	record := soakOnce(t, "leaseless", fullFencing, schedule{{soakFault: soakFault{onHolder, doKill}}})
-	expectCheck(t, record, "progress", report.Violated)
+	runnertest.ExpectCheck(t, record, "progress", report.Violated)
 	if evidence := record.Checks["progress"].Evidence; !strings.Contains(evidence, "after the last fault") {
 		t.Error(evidence)
 	}

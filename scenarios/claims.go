@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -76,7 +77,7 @@ func aboutTTL(statement string, results []report.Result, metric string, article 
 		Statement: statement,
 		Published: extent(report.Seconds, article.figures[metric]),
 		Measured:  bothPhases(results, metric),
-		Verdict:   within(report.Median.Of(worst), (ttl - expiryScan/2).Seconds(), (ttl + expiryScan + expiryScan/2).Seconds()),
+		Verdict:   within(report.Median.Of(worst), (ttl - runner.ExpiryScan/2).Seconds(), (ttl + runner.ExpiryScan + runner.ExpiryScan/2).Seconds()),
 	}
 }
 

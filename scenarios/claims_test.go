@@ -3,6 +3,7 @@ package scenarios
 import (
 	"testing"
 
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -16,7 +17,7 @@ func TestNoClaimIsReproducedWithoutFigures(t *testing.T) {
 
 func TestEveryClaimCanDiffer(t *testing.T) {
 	contrary := func(scenario string, params report.Params, figure float64, verdict report.Verdict) report.Result {
-		result := newRecord(scenario, params)
+		result := runner.NewResult(scenario, params)
 		for _, name := range []string{"requests", "wait_p99", "elapsed", "takeover", "failover"} {
 			result.Metrics[name] = report.Metric{Samples: []float64{figure}}
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/runner"
 
 	"github.com/etcdlab/etcdlab/internal/clock"
 )
@@ -61,9 +62,9 @@ func (f clusterFault) harm() Harm {
 }
 
 // inflict strikes, lets the fault last for length, and heals it.
-func (f clusterFault) inflict(ctx context.Context, t *Trial, in *incident, length time.Duration) (err error) {
+func (f clusterFault) inflict(ctx context.Context, t *runner.Trial, in *incident, length time.Duration) (err error) {
 	if f.unseats {
-		err = t.unseat(ctx, func(*lab.Member) error { return f.strike(ctx, in) })
+		err = t.Unseat(ctx, func(*lab.Member) error { return f.strike(ctx, in) })
 	} else {
 		err = f.strike(ctx, in)
 	}

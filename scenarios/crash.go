@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -15,7 +16,7 @@ var crashBench = Bench{
 	Summary: "Kill a lock's holder, and time how long the waiter takes to get the lock",
 	Example: "etcdlab bench crash --ttl 2s,10s --phase renewal",
 	Trials:  20,
-	New:     func() Scenario { return newCrash() },
+	New:     func() runner.Experiment { return newCrash() },
 }
 
 type crashScenario struct {
@@ -34,8 +35,13 @@ func (s *crashScenario) Flags(flags *pflag.FlagSet) {
 	phaseFlag(flags, &s.phases)
 }
 
-func (s *crashScenario) Plan(trials int) (Plan, error) {
-	plan := Plan{Section: crashSection, Trials: trials, SideBySide: true, Conclude: concludeCrash}
+func (s *crashScenario) Study(_ context.Context, setup runner.Setup) (runner.Study, error) {
+	plan, err := s.Plan(setup.Trials)
+	return runner.Study{Plans: []runner.Plan{plan}}, err
+}
+
+func (s *crashScenario) Plan(trials int) (runner.Plan, error) {
+	plan := runner.Plan{Section: crashSection, Trials: trials, SideBySide: true, Answer: concludeCrash}
 	for _, ttl := range s.ttls {
 		for _, when := range s.phases {
 			for _, lock := range s.locks {
@@ -46,17 +52,17 @@ func (s *crashScenario) Plan(trials int) (Plan, error) {
 	return plan, nil
 }
 
-func crashCase(lock subjectName, ttl time.Duration, when phase) Case {
-	return Case{
+func crashCase(lock subjectName, ttl time.Duration, when phase) runner.Case {
+	return runner.Case{
 		Params: report.Params{"lock": string(lock), "ttl": ttl.String(), "phase": string(when)},
-		TTL:    ttl, Limit: successionLimit(ttl), Actors: 1,
-		Run: func(ctx context.Context, t *Trial) error {
-			record, err := depose(ctx, t, t.seat(lock, ttl), crashing, when, 2)
+		TTL:    ttl, Limit: successionLimit(ttl), Processes: 1,
+		Run: func(ctx context.Context, t *runner.Trial) error {
+			record, err := depose(ctx, t, newSeat(t, lock, ttl), crashing, when, 2)
 			if err != nil {
 				return err
 			}
-			record.measure(t, lower("takeover", report.Seconds).headline().portable(true))
-			t.check("mutual_exclusion", report.Held, history.OneAtATime(record.tenures))
+			record.measure(t, runner.Lower("takeover", report.Seconds).Gated().PortableIf(true))
+			t.Check(runner.Property{Name: "mutual_exclusion"}, report.Held, history.OneAtATime(record.tenures))
 			return nil
 		},
 	}

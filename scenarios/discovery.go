@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/etcdlab/etcdlab/internal/option"
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -18,7 +19,7 @@ var discoveryBench = Bench{
 	Summary: "Time how soon every watcher sees an instance start, stop and crash",
 	Example: "etcdlab bench discovery --instances 1000 --watchers 100 --ttl 5s",
 	Trials:  3,
-	New: func() Scenario {
+	New: func() runner.Experiment {
 		return &discoveryScenario{instances: []int{20}, watchers: []int{5}, ttls: []time.Duration{2 * time.Second}}
 	},
 }
@@ -42,8 +43,13 @@ func (s *discoveryScenario) Flags(flags *pflag.FlagSet) {
 	ttlFlag(flags, &s.ttls)
 }
 
-func (s *discoveryScenario) Plan(trials int) (Plan, error) {
-	plan := Plan{Section: discoverySection, Trials: trials, Conclude: concludeDiscovery}
+func (s *discoveryScenario) Study(_ context.Context, setup runner.Setup) (runner.Study, error) {
+	plan, err := s.Plan(setup.Trials)
+	return runner.Study{Plans: []runner.Plan{plan}}, err
+}
+
+func (s *discoveryScenario) Plan(trials int) (runner.Plan, error) {
+	plan := runner.Plan{Section: discoverySection, Trials: trials, Answer: concludeDiscovery}
 	for _, ttl := range s.ttls {
 		for _, instances := range s.instances {
 			for _, watchers := range s.watchers {
@@ -61,15 +67,15 @@ type fleet struct {
 	ttl, newsLimit      time.Duration
 }
 
-func (f fleet) asCase() Case {
-	return Case{
+func (f fleet) asCase() runner.Case {
+	return runner.Case{
 		Params: report.Params{"instances": strconv.Itoa(f.instances), "watchers": strconv.Itoa(f.watchers), "ttl": f.ttl.String()},
-		TTL:    f.ttl, Limit: successionLimit(f.ttl) + 2*time.Minute, Actors: 1,
-		Run: func(ctx context.Context, t *Trial) error {
+		TTL:    f.ttl, Limit: successionLimit(f.ttl) + 2*time.Minute, Processes: 1,
+		Run: func(ctx context.Context, t *runner.Trial) error {
 			service := &watchedService{fleet: f, name: t.Prefix + "service"}
 			err := service.exercise(ctx, t)
 			if err == nil || errors.Is(err, errDiverged) {
-				t.check("converges", report.Held, service.judgement)
+				t.Check(runner.Property{Name: "converges"}, report.Held, service.judgement)
 				return nil
 			}
 			return err

@@ -10,15 +10,16 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdlab/etcdlab/discovery"
+	"github.com/etcdlab/etcdlab/internal/runner/runnertest"
 	"github.com/etcdlab/etcdlab/report"
 )
 
 func TestOnlyACrashWaitsForTheLease(t *testing.T) {
 	t.Parallel()
 	file := runBench(t, discoveryBench, "--instances=4", "--watchers=3", "--ttl=4")
-	expectOutcome(t, file, report.AsExpected)
+	runnertest.ExpectOutcome(t, file, report.AsExpected)
 	result := file.Results[0]
-	expectCheck(t, result, "converges", report.Held)
+	runnertest.ExpectCheck(t, result, "converges", report.Held)
 	expectMetrics(t, result, "appear", "leave")
 	if crash := median(result, "crash_removal"); crash < 2 || crash < median(result, "leave") {
 		t.Errorf("got %+v", result.Metrics)
@@ -48,7 +49,7 @@ func TestDiscoveryCatchesAViewThatIsWrong(t *testing.T) {
 		fleet{deafTo(func(before, now int) bool { return now < before }), 2, 2, time.Minute, 3 * time.Second}.asCase(),
 	)
 	for i, want := range []string{"lacks visitor-0", "surplus visitor-0"} {
-		expectCheck(t, results[i], "converges", report.Violated)
+		runnertest.ExpectCheck(t, results[i], "converges", report.Violated)
 		if evidence := results[i].Checks["converges"].Evidence; !strings.Contains(evidence, want) {
 			t.Errorf("got %q, want %q", evidence, want)
 		}

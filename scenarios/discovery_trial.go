@@ -12,6 +12,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/report"
 
 	"github.com/etcdlab/etcdlab/internal/clock"
@@ -29,7 +30,7 @@ type watchedService struct {
 
 var errDiverged = errors.New("the views did not converge")
 
-func (s *watchedService) exercise(ctx context.Context, t *Trial) error {
+func (s *watchedService) exercise(ctx context.Context, t *runner.Trial) error {
 	if err := s.start(ctx, t); err != nil {
 		return err
 	}
@@ -45,22 +46,22 @@ func (s *watchedService) exercise(ctx context.Context, t *Trial) error {
 	if err != nil {
 		return err
 	}
-	t.measure(brief("appear"), report.Median.Of(appear))
-	t.measure(brief("leave"), report.Median.Of(leave))
-	t.measure(lower("crash_removal", report.Seconds).headline().portable(true), removed.Seconds())
+	t.Measure(brief("appear"), report.Median.Of(appear))
+	t.Measure(brief("leave"), report.Median.Of(leave))
+	t.Measure(runner.Lower("crash_removal", report.Seconds).Gated().PortableIf(true), removed.Seconds())
 	return nil
 }
 
 // brief is a headline time of about a commit, which a busy machine doubles.
-func brief(name string) metric {
-	m := lower(name, report.Seconds).headline()
+func brief(name string) runner.Metric {
+	m := runner.Lower(name, report.Seconds).Gated()
 	m.Slack = 0.002
 	return m
 }
 
 // start registers the standing instances, and waits until every watcher has them.
-func (s *watchedService) start(ctx context.Context, t *Trial) (err error) {
-	if s.via, err = t.connect(); err != nil {
+func (s *watchedService) start(ctx context.Context, t *runner.Trial) (err error) {
+	if s.via, err = connect(t); err != nil {
 		return err
 	}
 	registering, whileWell := errgroup.WithContext(ctx)
@@ -86,7 +87,7 @@ func (s *watchedService) start(ctx context.Context, t *Trial) (err error) {
 	if _, err := s.spread(ctx, 0, 5*s.newsLimit, "they began"); err != nil {
 		return err
 	}
-	return t.settle(ctx)
+	return t.Settle(ctx)
 }
 
 // visit starts an instance and stops it cleanly. Each time counts from the call.
@@ -122,8 +123,8 @@ var registrant = lab.NewRole("registrant", func(ctx context.Context, stage lab.S
 const cueListed lab.CueName = "listed"
 
 // crash kills an instance's process, at a random point of both its renewals and etcd's expiry scan.
-func (s *watchedService) crash(ctx context.Context, t *Trial) (time.Duration, error) {
-	if err := await.Sleep(ctx, time.Duration(t.Rand.Int64N(int64(expiryScan)))); err != nil {
+func (s *watchedService) crash(ctx context.Context, t *runner.Trial) (time.Duration, error) {
+	if err := await.Sleep(ctx, time.Duration(t.Rand.Int64N(int64(runner.ExpiryScan)))); err != nil {
 		return 0, err
 	}
 	actor, err := registrant.Start(t.Sandbox, listing{s.name, "victim", s.ttl})

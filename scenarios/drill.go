@@ -10,6 +10,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/locks"
 
 	"github.com/etcdlab/etcdlab/internal/clock"
@@ -48,7 +49,7 @@ type sighting struct {
 // faultLength outlasts both an election and the TTL, so that a client cannot just sit the fault out.
 func faultLength(ttl time.Duration) time.Duration { return ttl + 2*time.Second }
 
-func (s *raftScenario) drill(ctx context.Context, t *Trial, fault clusterFault, ttl time.Duration) (*drill, error) {
+func (s *raftScenario) drill(ctx context.Context, t *runner.Trial, fault clusterFault, ttl time.Duration) (*drill, error) {
 	leader, err := t.Lab.Leader(ctx)
 	if err != nil {
 		return nil, err
@@ -66,7 +67,7 @@ func (s *raftScenario) drill(ctx context.Context, t *Trial, fault clusterFault, 
 	}
 	defer traffic.stop()
 
-	at := t.seat(s.ours, ttl)
+	at := newSeat(t, s.ours, ttl)
 	gone, err := watchDeletions(ctx, t, d.spare, at.Name)
 	if err != nil {
 		return nil, err
@@ -90,7 +91,7 @@ func (s *raftScenario) drill(ctx context.Context, t *Trial, fault clusterFault, 
 		}
 		return fates
 	}
-	calm := max(settleTime, d.began.Add(fault.warmUp).Sub(clock.Now()))
+	calm := max(runner.SettleTime, d.began.Add(fault.warmUp).Sub(clock.Now()))
 	if err := await.Sleep(ctx, calm+time.Duration(t.Spread()*float64(ttl/2))); err != nil {
 		return nil, err
 	}

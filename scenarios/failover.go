@@ -12,6 +12,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/option"
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -20,7 +21,7 @@ var failoverBench = Bench{
 	Summary: "Take an election's leader away, and time how long the next one takes",
 	Example: "etcdlab bench failover --ttl 5s,30s --fault crash",
 	Trials:  20,
-	New:     func() Scenario { return newFailover() },
+	New:     func() runner.Experiment { return newFailover() },
 }
 
 const maxCandidates = 20
@@ -76,10 +77,15 @@ func (s *failoverScenario) Flags(flags *pflag.FlagSet) {
 	phaseFlag(flags, &s.phases)
 }
 
-func (s *failoverScenario) Plan(trials int) (Plan, error) { return s.plan(trials), nil }
+func (s *failoverScenario) Study(_ context.Context, setup runner.Setup) (runner.Study, error) {
+	plan, err := s.Plan(setup.Trials)
+	return runner.Study{Plans: []runner.Plan{plan}}, err
+}
 
-func (s *failoverScenario) plan(trials int) Plan {
-	plan := Plan{Section: s.section(), Trials: trials, SideBySide: true, Conclude: s.conclude}
+func (s *failoverScenario) Plan(trials int) (runner.Plan, error) { return s.plan(trials), nil }
+
+func (s *failoverScenario) plan(trials int) runner.Plan {
+	plan := runner.Plan{Section: s.section(), Trials: trials, SideBySide: true, Answer: s.conclude}
 	for _, fault := range s.faults {
 		for _, ttl := range s.ttls {
 			for _, when := range s.phases {
@@ -92,31 +98,31 @@ func (s *failoverScenario) plan(trials int) Plan {
 	return plan
 }
 
-func (s *failoverScenario) failover(election subjectName, ttl time.Duration, fault leaderFault, when phase) Case {
+func (s *failoverScenario) failover(election subjectName, ttl time.Duration, fault leaderFault, when phase) runner.Case {
 	how := leaderFaults[fault]
-	return Case{
+	return runner.Case{
 		Params: report.Params{
 			"election": string(election), "ttl": ttl.String(), "fault": string(fault), "phase": string(when),
 			"candidates": strconv.Itoa(s.candidates),
 		},
-		TTL: ttl, Limit: successionLimit(ttl), Actors: how.actors, Harm: how.harm,
-		Run: func(ctx context.Context, t *Trial) error {
-			record, err := depose(ctx, t, t.seat(election, ttl), how.install, when, s.candidates)
+		TTL: ttl, Limit: successionLimit(ttl), Processes: how.actors, OwnCluster: how.harm.own(),
+		Run: func(ctx context.Context, t *runner.Trial) error {
+			record, err := depose(ctx, t, newSeat(t, election, ttl), how.install, when, s.candidates)
 			if err != nil {
 				return err
 			}
 			// The TTL decides how long a fault takes; the disk decides for a resignation.
-			failover := lower("failover", report.Seconds).headline().portable(fault != resignFault)
+			failover := runner.Lower("failover", report.Seconds).Gated().PortableIf(fault != resignFault)
 			failover.Slack = 0.05 // resigning takes a few milliseconds, which a busy machine doubles
 			record.measure(t, failover)
-			t.note("successor", "c0→"+record.successor().Who)
+			t.Fact("successor", "c0→"+record.successor().Who)
 			if how.livesOn {
-				t.measure(lower("two_leaders", report.Seconds), record.overlap().Seconds())
+				t.Measure(runner.Lower("two_leaders", report.Seconds), record.overlap().Seconds())
 			}
 			// Stock does not promise to tell a leader before its lease expires.
-			t.check("single_leader", heldUnless(how.livesOn && election == "stock"), history.OneAtATime(record.tenures))
+			t.Check(runner.Property{Name: "single_leader"}, runner.HeldUnless(how.livesOn && election == "stock"), history.OneAtATime(record.tenures))
 			if s.candidates > 2 {
-				t.check("successor_order", report.Held, history.NextInLine(record.successor(), record.joins))
+				t.Check(runner.Property{Name: "successor_order"}, report.Held, history.NextInLine(record.successor(), record.joins))
 			}
 			return nil
 		},

@@ -10,6 +10,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/option"
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -18,7 +19,7 @@ var fencingBench = Bench{
 	Summary: "Freeze a lock's holder past its TTL, and count lost updates with and without fencing",
 	Example: "etcdlab bench fencing --lock queue,mutex --ttl 5s --pause 7s",
 	Trials:  3,
-	New:     func() Scenario { return newFencing() },
+	New:     func() runner.Experiment { return newFencing() },
 }
 
 // wakeOrder is where the woken holder's write lands among its successor's accesses.
@@ -45,11 +46,16 @@ func (s *fencingScenario) Flags(flags *pflag.FlagSet) {
 	flags.Var(option.UpTo(2*option.MaxTTL).One(&s.pause), "pause", "how long the holder is frozen; must outlast the TTL")
 }
 
-func (s *fencingScenario) Plan(trials int) (Plan, error) {
-	plan := Plan{Section: fencingSection, Trials: trials, SideBySide: true, Conclude: concludeFencing}
+func (s *fencingScenario) Study(_ context.Context, setup runner.Setup) (runner.Study, error) {
+	plan, err := s.Plan(setup.Trials)
+	return runner.Study{Plans: []runner.Plan{plan}}, err
+}
+
+func (s *fencingScenario) Plan(trials int) (runner.Plan, error) {
+	plan := runner.Plan{Section: fencingSection, Trials: trials, SideBySide: true, Answer: concludeFencing}
 	for _, ttl := range s.ttls {
 		if s.pause <= ttl {
-			return Plan{}, fmt.Errorf("a pause of %v proves nothing at a TTL of %v, since the holder keeps its lock; use --pause %v or more",
+			return runner.Plan{}, fmt.Errorf("a pause of %v proves nothing at a TTL of %v, since the holder keeps its lock; use --pause %v or more",
 				s.pause, ttl, ttl+time.Second)
 		}
 		for _, lock := range s.locks {
@@ -63,32 +69,32 @@ func (s *fencingScenario) Plan(trials int) (Plan, error) {
 	return plan, nil
 }
 
-func (s *fencingScenario) fencingCase(lock subjectName, ttl time.Duration, mode fencing, order wakeOrder) Case {
+func (s *fencingScenario) fencingCase(lock subjectName, ttl time.Duration, mode fencing, order wakeOrder) runner.Case {
 	// A resource that checks only writes has not seen B's token yet when A's write comes first.
 	expected := report.Held
 	if mode == noFencing || mode == writeFencing && order == betweenOrder {
 		expected = report.Violated
 	}
-	return Case{
+	return runner.Case{
 		Params: report.Params{
 			"lock": string(lock), "ttl": ttl.String(), "pause": s.pause.String(), "fencing": string(mode), "order": string(order),
 		},
-		TTL: ttl, Limit: s.pause + 30*time.Second, Actors: 1,
-		Run: func(ctx context.Context, t *Trial) error {
-			record, err := pauseHolder(ctx, t, t.seat(lock, ttl), s.pause, mode, order)
+		TTL: ttl, Limit: s.pause + 30*time.Second, Processes: 1,
+		Run: func(ctx context.Context, t *runner.Trial) error {
+			record, err := pauseHolder(ctx, t, newSeat(t, lock, ttl), s.pause, mode, order)
 			switch {
 			case errors.Is(err, errPauseMissed):
-				t.check("no_lost_update", expected, history.Unknown("%v", err))
+				t.Check(runner.Property{Name: "no_lost_update"}, expected, history.Unknown("%v", err))
 				return nil
 			case errors.Is(err, errNoExclusion):
-				t.check("mutual_exclusion", report.Held, history.Violated("%v", err))
+				t.Check(runner.Property{Name: "mutual_exclusion"}, report.Held, history.Violated("%v", err))
 				return nil
 			case err != nil:
 				return err
 			}
-			t.measure(lower("lost_updates", report.Count), float64(record.accesses.LostUpdates()))
-			t.check("no_lost_update", expected, record.accesses.NoLostUpdate())
-			t.draw(record.timeline())
+			t.Measure(runner.Lower("lost_updates", report.Count), float64(record.accesses.LostUpdates()))
+			t.Check(runner.Property{Name: "no_lost_update"}, expected, record.accesses.NoLostUpdate())
+			t.Draw(record.timeline())
 			return nil
 		},
 	}

@@ -6,13 +6,15 @@ import (
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/runner/runnertest"
 	"github.com/etcdlab/etcdlab/report"
 )
 
 func TestOnlyFullFencingLosesNoUpdateInEitherOrder(t *testing.T) {
 	t.Parallel()
 	file := runBench(t, fencingBench, "--ttl=3", "--pause=6s")
-	expectOutcome(t, file, report.AsExpected)
+	runnertest.ExpectOutcome(t, file, report.AsExpected)
 	want := map[string]float64{"off late": 1, "off between": 1, "writes late": 0, "writes between": 1, "full late": 0, "full between": 0}
 	for _, result := range file.Results {
 		name := result.Params["fencing"] + " " + result.Params["order"]
@@ -29,9 +31,9 @@ func TestOnlyFullFencingLosesNoUpdateInEitherOrder(t *testing.T) {
 func TestPauseThatEndsBeforeTheLockPassesOnIsUnknown(t *testing.T) {
 	t.Parallel()
 	brief := fencingScenario{pause: 100 * time.Millisecond}
-	file := runPlan(t, labtest.Shared(), Plan{
-		Section: fencingSection, Trials: 1, Cases: []Case{brief.fencingCase("queue", time.Minute, fullFencing, lateOrder)},
+	file := runPlan(t, labtest.Shared(), runner.Plan{
+		Section: fencingSection, Trials: 1, Cases: []runner.Case{brief.fencingCase("queue", time.Minute, fullFencing, lateOrder)},
 	})
-	expectOutcome(t, file, report.Inconclusive)
-	expectCheck(t, file.Results[0], "no_lost_update", report.Unknown)
+	runnertest.ExpectOutcome(t, file, report.Inconclusive)
+	runnertest.ExpectCheck(t, file.Results[0], "no_lost_update", report.Unknown)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/runner"
 
 	"github.com/etcdlab/etcdlab/internal/clock"
 )
@@ -25,7 +26,7 @@ type incumbent struct {
 }
 
 // install has an incumbent take the seat.
-type install func(context.Context, *Trial, seat) (incumbent, error)
+type install func(context.Context, *runner.Trial, seat) (incumbent, error)
 
 const cueHeld lab.CueName = "held"
 
@@ -49,7 +50,7 @@ func enter(ctx context.Context, stage lab.Stage, at seat) (turn, error) {
 }
 
 // crashing is a process that gets SIGKILL.
-func crashing(ctx context.Context, t *Trial, at seat) (incumbent, error) {
+func crashing(ctx context.Context, t *runner.Trial, at seat) (incumbent, error) {
 	actor, err := holder.Start(t.Sandbox, at)
 	if err != nil {
 		return incumbent{}, err
@@ -59,9 +60,9 @@ func crashing(ctx context.Context, t *Trial, at seat) (incumbent, error) {
 }
 
 // resigning steps down of its own accord, for which it needs no process.
-func resigning(ctx context.Context, t *Trial, at seat) (incumbent, error) {
+func resigning(ctx context.Context, t *runner.Trial, at seat) (incumbent, error) {
 	renewals := await.NewLatest[clock.Instant]()
-	via, err := t.connect(lab.OnRenewal(renewals.Set))
+	via, err := connect(t, lab.OnRenewal(renewals.Set))
 	if err != nil {
 		return incumbent{}, err
 	}
@@ -72,12 +73,12 @@ func resigning(ctx context.Context, t *Trial, at seat) (incumbent, error) {
 }
 
 // crashingWithEtcd is killed together with etcd's leader, as when they share a machine.
-func crashingWithEtcd(ctx context.Context, t *Trial, at seat) (incumbent, error) {
+func crashingWithEtcd(ctx context.Context, t *runner.Trial, at seat) (incumbent, error) {
 	first, err := crashing(ctx, t, at)
 	crash := first.depose
 	first.rivalTTL = patientTTL
 	first.depose = func() (killed clock.Instant, err error) {
-		err = t.unseat(ctx, func(leader *lab.Member) (err error) {
+		err = t.Unseat(ctx, func(leader *lab.Member) (err error) {
 			if killed, err = crash(); err == nil {
 				_, err = leader.Kill()
 			}
@@ -115,7 +116,7 @@ func lastBelief(ctx context.Context, held turn) (last clock.Instant, err error) 
 }
 
 // pausing is a process that is frozen until it has a successor.
-func pausing(ctx context.Context, t *Trial, at seat) (incumbent, error) {
+func pausing(ctx context.Context, t *runner.Trial, at seat) (incumbent, error) {
 	actor, err := believer.Start(t.Sandbox, at)
 	if err != nil {
 		return incumbent{}, err
@@ -141,12 +142,12 @@ type linkedHolder struct {
 	renewals await.Latest[clock.Instant]
 }
 
-func takeOverLink(ctx context.Context, t *Trial, at seat) (h linkedHolder, err error) {
+func takeOverLink(ctx context.Context, t *runner.Trial, at seat) (h linkedHolder, err error) {
 	h.renewals = await.NewLatest[clock.Instant]()
 	if h.link, err = t.Link(); err != nil {
 		return h, err
 	}
-	via, err := t.connect(lab.Via(h.link.Endpoints()...), lab.OnRenewal(h.renewals.Set))
+	via, err := connect(t, lab.Via(h.link.Endpoints()...), lab.OnRenewal(h.renewals.Set))
 	if err != nil {
 		return h, err
 	}
@@ -155,7 +156,7 @@ func takeOverLink(ctx context.Context, t *Trial, at seat) (h linkedHolder, err e
 }
 
 // cuttingOff keeps running, but its link to etcd stalls for good.
-func cuttingOff(ctx context.Context, t *Trial, at seat) (incumbent, error) {
+func cuttingOff(ctx context.Context, t *runner.Trial, at seat) (incumbent, error) {
 	h, err := takeOverLink(ctx, t, at)
 	return incumbent{
 		since: clock.Now(), renewals: h.renewals,

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/etcdlab/etcdlab/internal/option"
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -19,7 +20,7 @@ var kvBench = Bench{
 	Summary: "Measure throughput and latency of put, get, delete and compare-and-swap",
 	Example: "etcdlab bench kv --op put,get --threads 1,10,100,1000 --duration 5s",
 	Trials:  1,
-	New: func() Scenario {
+	New: func() runner.Experiment {
 		return &kvScenario{
 			ops: operationNames(), threads: []int{1, 100},
 			kvLoad: kvLoad{connections: 1, keys: 10_000, valueSize: 256, duration: time.Second},
@@ -53,11 +54,16 @@ func (s *kvScenario) Flags(flags *pflag.FlagSet) {
 	flags.Var(option.Between(1, maxConnections).One(&s.connections), "connections", "clients that the threads share")
 }
 
-func (s *kvScenario) Plan(trials int) (Plan, error) {
+func (s *kvScenario) Study(_ context.Context, setup runner.Setup) (runner.Study, error) {
+	plan, err := s.Plan(setup.Trials)
+	return runner.Study{Plans: []runner.Plan{plan}}, err
+}
+
+func (s *kvScenario) Plan(trials int) (runner.Plan, error) {
 	if s.duration < shortestLoad {
-		return Plan{}, errors.New("so short a trial proves nothing; use --duration 100ms or more")
+		return runner.Plan{}, errors.New("so short a trial proves nothing; use --duration 100ms or more")
 	}
-	plan := Plan{Section: s.section(), Trials: trials, Conclude: concludeKV}
+	plan := runner.Plan{Section: s.section(), Trials: trials, Answer: concludeKV}
 	for _, name := range s.ops {
 		for _, threads := range s.threads {
 			plan.Cases = append(plan.Cases, s.asCase(operations[slices.Index(operationNames(), name)], threads))
@@ -66,14 +72,14 @@ func (s *kvScenario) Plan(trials int) (Plan, error) {
 	return plan, nil
 }
 
-func (l kvLoad) asCase(op operation, threads int) Case {
-	return Case{
+func (l kvLoad) asCase(op operation, threads int) runner.Case {
+	return runner.Case{
 		Params: report.Params{
 			"op": string(op.name), "threads": strconv.Itoa(threads), "duration": l.duration.String(),
 			"value_size": strconv.Itoa(l.valueSize), "connections": strconv.Itoa(l.connections),
 		},
 		Limit: 3*l.duration + 2*time.Minute,
-		Run: func(ctx context.Context, t *Trial) error {
+		Run: func(ctx context.Context, t *runner.Trial) error {
 			keys, err := l.newKeyspace(ctx, t, threads)
 			if err != nil {
 				return err
@@ -89,10 +95,10 @@ func (l kvLoad) asCase(op operation, threads int) Case {
 			if err != nil {
 				return err
 			}
-			t.check("replies_true", report.Held, judgement)
-			t.measure(higher("requests", report.Count), float64(served.requests.Load()))
-			t.measure(higher("throughput", report.PerSecond).headline(), float64(served.requests.Load())/served.elapsed.Seconds())
-			return t.distribute("latency", served.latency)
+			t.Check(runner.Property{Name: "replies_true"}, report.Held, judgement)
+			t.Measure(runner.Higher("requests", report.Count), float64(served.requests.Load()))
+			t.Measure(runner.Higher("throughput", report.PerSecond).Gated(), float64(served.requests.Load())/served.elapsed.Seconds())
+			return t.Distribute("latency", served.latency)
 		},
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/runner"
 )
 
 // fillBatch is within etcd's default limit of 128 operations to a transaction.
@@ -30,9 +31,9 @@ type keyspace struct {
 	records []history.Key
 }
 
-func (l kvLoad) newKeyspace(ctx context.Context, t *Trial, threads int) (*keyspace, error) {
+func (l kvLoad) newKeyspace(ctx context.Context, t *runner.Trial, threads int) (*keyspace, error) {
 	s := &keyspace{prefix: t.Prefix, threads: threads, records: make([]history.Key, l.keys)}
-	via, err := t.connect()
+	via, err := connect(t)
 	if err != nil {
 		return nil, err
 	}

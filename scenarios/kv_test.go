@@ -13,12 +13,14 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/runner/runnertest"
 	"github.com/etcdlab/etcdlab/report"
 )
 
 // runCases runs one trial of each case, side by side.
-func runCases(t *testing.T, section report.Section, cases ...Case) []report.Result {
-	plan := Plan{Section: section, Cases: cases, Trials: 1, SideBySide: true, Conclude: func([]report.Result) string { return "" }}
+func runCases(t *testing.T, section report.Section, cases ...runner.Case) []report.Result {
+	plan := runner.Plan{Section: section, Cases: cases, Trials: 1, SideBySide: true, Answer: func([]report.Result) string { return "" }}
 	return runPlan(t, labtest.Shared(), plan).Results
 }
 
@@ -59,7 +61,7 @@ func TestKVBelievesOnlyTrueReplies(t *testing.T) {
 	t.Parallel()
 	cluster := labtest.Start(t, 1) // its load would hold up the leases of other tests
 	load := kvLoad{connections: 2, keys: 60, valueSize: 8, duration: shortestLoad}
-	plan := Plan{Section: new(kvScenario).section(), Trials: 1}
+	plan := runner.Plan{Section: new(kvScenario).section(), Trials: 1}
 	for _, op := range operations {
 		hollow := operation{name: "hollow-" + op.name, consumes: op.consumes, send: func(ctx context.Context, kv clientv3.KV, k *ownKey) error {
 			return op.send(ctx, hollowKV{kv}, k)
@@ -71,7 +73,7 @@ func TestKVBelievesOnlyTrueReplies(t *testing.T) {
 		t.Fatalf("got %d results", len(results))
 	}
 	for i, result := range results {
-		expectCheck(t, result, "replies_true", []report.Verdict{report.Held, report.Violated}[i%2])
+		runnertest.ExpectCheck(t, result, "replies_true", []report.Verdict{report.Held, report.Violated}[i%2])
 		if i%2 == 0 {
 			expectMetrics(t, result, "throughput", "latency_p50", "latency_p99")
 		}
@@ -86,7 +88,7 @@ func BenchmarkPutAgainstBareLoop(b *testing.B) {
 			load := kvBench.New().(*kvScenario).kvLoad
 			load.duration = 500 * time.Millisecond
 			cluster := labtest.Start(b, 1)
-			keys := must(load.newKeyspace(b.Context(), &Trial{Sandbox: labtest.SandboxOn(b, cluster)}, threads))
+			keys := must(load.newKeyspace(b.Context(), &runner.Trial{Sandbox: labtest.SandboxOn(b, cluster)}, threads))
 			client := must(clientv3.New(clientv3.Config{Endpoints: cluster.Endpoints()}))
 			defer client.Close()
 			var shares []float64

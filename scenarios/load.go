@@ -11,6 +11,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/runner"
 
 	"github.com/etcdlab/etcdlab/internal/clock"
 )
@@ -36,7 +37,7 @@ type load struct {
 	traffic history.Traffic
 }
 
-func startLoad(ctx context.Context, t *Trial, options ...lab.Option) (*load, error) {
+func startLoad(ctx context.Context, t *runner.Trial, options ...lab.Option) (*load, error) {
 	l := &load{prefix: t.Prefix + "load/"}
 	for _, m := range t.Lab.Members() {
 		client, err := t.Connect(append([]lab.Option{lab.Via(m.Endpoint)}, options...)...)
@@ -84,7 +85,7 @@ func (l *load) send(ctx context.Context, client *clientv3.Client, op history.Op)
 }
 
 // stored returns, by member, the values of the writes that it has.
-func (l *load) stored(ctx context.Context, t *Trial) (map[string]map[int64]bool, error) {
+func (l *load) stored(ctx context.Context, t *runner.Trial) (map[string]map[int64]bool, error) {
 	stored := map[string]map[int64]bool{}
 	for _, m := range t.Lab.Members() {
 		client, err := t.Connect(lab.Via(m.Endpoint))

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/etcdlab/etcdlab/internal/option"
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/wire"
 	"github.com/etcdlab/etcdlab/report"
 )
@@ -19,7 +20,7 @@ var locksBench = Bench{
 	Summary: "Let threads take turns at a lock: throughput, requests, waits and fairness",
 	Example: "etcdlab bench locks --lock queue,mutex --threads 1,2,20,200 --hold 0",
 	Trials:  1,
-	New:     func() Scenario { return newLocks() },
+	New:     func() runner.Experiment { return newLocks() },
 }
 
 const (
@@ -62,14 +63,19 @@ func (s *locksScenario) Flags(flags *pflag.FlagSet) {
 	ttlFlag(flags, &s.ttls)
 }
 
-func (s *locksScenario) Plan(trials int) (Plan, error) {
-	plan := Plan{Section: s.section(), Trials: trials, Conclude: concludeLocks}
+func (s *locksScenario) Study(_ context.Context, setup runner.Setup) (runner.Study, error) {
+	plan, err := s.Plan(setup.Trials)
+	return runner.Study{Plans: []runner.Plan{plan}}, err
+}
+
+func (s *locksScenario) Plan(trials int) (runner.Plan, error) {
+	plan := runner.Plan{Section: s.section(), Trials: trials, Answer: concludeLocks}
 	for _, threads := range s.threads {
 		if threads*s.iterations < 2 {
-			return Plan{}, errors.New("one acquisition proves nothing; use --iterations 2 or more")
+			return runner.Plan{}, errors.New("one acquisition proves nothing; use --iterations 2 or more")
 		}
 		if s.rate > 0 && float64(threads*s.iterations)/s.rate > longestTrial.Seconds() {
-			return Plan{}, fmt.Errorf("the arrivals would take over %v; raise --rate or lower --iterations", longestTrial)
+			return runner.Plan{}, fmt.Errorf("the arrivals would take over %v; raise --rate or lower --iterations", longestTrial)
 		}
 		for _, ttl := range s.ttls {
 			for _, lock := range s.locks {
@@ -80,15 +86,15 @@ func (s *locksScenario) Plan(trials int) (Plan, error) {
 	return plan, nil
 }
 
-func (s *locksScenario) contention(lock subjectName, threads int, ttl time.Duration) Case {
-	return Case{
+func (s *locksScenario) contention(lock subjectName, threads int, ttl time.Duration) runner.Case {
+	return runner.Case{
 		Params: s.params(lock, threads, ttl), TTL: ttl, Limit: s.limit(threads),
-		Run: func(ctx context.Context, t *Trial) error {
+		Run: func(ctx context.Context, t *runner.Trial) error {
 			ceiling, err := commitRate(ctx, t)
 			if err != nil {
 				return fmt.Errorf("probing the commit rate: %w", err)
 			}
-			at := t.seat(lock, ttl)
+			at := newSeat(t, lock, ttl)
 			at.Backoff, at.Reads = s.backoff, s.reads
 			var meter wire.Meter
 			contenders, err := gather(ctx, t, at, threads, s.connections, &meter)
@@ -111,7 +117,7 @@ func (s *locksScenario) contention(lock subjectName, threads int, ttl time.Durat
 			if lock.find().queued && threads > 1 {
 				taken.judgeOrder(t)
 			}
-			return t.distribute("wait", taken.waits)
+			return t.Distribute("wait", taken.waits)
 		},
 	}
 }
@@ -146,10 +152,10 @@ func (s *locksScenario) steady(lock subject) bool {
 	return lock.queued && s.rate == 0 && (!lock.shares || s.reads == 0)
 }
 
-func recordRequests(t *Trial, requests wire.Requests, portable bool) {
-	t.measure(lower("requests", report.Count).headline().portable(portable), float64(requests.Total()))
+func recordRequests(t *runner.Trial, requests wire.Requests, portable bool) {
+	t.Measure(runner.Lower("requests", report.Count).Gated().PortableIf(portable), float64(requests.Total()))
 	for kind, count := range requests {
-		t.measure(lower("requests_"+wire.RequestKind(kind).String(), report.Count), float64(count))
+		t.Measure(runner.Lower("requests_"+wire.RequestKind(kind).String(), report.Count), float64(count))
 	}
 }
 
@@ -160,43 +166,40 @@ const (
 	tooShort   = "too short to tell"
 )
 
-func (w workload) recordSpeed(t *Trial, taken *turns, ceiling float64) {
+func (w workload) recordSpeed(t *runner.Trial, taken *turns, ceiling float64) {
 	acquisitions := taken.witness.Entries()
 	throughput := float64(acquisitions) / taken.elapsed.Seconds()
-	t.measure(higher("acquisitions", report.Count), float64(acquisitions))
-	t.measure(lower("elapsed", report.Seconds), taken.elapsed.Seconds())
-	t.measure(higher("throughput", report.PerSecond).headline(), throughput)
-	t.measure(higher("ceiling", report.PerSecond), ceiling)
-	t.measure(higher("ceiling_share", report.Share), throughput/ceiling)
+	t.Measure(runner.Higher("acquisitions", report.Count), float64(acquisitions))
+	t.Measure(runner.Lower("elapsed", report.Seconds), taken.elapsed.Seconds())
+	t.Measure(runner.Higher("throughput", report.PerSecond).Gated(), throughput)
+	t.Measure(runner.Higher("ceiling", report.PerSecond), ceiling)
+	t.Measure(runner.Higher("ceiling_share", report.Share), throughput/ceiling)
 	if w.rate == 0 {
 		return
 	}
 	// A lock that keeps up ends about one hold after the last arrival, or one of etcd's 100 ms watch loops.
 	lastDue := w.dueAfter(acquisitions - 1)
 	behind := taken.elapsed - lastDue - w.hold
-	t.measure(lower("behind", report.Seconds), max(behind, 0).Seconds())
+	t.Measure(runner.Lower("behind", report.Seconds), max(behind, 0).Seconds())
 	switch allowance := lastDue/50 + 150*time.Millisecond; {
 	case behind > allowance:
-		t.note("load", overloaded)
+		t.Fact("load", overloaded)
 	case behind > lastDue/20: // the allowance could hide a backlog
-		t.note("load", tooShort)
+		t.Fact("load", tooShort)
 	default:
-		t.note("load", keptUp)
+		t.Fact("load", keptUp)
 	}
 }
 
 // judgeExclusion leaves an earlier violation standing.
-func (taken *turns) judgeExclusion(t *Trial) {
-	if t.record.Checks["mutual_exclusion"].Observed != report.Violated {
-		t.check("mutual_exclusion", report.Held, taken.witness.MutualExclusion())
-	}
-	most := report.Max.Of(append(t.record.Metrics["max_holders"].Samples, float64(taken.witness.MostInside())))
-	t.measure(lower("max_holders", report.Count), most)
+func (taken *turns) judgeExclusion(t *runner.Trial) {
+	t.Check(runner.Property{Name: "mutual_exclusion"}, report.Held, taken.witness.MutualExclusion())
+	t.Measure(runner.Lower("max_holders", report.Count), float64(taken.witness.MostInside()))
 }
 
-func (taken *turns) judgeOrder(t *Trial) {
+func (taken *turns) judgeOrder(t *runner.Trial) {
 	if share, known := taken.witness.FIFOShare(); known {
-		t.measure(higher("fifo_share", report.Share), share)
+		t.Measure(runner.Higher("fifo_share", report.Share), share)
 	}
-	t.check("fifo", report.Held, taken.witness.FIFO())
+	t.Check(runner.Property{Name: "fifo"}, report.Held, taken.witness.FIFO())
 }

@@ -12,6 +12,8 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/runner/runnertest"
 	"github.com/etcdlab/etcdlab/internal/wire"
 	"github.com/etcdlab/etcdlab/report"
 )
@@ -19,7 +21,7 @@ import (
 func TestLocksExcludeAndQueuesAreFair(t *testing.T) {
 	t.Parallel()
 	file := runBench(t, locksBench, "--threads=5", "--iterations=4")
-	expectOutcome(t, file, report.AsExpected)
+	runnertest.ExpectOutcome(t, file, report.AsExpected)
 	for _, result := range file.Results {
 		if median(result, "acquisitions") != 20 || median(result, "max_holders") != 1 {
 			t.Errorf("%s: %+v", result.Params, result.Metrics)
@@ -36,18 +38,18 @@ func TestLocksExcludeAndQueuesAreFair(t *testing.T) {
 func TestLockThatDoesNotWaitViolatesMutualExclusion(t *testing.T) {
 	t.Parallel()
 	file := runBench(t, locksBench, "--lock=careless", "--threads=5", "--iterations=4", "--hold=100ms")
-	expectOutcome(t, file, report.Finding)
-	expectCheck(t, file.Results[0], "mutual_exclusion", report.Violated)
-	if median(file.Results[0], "max_holders") < 2 || !strings.Contains(file.Sections[0].Conclusion, "violated") {
-		t.Errorf("max_holders %v; conclusion %q", median(file.Results[0], "max_holders"), file.Sections[0].Conclusion)
+	runnertest.ExpectOutcome(t, file, report.Finding)
+	runnertest.ExpectCheck(t, file.Results[0], "mutual_exclusion", report.Violated)
+	if median(file.Results[0], "max_holders") < 2 || !strings.Contains(file.Sections[0].Answer, "violated") {
+		t.Errorf("max_holders %v; conclusion %q", median(file.Results[0], "max_holders"), file.Sections[0].Answer)
 	}
 }
 
 func TestUnfairLockViolatesFIFOOnly(t *testing.T) {
 	t.Parallel()
 	result := runBench(t, locksBench, "--lock=unfair", "--threads=4", "--iterations=3").Results[0]
-	expectCheck(t, result, "fifo", report.Violated)
-	expectCheck(t, result, "mutual_exclusion", report.Held)
+	runnertest.ExpectCheck(t, result, "fifo", report.Violated)
+	runnertest.ExpectCheck(t, result, "mutual_exclusion", report.Held)
 }
 
 func TestOverloadIsSaidAndWaitsCountFromWhenTheyWereDue(t *testing.T) {
@@ -55,8 +57,8 @@ func TestOverloadIsSaidAndWaitsCountFromWhenTheyWereDue(t *testing.T) {
 	// One thread never waits for the lock itself, but its last arrival is due after 9 ms and is
 	// served after nine holds.
 	file := runBench(t, locksBench, "--lock=queue", "--threads=1", "--iterations=10", "--hold=50ms", "--rate=1000")
-	if wait := median(file.Results[0], "wait_max"); !(wait > 0.44) || !strings.Contains(file.Sections[0].Conclusion, "overloaded queue") {
-		t.Errorf("longest wait %v s; conclusion %q", wait, file.Sections[0].Conclusion)
+	if wait := median(file.Results[0], "wait_max"); !(wait > 0.44) || !strings.Contains(file.Sections[0].Answer, "overloaded queue") {
+		t.Errorf("longest wait %v s; conclusion %q", wait, file.Sections[0].Answer)
 	}
 }
 
@@ -81,21 +83,21 @@ func TestCaseThatRunsOutOfTimeDoesNotStopTheRest(t *testing.T) {
 	plan := planOf(t, locksBench, "--lock=mutex", "--hold=1m", "--timeout=1s")
 	plan.Cases = append(plan.Cases, planOf(t, locksBench, "--lock=queue", "--threads=1").Cases...)
 	file := runPlan(t, labtest.Shared(), plan)
-	expectOutcome(t, file, report.Inconclusive)
+	runnertest.ExpectOutcome(t, file, report.Inconclusive)
 	if slow := file.Results[0]; slow.Unfinished != "did not finish within 1s" || len(slow.Metrics) > 0 {
 		t.Errorf("got %+v", slow)
 	}
-	expectCheck(t, file.Results[1], "mutual_exclusion", report.Held)
+	runnertest.ExpectCheck(t, file.Results[1], "mutual_exclusion", report.Held)
 }
 
 func TestRequestCountsMatchTheServersOwn(t *testing.T) {
 	t.Parallel()
 	l := labtest.Start(t, 1)
 	for _, name := range []subjectName{"cas", "queue", "mutex"} {
-		ctx, trial := labtest.Context(t), &Trial{Sandbox: labtest.SandboxOn(t, l), Rand: rand.New(rand.NewPCG(1, 1))}
+		ctx, trial := labtest.Context(t), &runner.Trial{Sandbox: labtest.SandboxOn(t, l), Rand: rand.New(rand.NewPCG(1, 1))}
 		var meter wire.Meter
 		before := served(t, l)
-		contenders := must(gather(ctx, trial, trial.seat(name, time.Minute), 5, 2, &meter))
+		contenders := must(gather(ctx, trial, newSeat(trial, name, time.Minute), 5, 2, &meter))
 		must(workload{iterations: 4, hold: time.Millisecond}.run(ctx, contenders))
 
 		var counted wire.Requests

@@ -12,6 +12,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/report"
 
 	"github.com/etcdlab/etcdlab/internal/clock"
@@ -114,7 +115,7 @@ func (p *party) waitUnder(ctx context.Context) *attempt {
 		case <-a.returned:
 		}
 	}
-	p.scene.sleep(p.seat.cast.startup() + settleTime)
+	p.scene.sleep(p.seat.cast.startup() + runner.SettleTime)
 	return a
 }
 

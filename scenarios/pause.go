@@ -8,6 +8,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/locks"
 	"github.com/etcdlab/etcdlab/report"
 
@@ -44,7 +45,7 @@ var (
 
 // pauseHolder lets A make one increment and read for a second, and freezes it before the write.
 // Meanwhile B gets the lock, and makes an increment of its own.
-func pauseHolder(ctx context.Context, t *Trial, at seat, pause time.Duration, mode fencing, order wakeOrder) (record paused, err error) {
+func pauseHolder(ctx context.Context, t *runner.Trial, at seat, pause time.Duration, mode fencing, order wakeOrder) (record paused, err error) {
 	resource := &counter{fencing: mode}
 	a, since, err := at.cast.victim(ctx, t, at.of("A"), incrementing)
 	if err != nil {
@@ -56,7 +57,7 @@ func pauseHolder(ctx context.Context, t *Trial, at seat, pause time.Duration, mo
 		return record, err
 	}
 	record.bWaited = clock.Now()
-	if err := t.settle(ctx); err != nil {
+	if err := t.Settle(ctx); err != nil {
 		return record, err
 	}
 	for _, access := range []lab.CueName{cueRead, cueWrite} {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/option"
+	"github.com/etcdlab/etcdlab/internal/runner"
 
 	"github.com/etcdlab/etcdlab/internal/clock"
 )
@@ -28,7 +29,7 @@ func phaseFlag(flags *pflag.FlagSet, into *[]phase) {
 }
 
 // await returns at the moment to strike. It measures the cycle, since each library has its own.
-func (p phase) await(ctx context.Context, t *Trial, renewals await.Latest[clock.Instant]) error {
+func (p phase) await(ctx context.Context, t *runner.Trial, renewals await.Latest[clock.Instant]) error {
 	previous, err := await.Receive(ctx, renewals) // perhaps long past
 	if err != nil {
 		return err

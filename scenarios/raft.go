@@ -12,6 +12,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/option"
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -21,7 +22,7 @@ var raftBench = Bench{
 	Example: "etcdlab bench raft --fault kill,freeze,isolate --ttl 2s,5s",
 	Trials:  3,
 	Members: 3,
-	New:     func() Scenario { return newRaft() },
+	New:     func() runner.Experiment { return newRaft() },
 }
 
 const (
@@ -52,17 +53,22 @@ func (s *raftScenario) Flags(flags *pflag.FlagSet) {
 	ttlFlag(flags, &s.ttls)
 }
 
-func (s *raftScenario) Plan(trials int) (Plan, error) {
+func (s *raftScenario) Study(_ context.Context, setup runner.Setup) (runner.Study, error) {
+	plan, err := s.Plan(setup.Trials)
+	return runner.Study{Plans: []runner.Plan{plan}}, err
+}
+
+func (s *raftScenario) Plan(trials int) (runner.Plan, error) {
 	if slices.Max(s.ttls) > maxRaftTTL {
-		return Plan{}, fmt.Errorf("each fault lasts a whole TTL; use a --ttl of at most %v", maxRaftTTL)
+		return runner.Plan{}, fmt.Errorf("each fault lasts a whole TTL; use a --ttl of at most %v", maxRaftTTL)
 	}
-	plan := Plan{Section: raftSection, Trials: trials, SideBySide: true, Conclude: concludeRaft}
+	plan := runner.Plan{Section: raftSection, Trials: trials, SideBySide: true, Answer: concludeRaft}
 	for _, name := range s.faults {
 		for _, ttl := range s.ttls {
-			plan.Cases = append(plan.Cases, Case{
+			plan.Cases = append(plan.Cases, runner.Case{
 				Params: report.Params{"fault": string(name), "ttl": ttl.String()},
-				TTL:    ttl, Limit: 4*ttl + 90*time.Second, Actors: 1, Harm: name.find().harm(),
-				Run: func(ctx context.Context, t *Trial) error {
+				TTL:    ttl, Limit: 4*ttl + 90*time.Second, Processes: 1, OwnCluster: name.find().harm().own(),
+				Run: func(ctx context.Context, t *runner.Trial) error {
 					d, err := s.drill(ctx, t, name.find(), ttl)
 					if err != nil {
 						return err
@@ -76,23 +82,23 @@ func (s *raftScenario) Plan(trials int) (Plan, error) {
 	return plan, nil
 }
 
-func (d *drill) measure(t *Trial) error {
+func (d *drill) measure(t *runner.Trial) error {
 	from, to, ok := d.traffic.Outage(d.struck)
 	reigns := d.reigns()
 	if !ok || len(reigns) == 0 {
 		return errors.New("no write was acknowledged after the fault")
 	}
-	outage := lower("write_outage", report.Seconds).headline().portable(d.fault.unseats && d.fault.heal != nil)
+	outage := runner.Lower("write_outage", report.Seconds).Gated().PortableIf(d.fault.unseats && d.fault.heal != nil)
 	outage.Slack = loadBeat.Seconds()
-	t.measure(outage, to.Sub(from).Seconds())
-	t.measure(lower("new_terms", report.Count), float64(reigns[len(reigns)-1].Term-reigns[0].Term))
-	t.note("leaders", d.leaders())
+	t.Measure(outage, to.Sub(from).Seconds())
+	t.Measure(runner.Lower("new_terms", report.Count), float64(reigns[len(reigns)-1].Term-reigns[0].Term))
+	t.Fact("leaders", d.leaders())
 	if d.caughtUp != 0 {
-		t.measure(lower("catch_up", report.Seconds), d.caughtUp.Sub(d.healed).Seconds())
+		t.Measure(runner.Lower("catch_up", report.Seconds), d.caughtUp.Sub(d.healed).Seconds())
 	}
-	t.measure(lower("dead_holder_overstay", report.Seconds), d.deadGone.Sub(d.deadDue).Seconds())
+	t.Measure(runner.Lower("dead_holder_overstay", report.Seconds), d.deadGone.Sub(d.deadDue).Seconds())
 
-	count := func(name string, n int) { t.measure(lower(name, report.Count), float64(n)) }
+	count := func(name string, n int) { t.Measure(runner.Lower(name, report.Count), float64(n)) }
 	count("sessions", bystandersEach)
 	for side, fates := range map[string]history.Fates{"": d.ours, "stock_": d.stock} {
 		count(side+"sessions_lost", fates.Count(history.Fate.Lost))
@@ -104,7 +110,7 @@ func (d *drill) measure(t *Trial) error {
 	}
 	count("lost_updates", lostUpdates(d.fenced))
 	count("lost_updates_unfenced", lostUpdates(d.unfenced))
-	t.draw(d.timeline())
+	t.Draw(d.timeline())
 	return nil
 }
 
@@ -115,17 +121,17 @@ func lostUpdates(counters []history.Accesses) (lost int) {
 	return lost
 }
 
-func (d *drill) judge(t *Trial) {
-	t.check("no_lost_write", report.Held, d.traffic.NoLostWrite(d.stored))
-	t.check("linearizable", report.Held, d.traffic.Linearizable(searchLimit))
-	t.check("leases_kept", heldUnless(d.fault.revokes), slices.Concat(d.ours, d.stock).LeasesKept())
-	if kept := t.record.Checks["leases_kept"]; kept.Observed == report.Violated && d.fault.revokes {
+func (d *drill) judge(t *runner.Trial) {
+	t.Check(runner.Property{Name: "no_lost_write"}, report.Held, d.traffic.NoLostWrite(d.stored))
+	t.Check(runner.Property{Name: "linearizable"}, report.Held, d.traffic.Linearizable(searchLimit))
+	kept := runner.Property{Name: "leases_kept"}
+	if d.fault.revokes {
 		kept.Why = "This is etcd's doing: its old leader woke, found the leases expired by its own stale records, and revoked them."
 		kept.Remedy = "No client can foresee it, so have the resource check fencing tokens."
-		t.record.Checks["leases_kept"] = kept
 	}
+	t.Check(kept, runner.HeldUnless(d.fault.revokes), slices.Concat(d.ours, d.stock).LeasesKept())
 	exclusion, etcdsDoing := d.ours.MutualExclusion()
-	t.check("mutual_exclusion", heldUnless(d.fault.revokes && etcdsDoing), exclusion)
+	t.Check(runner.Property{Name: "mutual_exclusion"}, runner.HeldUnless(d.fault.revokes && etcdsDoing), exclusion)
 
 	updates := history.Held("none of %d fenced counters lost an update", len(d.fenced))
 	for _, accesses := range d.fenced {
@@ -133,7 +139,7 @@ func (d *drill) judge(t *Trial) {
 			updates = judgement
 		}
 	}
-	t.check("no_lost_update", report.Held, updates)
+	t.Check(runner.Property{Name: "no_lost_update"}, report.Held, updates)
 }
 
 var raftSection = report.Section{
@@ -142,7 +148,7 @@ var raftSection = report.Section{
 	About: "Each trial has a cluster of its own under a steady load, and healthy holders of our queue lock and of stock's " +
 		"mutex, each with a rival waiting. A member stays killed, frozen or isolated for the TTL and 2 s. " +
 		"The overstay is how long the lock of a holder that died with the fault outlived its TTL.",
-	Params: []string{"fault", "ttl", membersParam},
+	Params: []string{"fault", "ttl", runner.MembersParam},
 	Tables: []report.Table{
 		{Columns: []report.Column{
 			{Heading: "trials", Metric: "write_outage", Stat: report.Trials},

@@ -12,13 +12,14 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/runner/runnertest"
 	"github.com/etcdlab/etcdlab/report"
 )
 
 func TestLocksAndWritesOutliveEtcdsLeader(t *testing.T) {
 	t.Parallel()
 	file := runPlan(t, labtest.Start(t, 3), must(newRaft().Plan(1)))
-	expectOutcome(t, file, report.AsExpected)
+	runnertest.ExpectOutcome(t, file, report.AsExpected)
 	result := file.Results[0]
 	// No follower stands for election within 800 ms, and the successor adds a second to every lease.
 	if outage, overstay := median(result, "write_outage"), median(result, "dead_holder_overstay"); !(outage > 0.5 && overstay > 1.5) {
@@ -61,5 +62,5 @@ func TestBrokenClientsAndLocksFailADrill(t *testing.T) {
 	if !(median(result, "lost_updates_unfenced") > 0) {
 		t.Error("two holders at once lost no update, even without fencing")
 	}
-	expectCheck(t, result, "no_lost_update", report.Held)
+	runnertest.ExpectCheck(t, result, "no_lost_update", report.Held)
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -26,7 +27,7 @@ func (s *Tuning) recommend(file *report.File, ttls []time.Duration) {
 		best--
 	}
 
-	result := newRecord("tune", report.Params{"under": s.under.String()})
+	result := runner.NewResult("tune", report.Params{"under": s.under.String()})
 	fits := report.Check{Expected: report.Held}
 	var sentence string
 	switch {
@@ -42,16 +43,16 @@ func (s *Tuning) recommend(file *report.File, ttls []time.Duration) {
 	default:
 		fits.Observed = report.Held
 		fits.Evidence = fmt.Sprintf("a crashed leader is replaced within %s", report.Seconds.Format(bound(best)))
-		recommended := higher("recommended_ttl", report.Seconds)
+		recommended := runner.Higher("recommended_ttl", report.Seconds)
 		recommended.Samples = []float64{ttls[best].Seconds()}
-		result.Metrics[recommended.name] = recommended.Metric
+		result.Metrics[recommended.Name] = recommended.Metric
 		sentence = fmt.Sprintf("Use a TTL of %v: %s%s, and a stall of %v deposed a healthy one in %s.",
 			ttls[best], fits.Evidence, withEtcd(file.Results, ttls[best]), s.survive, deposals(candidates[best]))
 	}
 	result.Checks["fits"] = fits
 	file.Results = append(file.Results, result)
 	file.Sections = append(file.Sections, report.Section{
-		Scenario: "tune", Title: "Recommendation", Conclusion: sentence,
+		Scenario: "tune", Title: "Recommendation", Answer: sentence,
 		Tables: []report.Table{{Columns: []report.Column{{Heading: "recommended TTL", Metric: "recommended_ttl"}, {Heading: "fits", Check: "fits"}}}},
 	})
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/etcdlab/etcdlab/discovery"
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/runner"
 
 	"github.com/etcdlab/etcdlab/internal/clock"
 )
@@ -98,7 +99,7 @@ type view struct {
 	err       error
 }
 
-func (r registry) look(ctx context.Context, t *Trial, service string, options ...lab.Option) (*onlooker, error) {
+func (r registry) look(ctx context.Context, t *runner.Trial, service string, options ...lab.Option) (*onlooker, error) {
 	client, err := t.Connect(options...)
 	if err != nil {
 		return nil, err

@@ -7,6 +7,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/runner"
 )
 
 // rivals are contenders that wait behind a victim, each on a connection of its own.
@@ -24,7 +25,7 @@ type arrival struct {
 }
 
 // lineUp returns once the rivals have joined the queue, in the order of their names.
-func lineUp(ctx context.Context, t *Trial, at seat, names ...string) (*rivals, error) {
+func lineUp(ctx context.Context, t *runner.Trial, at seat, names ...string) (*rivals, error) {
 	r := &rivals{arrivals: make(chan arrival, len(names))}
 	for _, name := range names {
 		acquire, err := at.cast.contender(ctx, t, at.of(name), nil)

@@ -10,6 +10,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -20,7 +21,7 @@ const patience = 3 * time.Second
 // scene is where a trap plays out. Like a test, a trap does not handle errors: a step that cannot
 // be taken ends it, and its verdict is unknown.
 type scene struct {
-	*Trial
+	*runner.Trial
 	ctx     context.Context
 	subject subject
 	// at is what the parties contend for.
@@ -39,7 +40,6 @@ func (s *scene) play(script func(*scene) history.Judgement) (judgement history.J
 	}
 	if s.subject.wrapper != nil {
 		s.at.cast = &wrapped{wrapper: *s.subject.wrapper}
-		s.calm = time.Now() // wrappers start all through the run, so there is no calm to wait for
 		if err := s.AdoptForeign(); err != nil {
 			return judgement, err
 		}

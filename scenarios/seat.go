@@ -8,6 +8,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/locks"
 	"github.com/etcdlab/etcdlab/session"
 )
@@ -53,7 +54,7 @@ func (at seat) of(party string) seat {
 // defaultBackoff is the cas lock's, where a scenario has no flag for it.
 const defaultBackoff = 20 * time.Millisecond
 
-func (t *Trial) seat(name subjectName, ttl time.Duration) seat {
+func newSeat(t *runner.Trial, name subjectName, ttl time.Duration) seat {
 	return seat{Subject: name, Name: t.Prefix + "lock", TTL: ttl, Backoff: defaultBackoff, cast: library{}}
 }
 
@@ -87,7 +88,7 @@ func newConnection(client *clientv3.Client) connection {
 	return connection{client, session.NewKeeper(client)}
 }
 
-func (t *Trial) connect(options ...lab.Option) (connection, error) {
+func connect(t *runner.Trial, options ...lab.Option) (connection, error) {
 	client, err := t.Connect(options...)
 	if err != nil {
 		return connection{}, err

@@ -12,17 +12,18 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/report"
 )
 
 const maxSoak = 6 * time.Hour
 
-func (c *Check) planSoak(chosen []subject, trials int, target lab.Config) (Plan, error) {
+func (c *Check) planSoak(chosen []subject, trials int, target lab.Config) (runner.Plan, error) {
 	if len(c.traps) > 0 {
-		return Plan{}, errors.New("--soak runs instead of the traps; leave out one of --soak and --traps")
+		return runner.Plan{}, errors.New("--soak runs instead of the traps; leave out one of --soak and --traps")
 	}
 	if shortest := openingPause(c.ttl) + time.Second; c.soak < shortest {
-		return Plan{}, fmt.Errorf("a soak of %v proves nothing at a TTL of %v; use --soak %v or more", c.soak, c.ttl, shortest)
+		return runner.Plan{}, fmt.Errorf("a soak of %v proves nothing at a TTL of %v; use --soak %v or more", c.soak, c.ttl, shortest)
 	}
 	// The members suffer whatever can be done to them.
 	harm, faults := Harmless, clientFaults
@@ -32,22 +33,22 @@ func (c *Check) planSoak(chosen []subject, trials int, target lab.Config) (Plan,
 	if Partitions.check(target) == nil {
 		harm, faults = Partitions, slices.Concat(faults, partitionFaults)
 	}
-	plan := Plan{Section: soakSection, Trials: trials, SideBySide: true, Conclude: concludeSoak}
+	plan := runner.Plan{Section: soakSection, Trials: trials, SideBySide: true, Answer: concludeSoak}
 	for _, s := range chosen {
 		if !anyLock(s) {
 			if len(c.subjects) > 0 {
-				return Plan{}, fmt.Errorf("%s cannot be soaked; choose among %s", s.title(), join(lockFamily.names(), ", "))
+				return runner.Plan{}, fmt.Errorf("%s cannot be soaked; choose among %s", s.title(), join(lockFamily.names(), ", "))
 			}
 			continue
 		}
 		for _, mode := range []fencing{fullFencing, noFencing} {
-			plan.Cases = append(plan.Cases, Case{
+			plan.Cases = append(plan.Cases, runner.Case{
 				Params: report.Params{"subject": string(s.name), "fencing": string(mode), "soak": c.soak.String(), "ttl": c.ttl.String()},
-				TTL:    c.ttl, Limit: c.soak + 2*recovery(c.ttl) + time.Minute, Actors: soakWorkers, Harm: harm,
-				Run: func(ctx context.Context, t *Trial) error {
+				TTL:    c.ttl, Limit: c.soak + 2*recovery(c.ttl) + time.Minute, Processes: soakWorkers, OwnCluster: harm.own(),
+				Run: func(ctx context.Context, t *runner.Trial) error {
 					// Every case of a run gets the same schedule, so a seed replays it for one subject too.
-					random := rand.New(rand.NewPCG(uint64(t.seed), uint64(t.index)))
-					at := t.seat(s.name, c.ttl)
+					random := rand.New(rand.NewPCG(uint64(t.Seed), uint64(t.Index)))
+					at := newSeat(t, s.name, c.ttl)
 					at.Reads = 0.25
 					return soak(ctx, t, at, mode, newSchedule(random, faults, c.soak, c.ttl))
 				},
@@ -60,8 +61,8 @@ func (c *Check) planSoak(chosen []subject, trials int, target lab.Config) (Plan,
 // recovery is ample for dead workers' leases to expire, and for etcd's own time-outs to pass.
 func recovery(ttl time.Duration) time.Duration { return 3*ttl + 20*time.Second }
 
-func soak(ctx context.Context, t *Trial, at seat, mode fencing, faults schedule) error {
-	t.term = 0 // elections are part of the weather
+func soak(ctx context.Context, t *runner.Trial, at seat, mode fencing, faults schedule) error {
+	t.TolerateAnything()
 	etcd, err := t.Connect()
 	if err != nil {
 		return err
@@ -100,10 +101,10 @@ func soak(ctx context.Context, t *Trial, at seat, mode fencing, faults schedule)
 	if err := running.Wait(); err != nil {
 		return err
 	}
-	t.note("schedule", faults.digest())
-	t.check("mutual_exclusion", report.Held, exclusion)
-	t.check("progress", report.Held, progress)
-	t.measure(higher("acquisitions", report.Count), float64(crew.witness.Entries()))
+	t.Fact("schedule", faults.digest())
+	t.Check(runner.Property{Name: "mutual_exclusion"}, report.Held, exclusion)
+	t.Check(runner.Property{Name: "progress"}, report.Held, progress)
+	t.Measure(runner.Higher("acquisitions", report.Count), float64(crew.witness.Entries()))
 	recordFaults(t, striker.landed)
 	recordCounter(t, mode, crew.counter.accesses())
 	return nil
@@ -125,19 +126,19 @@ func (s *striker) endure(ctx context.Context, faults schedule, limit time.Durati
 	return history.Violated("%s got no turn in the %v after the last fault", join(stuck, ", "), limit), nil
 }
 
-func recordFaults(t *Trial, landed map[faultTarget]int) {
+func recordFaults(t *runner.Trial, landed map[faultTarget]int) {
 	total := 0
 	for _, target := range []faultTarget{onHolder, onWaiter, onLink, onMember} {
-		t.measure(higher("faults_"+string(target), report.Count), float64(landed[target]))
+		t.Measure(runner.Higher("faults_"+string(target), report.Count), float64(landed[target]))
 		total += landed[target]
 	}
-	t.measure(higher("faults", report.Count), float64(total))
+	t.Measure(runner.Higher("faults", report.Count), float64(total))
 }
 
-func recordCounter(t *Trial, mode fencing, accesses history.Accesses) {
+func recordCounter(t *runner.Trial, mode fencing, accesses history.Accesses) {
 	refused := slices.DeleteFunc(slices.Clone(accesses), func(a history.Access) bool { return !a.Refused })
-	t.measure(lower("refused", report.Count), float64(len(refused)))
-	t.measure(lower("lost_updates", report.Count), float64(accesses.LostUpdates()))
+	t.Measure(runner.Lower("refused", report.Count), float64(len(refused)))
+	t.Measure(runner.Lower("lost_updates", report.Count), float64(accesses.LostUpdates()))
 
 	judgement, expected := accesses.NoLostUpdate(), report.Violated
 	if mode == fullFencing {
@@ -146,7 +147,7 @@ func recordCounter(t *Trial, mode fencing, accesses history.Accesses) {
 			judgement = history.Unknown("no stale holder ever reached the counter, so fencing was not put to the test")
 		}
 	}
-	t.check("no_lost_update", expected, judgement)
+	t.Check(runner.Property{Name: "no_lost_update"}, expected, judgement)
 	if proof := accesses.ShortestLoss(); proof != nil {
 		var story history.Story
 		for i, kind := range []report.SpanKind{report.SpanWaiting, report.SpanActive, report.SpanHarm} {
@@ -155,7 +156,7 @@ func recordCounter(t *Trial, mode fencing, accesses history.Accesses) {
 				Who: fmt.Sprintf("%s(%d)", access.Who, access.Token), What: fmt.Sprint(access.Verb(), " ", access.Value), Kind: kind, At: access.At,
 			})
 		}
-		t.draw(story.Timeline("The shortest stretch that loses an update", 0))
+		t.Draw(story.Timeline("The shortest stretch that loses an update", 0))
 	}
 }
 

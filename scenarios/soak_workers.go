@@ -13,6 +13,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/locks"
 )
 
@@ -86,7 +87,7 @@ type crew struct {
 }
 
 // serve runs a worker until ctx ends. It fails if the worker dies of anything but our faults.
-func (c *crew) serve(ctx context.Context, t *Trial, w *worker, at seat) error {
+func (c *crew) serve(ctx context.Context, t *runner.Trial, w *worker, at seat) error {
 	for {
 		actor, err := soaker.Start(t.Sandbox, at, w.link.Endpoints()...)
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/report"
 
 	"github.com/etcdlab/etcdlab/internal/clock"
@@ -25,7 +26,7 @@ type succession struct {
 // successionLimit is ample for two renewals and an expiry.
 func successionLimit(ttl time.Duration) time.Duration { return 3*ttl + 30*time.Second }
 
-func depose(ctx context.Context, t *Trial, at seat, install install, when phase, contenders int) (succession, error) {
+func depose(ctx context.Context, t *runner.Trial, at seat, install install, when phase, contenders int) (succession, error) {
 	first, err := install(ctx, t, at)
 	if err != nil {
 		return succession{}, err
@@ -39,7 +40,7 @@ func depose(ctx context.Context, t *Trial, at seat, install install, when phase,
 	if err != nil {
 		return succession{}, err
 	}
-	if err := t.settle(ctx); err != nil {
+	if err := t.Settle(ctx); err != nil {
 		return succession{}, err
 	}
 	if err := when.await(ctx, t, first.renewals); err != nil {
@@ -67,7 +68,7 @@ func depose(ctx context.Context, t *Trial, at seat, install install, when phase,
 
 // admit waits a little after the successor, in case a second one is let in as well.
 func admit(ctx context.Context, successor arrival, waiting *rivals) ([]history.Tenure, error) {
-	if err := await.Sleep(ctx, settleTime); err != nil {
+	if err := await.Sleep(ctx, runner.SettleTime); err != nil {
 		return nil, err
 	}
 	arrivals := []arrival{successor}
@@ -99,9 +100,9 @@ func (s succession) vacancy() time.Duration { return s.successor().From.Sub(s.de
 func (s succession) overlap() time.Duration { return max(0, s.tenures[0].To.Sub(s.successor().From)) }
 
 // measure records the vacancy. A successor that came before the fault left none.
-func (s succession) measure(t *Trial, vacancy metric) {
+func (s succession) measure(t *runner.Trial, vacancy runner.Metric) {
 	if s.vacancy() >= 0 {
-		t.measure(vacancy, s.vacancy().Seconds())
+		t.Measure(vacancy, s.vacancy().Seconds())
 	}
 }
 

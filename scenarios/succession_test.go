@@ -4,13 +4,14 @@ import (
 	"testing"
 
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/runner/runnertest"
 	"github.com/etcdlab/etcdlab/report"
 )
 
 func TestWaiterTakesOverOnlyOnceTheKilledHoldersLeaseHasExpired(t *testing.T) {
 	t.Parallel()
 	file := runBench(t, crashBench, "--lock=cas,queue,mutex", "--ttl=4", "--phase=renewal")
-	expectOutcome(t, file, report.AsExpected)
+	runnertest.ExpectOutcome(t, file, report.AsExpected)
 	for _, result := range file.Results {
 		if takeover := median(result, "takeover"); !(takeover > 2) {
 			t.Errorf("%s: takeover after %v s, long before the lease could expire", result.Params, takeover)
@@ -21,7 +22,7 @@ func TestWaiterTakesOverOnlyOnceTheKilledHoldersLeaseHasExpired(t *testing.T) {
 func TestNextInLineSucceedsALeader(t *testing.T) {
 	t.Parallel()
 	file := runBench(t, failoverBench, "--ttl=4")
-	expectOutcome(t, file, report.AsExpected)
+	runnertest.ExpectOutcome(t, file, report.AsExpected)
 	for _, result := range file.Results {
 		if successor := result.Facts["successor"][0]; successor != "c0→c1" || !(median(result, "failover") > 0) {
 			t.Errorf("%s: %s after %v s", result.Params, successor, median(result, "failover"))
@@ -32,7 +33,7 @@ func TestNextInLineSucceedsALeader(t *testing.T) {
 func TestWaiterThatEntersBesideALivingHolderIsAViolationAndNoFigure(t *testing.T) {
 	t.Parallel()
 	result := runBench(t, crashBench, "--lock=careless", "--ttl=4", "--phase=renewal").Results[0]
-	expectCheck(t, result, "mutual_exclusion", report.Violated)
+	runnertest.ExpectCheck(t, result, "mutual_exclusion", report.Violated)
 	if samples := result.Metrics["takeover"].Samples; len(samples) > 0 {
 		t.Errorf("takeover times %v", samples)
 	}
@@ -41,16 +42,16 @@ func TestWaiterThatEntersBesideALivingHolderIsAViolationAndNoFigure(t *testing.T
 func TestFaultyElectionsViolateTheirChecks(t *testing.T) {
 	t.Parallel()
 	results := runBench(t, failoverBench, "--election=careless-election,unfair-election", "--ttl=4", "--fault=resign").Results
-	expectCheck(t, results[0], "single_leader", report.Violated)
-	expectCheck(t, results[1], "single_leader", report.Held)
-	expectCheck(t, results[1], "successor_order", report.Violated)
+	runnertest.ExpectCheck(t, results[0], "single_leader", report.Violated)
+	runnertest.ExpectCheck(t, results[1], "single_leader", report.Held)
+	runnertest.ExpectCheck(t, results[1], "successor_order", report.Violated)
 }
 
 func TestLeaderThatLivesOnIsToldBeforeItsSuccessorEnters(t *testing.T) {
 	t.Parallel()
 	file := runBench(t, failoverBench, "--election=etcdlab,deaf-election", "--ttl=4", "--fault=pause,cut-off")
 	for _, result := range where(file.Results, "election", "etcdlab") {
-		expectCheck(t, result, "single_leader", report.Held)
+		runnertest.ExpectCheck(t, result, "single_leader", report.Held)
 		if median(result, "two_leaders") != 0 || !(median(result, "failover") > 1) {
 			t.Errorf("%s: %+v", result.Params, result.Metrics)
 		}
@@ -66,7 +67,7 @@ func TestLeaderThatDiesWithEtcdsOutlivesItsTTL(t *testing.T) {
 	t.Parallel()
 	plan := planOf(t, failoverBench, "--election=etcdlab", "--ttl=4", "--fault=crash-with-etcd", "--phase=renewal")
 	file := runPlan(t, labtest.Start(t, 3), plan)
-	expectOutcome(t, file, report.AsExpected)
+	runnertest.ExpectOutcome(t, file, report.AsExpected)
 	if failover := median(file.Results[0], "failover"); !(failover > 5.5) {
 		t.Errorf("a failover of %v s leaves no time for an election and a fresh TTL", failover)
 	}

@@ -28,7 +28,7 @@ type trap struct {
 
 	// ttl replaces --ttl, if it is set.
 	ttl time.Duration
-	// variants is how many runs make up one trial, if more than one. Trial.index tells them apart.
+	// variants is how many runs make up one trial, if more than one. runner.Trial.Index tells them apart.
 	variants int
 	// wrapVariants replaces variants for a wrapper, if it is set.
 	wrapVariants int

@@ -12,6 +12,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/wire"
 	"github.com/etcdlab/etcdlab/report"
 )
@@ -120,7 +121,7 @@ func anyRegistry(s subject) bool { return s.family == registryFamily }
 
 // enlist registers an instance, whose address is its name, on a client of its own.
 func (s *scene) enlist(name string, options ...lab.Option) (withdraw func(context.Context) error) {
-	via, err := s.connect(options...)
+	via, err := connect(s.Trial, options...)
 	s.need(err)
 	registering, registered := context.WithCancel(s.ctx) // as with a user's request, it ends long before the instance should
 	defer registered()
@@ -134,7 +135,7 @@ func (s *scene) enlist(name string, options ...lab.Option) (withdraw func(contex
 func (s *scene) onlooker(options ...lab.Option) *onlooker {
 	o, err := s.subject.registry.look(s.ctx, s.Trial, s.at.Name, options...)
 	s.need(err)
-	s.sleep(settleTime)
+	s.sleep(runner.SettleTime)
 	return o
 }
 
@@ -143,7 +144,7 @@ func (s *scene) awaitNews(o *onlooker, truth ...string) {
 	if !s.eventually(healing, func() bool { return o.has(truth...) }) {
 		s.need(errors.Join(errors.New("the watcher missed a change before any fault"), o.last.err))
 	}
-	s.sleep(settleTime) // if the news came with its list, its watch is still to come
+	s.sleep(runner.SettleTime) // if the news came with its list, its watch is still to come
 }
 
 func (s *scene) catchesUp(o *onlooker, after string, truth ...string) history.Judgement {

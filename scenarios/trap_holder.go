@@ -45,9 +45,9 @@ var crashTrap = trap{
 		s.need(err)
 		s.story.Add(history.Step{Who: "A", What: "holds", Kind: report.SpanActive, At: since, Lasting: true})
 		b := s.party("B").wait()
-		s.need(s.settle(s.ctx))
+		s.need(s.Settle(s.ctx))
 		who, kill := "A", a.Kill
-		if isWrapper(s.subject) && s.index%2 == 0 {
+		if isWrapper(s.subject) && s.Index%2 == 0 {
 			who, kill = "A's wrapper", a.KillWrapper
 		}
 		killed, err := kill()
@@ -79,7 +79,7 @@ var pauseTrap = trap{
 	why:    "A paused holder cannot know that it lost the lock, and without a growing token the resource cannot either.",
 	remedy: "Pass the key's create revision with every read and write, and refuse one that is below the highest seen.",
 	script: func(s *scene) history.Judgement {
-		order := []wakeOrder{lateOrder, betweenOrder}[s.index%2]
+		order := []wakeOrder{lateOrder, betweenOrder}[s.Index%2]
 		record, err := pauseHolder(s.ctx, s.Trial, s.at, s.at.TTL+patience, fullFencing, order)
 		if errors.Is(err, errNoExclusion) {
 			return history.Violated("%v", err)
@@ -119,7 +119,7 @@ var cutOffTrap = trap{
 			close(told)
 		})
 		b := s.party("B").wait()
-		s.need(s.settle(s.ctx))
+		s.need(s.Settle(s.ctx))
 		s.sleep(time.Duration(s.Spread() * float64(s.at.TTL) / 2)) // covers a cycle of renewals
 		if b.enters(0) && s.overlaps(a, b) {
 			return history.Violated("B entered while A held, before any fault")

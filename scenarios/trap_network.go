@@ -27,7 +27,7 @@ var deadlineTrap = trap{
 		s.party("A").hold()
 		link := s.link()
 		waiter := s.party("B", lab.Via(link.Endpoints()...))
-		s.need(s.settle(s.ctx))
+		s.need(s.Settle(s.ctx))
 		waiting, cancel := context.WithTimeout(s.ctx, patience)
 		defer cancel()
 		b := waiter.waitUnder(waiting).stillWaits()
@@ -47,7 +47,7 @@ var lostReplyTrap = trap{
 	why:    "A write that fails may have been applied, and the session keeps the forgotten key alive.",
 	remedy: "After an unknown outcome, retry until etcd confirms that the key is held or gone, or revoke the lease.",
 	script: func(s *scene) history.Judgement {
-		inRelease, applied := s.index&1 != 0, s.index&2 != 0
+		inRelease, applied := s.Index&1 != 0, s.Index&2 != 0
 		lost := map[bool]string{false: "request", true: "reply"}[applied]
 		var armed atomic.Bool
 		unlucky := s.party("A", intercept(func(request, _ any, send func() error) error {

@@ -9,6 +9,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/report"
 
 	"github.com/etcdlab/etcdlab/internal/clock"
@@ -99,7 +100,7 @@ var sharedSessionTrap = trap{
 		b := (&party{scene: s, name: "B", seat: s.at, acquire: first.acquire}).try(s.ctx)
 		if b.ends(patience) {
 			if b.err == nil {
-				s.sleep(settleTime) // for the story
+				s.sleep(runner.SettleTime) // for the story
 				return history.Violated("two goroutines on one session were inside together")
 			}
 			return history.Held("the second goroutine was refused")
@@ -117,7 +118,7 @@ var nestedNameTrap = trap{
 		jobs, job := s.at, s.at
 		jobs.Name, job.Name = s.Prefix+"jobs", s.Prefix+"jobs/1"
 		obstacle := "a lock"
-		if s.index%2 == 0 {
+		if s.Index%2 == 0 {
 			s.partyAt(job, "A (jobs/1)").hold()
 		} else {
 			obstacle = "a plain key"
@@ -137,7 +138,7 @@ var vacancyTrap = trap{
 	remedy: "Watch the election's prefix, and report when its last key is deleted.",
 	script: func(s *scene) history.Judgement {
 		a := s.party("A").hold()
-		via, err := s.connect()
+		via, err := connect(s.Trial)
 		s.need(err)
 		led, vacant := make(chan struct{}), make(chan struct{})
 		go func() {

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -62,7 +63,7 @@ var giveUpTrap = trap{
 		if !b.ends(patience) || b.err == nil {
 			return history.Violated("B's wait did not fail when its context ended")
 		}
-		if c.enters(settleTime) {
+		if c.enters(runner.SettleTime) {
 			return history.Violated("C took B's leaving for a release, and entered beside A")
 		}
 		a.release()
@@ -79,7 +80,7 @@ var zombieTrap = trap{
 		b := s.party("B").wait().stillWaits()
 		c := s.party("C").wait().stillWaits()
 		s.revoke(b.party)
-		if c.enters(settleTime) {
+		if c.enters(runner.SettleTime) {
 			return history.Violated("C took B's going for a resignation, and led beside A")
 		}
 		a.release()

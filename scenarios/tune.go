@@ -13,6 +13,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/option"
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/report"
 
 	"github.com/etcdlab/etcdlab/internal/clock"
@@ -42,27 +43,35 @@ func (s *Tuning) Flags(flags *pflag.FlagSet) {
 	flags.Var(option.OneOf(electionFamily.names()...).One(&s.election), "election", "etcdlab's, or etcd's own: stock")
 }
 
-// Check fails if the budget is missing.
-func (s *Tuning) Check() error {
+// Study asks etcd for its shortest TTL, which follows from its election timeout.
+func (s *Tuning) Study(ctx context.Context, setup runner.Setup) (runner.Study, error) {
 	if s.under == 0 {
-		return errors.New("say how long a failover may take, such as --under 5s")
+		return runner.Study{}, errors.New("say how long a failover may take, such as --under 5s")
 	}
-	return nil
+	l, err := setup.Lab()
+	if err != nil {
+		return runner.Study{}, err
+	}
+	shortest, err := l.ShortestTTL(ctx)
+	if err != nil {
+		return runner.Study{}, runner.CannotMeasure(err)
+	}
+	return s.study(setup.Trials, shortest, setup.Target.Members > 1), nil
 }
 
-// Study plans the trials for a cluster that grants no TTL below shortest. With killEtcd it also
+// study plans the trials for a cluster that grants no TTL below shortest. With killEtcd it also
 // has a leader die together with etcd's.
-func (s *Tuning) Study(trials int, shortest time.Duration, killEtcd bool) Study {
-	candidates := Plan{Section: candidateSection, Trials: trials, SideBySide: true, Conclude: s.concludeStalls}
+func (s *Tuning) study(trials int, shortest time.Duration, killEtcd bool) runner.Study {
+	candidates := runner.Plan{Section: candidateSection, Trials: trials, SideBySide: true, Answer: s.concludeStalls}
 	ttls := s.candidates(shortest)
 	for _, ttl := range ttls {
-		candidates.Cases = append(candidates.Cases, Case{
+		candidates.Cases = append(candidates.Cases, runner.Case{
 			Params: report.Params{"election": string(s.election), "ttl": ttl.String(), "survive": s.survive.String()},
-			TTL:    ttl, Limit: successionLimit(ttl) + s.survive, Actors: 1,
-			Run: func(ctx context.Context, t *Trial) error { return s.try(ctx, t, t.seat(s.election, ttl)) },
+			TTL:    ttl, Limit: successionLimit(ttl) + s.survive, Processes: 1,
+			Run: func(ctx context.Context, t *runner.Trial) error { return s.try(ctx, t, newSeat(t, s.election, ttl)) },
 		})
 	}
-	study := Study{Plans: []Plan{candidates}, Interpret: func(file *report.File) { s.recommend(file, ttls) }}
+	study := runner.Study{Plans: []runner.Plan{candidates}, Interpret: func(file *report.File) { s.recommend(file, ttls) }}
 	if killEtcd {
 		both := failoverScenario{
 			elections: []subjectName{s.election}, ttls: ttls, faults: []leaderFault{crashWithEtcdFault},
@@ -75,7 +84,7 @@ func (s *Tuning) Study(trials int, shortest time.Duration, killEtcd bool) Study 
 
 // candidates are the longest TTL that could fit, its neighbours, and half of it in case etcd is slow.
 func (s *Tuning) candidates(shortest time.Duration) []time.Duration {
-	likely := (s.under - expiryScan - boundMargin).Truncate(time.Second)
+	likely := (s.under - runner.ExpiryScan - boundMargin).Truncate(time.Second)
 	ttls := []time.Duration{(likely / 2).Truncate(time.Second), likely - time.Second, likely, likely + time.Second}
 	for i := range ttls {
 		ttls[i] = max(ttls[i], shortest)
@@ -85,7 +94,7 @@ func (s *Tuning) candidates(shortest time.Duration) []time.Duration {
 }
 
 // try has three leaders meet three fates at once.
-func (s *Tuning) try(ctx context.Context, t *Trial, at seat) error {
+func (s *Tuning) try(ctx context.Context, t *runner.Trial, at seat) error {
 	var crash, resignation succession
 	var deposed float64
 	var parts errgroup.Group
@@ -107,28 +116,28 @@ func (s *Tuning) try(ctx context.Context, t *Trial, at seat) error {
 	if err := parts.Wait(); err != nil {
 		return err
 	}
-	crash.measure(t, lower("failover", report.Seconds).headline().portable(true))
-	resignation.measure(t, lower("handover", report.Seconds))
-	t.measure(lower("failover_bound", report.Seconds), failoverBound(at.TTL, crash.vacancy(), resignation.vacancy()).Seconds())
-	t.measure(lower("deposed", report.Count), deposed)
-	t.check("single_leader", report.Held, history.OneAtATime(crash.tenures))
+	crash.measure(t, runner.Lower("failover", report.Seconds).Gated().PortableIf(true))
+	resignation.measure(t, runner.Lower("handover", report.Seconds))
+	t.Measure(runner.Lower("failover_bound", report.Seconds), failoverBound(at.TTL, crash.vacancy(), resignation.vacancy()).Seconds())
+	t.Measure(runner.Lower("deposed", report.Count), deposed)
+	t.Check(runner.Property{Name: "single_leader"}, report.Held, history.OneAtATime(crash.tenures))
 	return nil
 }
 
 // failoverBound assumes the worst luck, whatever the trial had: a whole TTL left, and a whole wait
 // for etcd's scan. Deleting the key and telling the successor then takes as long as after a resignation.
 func failoverBound(ttl, seen, handover time.Duration) time.Duration {
-	return max(seen, ttl+expiryScan+handover) + boundMargin
+	return max(seen, ttl+runner.ExpiryScan+handover) + boundMargin
 }
 
 // survives stalls a healthy leader's link at a random moment. A stall that falls between two
 // renewals has not missed: that luck is part of the odds.
-func survives(ctx context.Context, t *Trial, at seat, stall time.Duration) (bool, error) {
+func survives(ctx context.Context, t *runner.Trial, at seat, stall time.Duration) (bool, error) {
 	leader, err := takeOverLink(ctx, t, at)
 	if err != nil {
 		return false, err
 	}
-	if err := t.settle(ctx); err != nil {
+	if err := t.Settle(ctx); err != nil {
 		return false, err
 	}
 	if err := randomPhase.await(ctx, t, leader.renewals); err != nil {

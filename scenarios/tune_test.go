@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/runner/runnertest"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -31,7 +33,7 @@ func TestTuningRecommendsOnTheBoundAndNeverOnLuck(t *testing.T) {
 		var file report.File
 		ttls := s.candidates(2 * time.Second)
 		for _, ttl := range ttls {
-			result := newRecord(candidateSection.Scenario, report.Params{"ttl": ttl.String()})
+			result := runner.NewResult(candidateSection.Scenario, report.Params{"ttl": ttl.String()})
 			result.Metrics["failover_bound"] = report.Metric{Samples: []float64{failoverBound(ttl, ttl+c.over, c.handover).Seconds()}}
 			result.Unfinished = c.unfinished
 			file.Results = append(file.Results, result)
@@ -48,7 +50,7 @@ func TestStallAtOneTTLCountsAgainstAll(t *testing.T) {
 	s, ttls := &Tuning{under: 5 * time.Second}, []time.Duration{2 * time.Second, 3 * time.Second, 4 * time.Second}
 	var file report.File
 	for i, bound := range []float64{2.6, 5.2, 4.6} {
-		result := newRecord(candidateSection.Scenario, report.Params{"ttl": ttls[i].String()})
+		result := runner.NewResult(candidateSection.Scenario, report.Params{"ttl": ttls[i].String()})
 		result.Metrics["failover_bound"] = report.Metric{Samples: []float64{bound}}
 		file.Results = append(file.Results, result)
 	}
@@ -63,9 +65,9 @@ func TestTuningSaysThatNothingFitsAndWhatAStallDoes(t *testing.T) {
 		t.Run(survive.String(), func(t *testing.T) {
 			t.Parallel()
 			s := &Tuning{under: time.Second, survive: survive, election: "etcdlab"}
-			file := must(Run(labtest.Context(t), labtest.Shared(), s.Study(1, 4*time.Second, false), 1, unobserved{}))
-			expectOutcome(t, file, report.Finding)
-			expectCheck(t, file.Results[1], "fits", report.Violated)
+			file := must(runner.Run(labtest.Context(t), labtest.Shared(), s.study(1, 4*time.Second, false), 1, runnertest.Unobserved{}))
+			runnertest.ExpectOutcome(t, file, report.Finding)
+			runnertest.ExpectCheck(t, file.Results[1], "fits", report.Violated)
 			if got := file.Results[0]; median(got, "deposed") != want || !(median(got, "failover_bound") > median(got, "failover")) {
 				t.Errorf("got %+v", got.Metrics)
 			}

@@ -12,15 +12,16 @@ import (
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/wire"
 )
 
 // gather opens a session for each thread. The threads share the metered clients in rotation.
-func gather(ctx context.Context, t *Trial, at seat, threads, connections int, meter *wire.Meter) ([]contender, error) {
+func gather(ctx context.Context, t *runner.Trial, at seat, threads, connections int, meter *wire.Meter) ([]contender, error) {
 	shared := make([]connection, min(connections, threads))
 	for i := range shared {
 		var err error
-		if shared[i], err = t.connect(lab.Tap(meter.Hook)); err != nil {
+		if shared[i], err = connect(t, lab.Tap(meter.Hook)); err != nil {
 			return nil, err
 		}
 	}
@@ -124,7 +125,7 @@ func (taken *turns) take(ctx context.Context, acquire contender, due time.Time, 
 
 // commitRate is how many writes one client commits a second, one after the other. No lock that
 // commits once for each hand-off can change hands faster.
-func commitRate(ctx context.Context, t *Trial) (float64, error) {
+func commitRate(ctx context.Context, t *runner.Trial) (float64, error) {
 	const warmUp, commits = 10, 100
 	client, err := t.Connect()
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdlab/etcdlab/internal/option"
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -18,7 +19,9 @@ var watchBench = Bench{
 	Summary: "Write a configuration key, and time how soon each watcher has it",
 	Example: "etcdlab bench watch --watchers 10000 --streams 1,100",
 	Trials:  1,
-	New:     func() Scenario { return &watchScenario{watchers: []int{1, 100}, streams: []int{100}, writes: 100} },
+	New: func() runner.Experiment {
+		return &watchScenario{watchers: []int{1, 100}, streams: []int{100}, writes: 100}
+	},
 }
 
 const (
@@ -39,8 +42,13 @@ func (s *watchScenario) Flags(flags *pflag.FlagSet) {
 	flags.Var(option.Between(1, maxWrites).One(&s.writes), "writes", "timed writes, each made once all watchers have the last")
 }
 
-func (s *watchScenario) Plan(trials int) (Plan, error) {
-	plan := Plan{Section: watchSection, Trials: trials, Conclude: concludeWatch}
+func (s *watchScenario) Study(_ context.Context, setup runner.Setup) (runner.Study, error) {
+	plan, err := s.Plan(setup.Trials)
+	return runner.Study{Plans: []runner.Plan{plan}}, err
+}
+
+func (s *watchScenario) Plan(trials int) (runner.Plan, error) {
+	plan := runner.Plan{Section: watchSection, Trials: trials, Answer: concludeWatch}
 	planned := map[[2]int]bool{}
 	for _, watchers := range s.watchers {
 		for _, streams := range s.streams {
@@ -65,9 +73,9 @@ func stockWatch(ctx context.Context, client *clientv3.Client, key string) client
 	return client.Watch(ctx, key)
 }
 
-func (f fanOut) asCase() Case {
+func (f fanOut) asCase() runner.Case {
 	perWrite := 50*time.Millisecond + time.Duration(f.watchers)*200*time.Microsecond
-	return Case{
+	return runner.Case{
 		Params: report.Params{"watchers": strconv.Itoa(f.watchers), "streams": strconv.Itoa(f.streams), "writes": strconv.Itoa(f.writes)},
 		Limit:  min(time.Minute+time.Duration(warmUpWrites+f.writes+burstWrites)*perWrite, longestTrial),
 		Run:    f.run,

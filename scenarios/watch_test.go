@@ -8,13 +8,14 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdlab/etcdlab/internal/runner/runnertest"
 	"github.com/etcdlab/etcdlab/report"
 )
 
 func TestWatchTimesEveryDelivery(t *testing.T) {
 	t.Parallel()
 	file := runBench(t, watchBench, "--watchers=1,7", "--streams=1,3", "--writes=10")
-	expectOutcome(t, file, report.AsExpected)
+	runnertest.ExpectOutcome(t, file, report.AsExpected)
 	if len(file.Results) != 3 {
 		t.Fatalf("got %d cases, but one watcher has no use for three streams", len(file.Results))
 	}
@@ -52,7 +53,7 @@ func TestWatchCatchesLostAndRepeatedEvents(t *testing.T) {
 		fanOut{2, 1, 5, time.Second, garbled("20", 0)}.asCase(),
 		fanOut{3, 1, 5, time.Second, garbled("7", 2)}.asCase(),
 	) {
-		expectCheck(t, result, "complete_in_order", report.Violated)
+		runnertest.ExpectCheck(t, result, "complete_in_order", report.Violated)
 		if len(result.Metrics) > 0 {
 			t.Errorf("%s has figures", result.Params)
 		}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/report"
 
 	"github.com/etcdlab/etcdlab/internal/clock"
@@ -33,7 +34,7 @@ type news struct {
 	spread   chan struct{} // closed once every watcher has it
 }
 
-func (f fanOut) run(ctx context.Context, t *Trial) error {
+func (f fanOut) run(ctx context.Context, t *runner.Trial) error {
 	b := &broadcast{
 		fanOut: f, key: t.Prefix + "config", feeds: make([]history.Feed, f.watchers),
 		news: make([]news, 1+warmUpWrites+f.writes+burstWrites), delivery: history.NewDurations(),
@@ -58,16 +59,14 @@ func (f fanOut) run(ctx context.Context, t *Trial) error {
 		return err
 	}
 	judgement := history.CompleteInOrder(b.feeds, b.written)
-	t.check("complete_in_order", report.Held, judgement)
+	t.Check(runner.Property{Name: "complete_in_order"}, report.Held, judgement)
 	if judgement.Verdict != report.Held {
 		return nil // the times of the events that did come would flatter
 	}
-	err := t.distribute("delivery", b.delivery)
-	t.measure(brief("delivery_p50"), b.delivery.Percentile(50).Seconds())
-	return err
+	return t.Distribute("delivery", b.delivery)
 }
 
-func (b *broadcast) subscribe(ctx context.Context, t *Trial, running *errgroup.Group) error {
+func (b *broadcast) subscribe(ctx context.Context, t *runner.Trial, running *errgroup.Group) error {
 	var subscribing errgroup.Group
 	for stream := range b.streams {
 		subscribing.Go(func() error {
@@ -111,8 +110,8 @@ func (b *broadcast) listen(ctx context.Context, events clientv3.WatchChan, feed 
 }
 
 // publish stops early, for the checker to say why, at a write that does not reach everybody.
-func (b *broadcast) publish(ctx context.Context, t *Trial) error {
-	via, err := t.connect()
+func (b *broadcast) publish(ctx context.Context, t *runner.Trial) error {
+	via, err := connect(t)
 	if err != nil {
 		return err
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/locks"
 
 	"github.com/etcdlab/etcdlab/internal/clock"
@@ -119,14 +120,14 @@ type wrapped struct {
 
 func (w *wrapped) startup() time.Duration { return time.Duration(w.firstEntry.Load()) }
 
-func (w *wrapped) contender(_ context.Context, t *Trial, at seat, over *lab.Link, _ ...lab.Option) (_ contender, err error) {
+func (w *wrapped) contender(_ context.Context, t *runner.Trial, at seat, over *lab.Link, _ ...lab.Option) (_ contender, err error) {
 	if over == nil {
 		over, err = t.Link()
 	}
 	return func(ctx context.Context) (turn, error) { return w.acquire(ctx, t.Sandbox, at, over, idling) }, err
 }
 
-func (w *wrapped) victim(ctx context.Context, t *Trial, at seat, does work) (victim, clock.Instant, error) {
+func (w *wrapped) victim(ctx context.Context, t *runner.Trial, at seat, does work) (victim, clock.Instant, error) {
 	link, err := t.Link()
 	if err != nil {
 		return nil, 0, err

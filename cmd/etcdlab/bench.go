@@ -30,13 +30,7 @@ func scenarioCommand(bench scenarios.Bench) *cobra.Command {
 		Long:    bench.Summary + ".\nFlags that take a comma list run every combination.",
 		Example: "  " + bench.Example,
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			plan, err := scenario.Plan(m.trials)
-			if err != nil {
-				return err
-			}
-			return m.run(cmd, scenarios.Study{Plans: []scenarios.Plan{plan}})
-		},
+		RunE:    func(cmd *cobra.Command, _ []string) error { return m.run(cmd, scenario.Study) },
 	}
 	scenario.Flags(cmd.Flags())
 	m.addFlags(cmd)

@@ -27,11 +27,7 @@ func checkCommand() *cobra.Command {
 			if check.Soaks() && !cmd.Flags().Changed("members") && !cmd.Flags().Changed("endpoints") {
 				m.target.Members = 3
 			}
-			plan, err := check.Plan(m.trials, m.target)
-			if err != nil {
-				return err
-			}
-			return m.run(cmd, scenarios.Study{Plans: []scenarios.Plan{plan}})
+			return m.run(cmd, check.Study)
 		},
 	}
 	check.Flags(cmd.Flags())

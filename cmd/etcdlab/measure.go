@@ -1,16 +1,18 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"sync"
 
 	"github.com/spf13/cobra"
 
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/option"
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/report"
-	"github.com/etcdlab/etcdlab/scenarios"
 )
 
 const (
@@ -32,7 +34,7 @@ func (m *measurement) addFlags(cmd *cobra.Command) {
 	flags.SortFlags = false
 	flags.Var(option.Between(1, maxTrials).One(&m.trials), "trials", "how often each case runs")
 	flags.Var(option.Between(0, maxSeed).One(&m.seed), "seed", "decides when faults strike (default random)")
-	flags.Func("out", "save the results to this `file`, after every case", func(path string) error {
+	flags.Func("out", "save the results to this `file`, after every trial", func(path string) error {
 		m.out = path
 		return report.CheckWritable(path)
 	})
@@ -40,28 +42,22 @@ func (m *measurement) addFlags(cmd *cobra.Command) {
 	targetFlags(cmd, &m.target)
 }
 
-func (m *measurement) run(cmd *cobra.Command, study scenarios.Study) error {
-	if err := study.Check(m.target); err != nil {
-		return err
+// run plans a study, performs it, and prints and saves its results.
+func (m *measurement) run(cmd *cobra.Command, plan func(context.Context, runner.Setup) (runner.Study, error)) error {
+	var l *lab.Lab
+	open := sync.OnceValues(func() (_ *lab.Lab, err error) {
+		l, err = openLab(cmd, m.target)
+		return l, err
+	})
+	file, err := m.perform(cmd, plan, open)
+	var closeErr error
+	if l != nil {
+		closeErr = l.Close()
 	}
-	if !cmd.Flags().Changed("seed") {
-		m.seed = rand.IntN(1_000_000)
-	}
-	l, err := openLab(cmd, m.target)
-	if err != nil {
-		return err
-	}
-	if len(m.target.Endpoints) > 0 {
-		announce(cmd.ErrOrStderr(), l, study)
-	}
-	progress := newProgress(cmd.ErrOrStderr(), m.save)
-	file, err := scenarios.Run(cmd.Context(), l, study, int64(m.seed), progress)
-	progress.finish()
-	closeErr := l.Close()
-	if _, usage := errors.AsType[scenarios.UsageError](err); usage {
-		return err
-	} else if err != nil {
+	if _, ok := errors.AsType[runner.MeasureError](err); ok {
 		return cannotMeasure(err)
+	} else if err != nil {
+		return err
 	}
 	// A run that measured nothing must not replace the file of one that did.
 	if len(file.Results) > 0 {
@@ -70,6 +66,31 @@ func (m *measurement) run(cmd *cobra.Command, study scenarios.Study) error {
 		}
 	}
 	return exitFor(file.Outcome(), trouble(file))
+}
+
+func (m *measurement) perform(cmd *cobra.Command, plan func(context.Context, runner.Setup) (runner.Study, error),
+	open func() (*lab.Lab, error),
+) (report.File, error) {
+	study, err := plan(cmd.Context(), runner.Setup{Trials: m.trials, Target: m.target, Lab: open})
+	if err == nil {
+		err = study.Check(m.target)
+	}
+	if err != nil {
+		return report.File{}, err
+	}
+	l, err := open()
+	if err != nil {
+		return report.File{}, err
+	}
+	if len(m.target.Endpoints) > 0 {
+		announce(cmd.ErrOrStderr(), l, study)
+	}
+	if !cmd.Flags().Changed("seed") {
+		m.seed = rand.IntN(1_000_000)
+	}
+	progress := newProgress(cmd.ErrOrStderr(), m.save)
+	defer progress.finish()
+	return runner.Run(cmd.Context(), l, study, int64(m.seed), progress)
 }
 
 func (m *measurement) save(file report.File) error {

@@ -13,7 +13,7 @@ import (
 	"github.com/etcdlab/etcdlab/report"
 )
 
-// progress shows a bar on a terminal and a line per case elsewhere, and saves after each case.
+// progress shows a bar on a terminal and a line per case elsewhere, and saves after each trial.
 type progress struct {
 	out  io.Writer
 	bar  *pb.ProgressBar
@@ -29,14 +29,16 @@ func newProgress(out io.Writer, save func(report.File) error) *progress {
 	return p
 }
 
-func (p *progress) Advanced(done, total int) {
+func (p *progress) Advanced(done, total int, soFar func() report.File) {
+	if done > 0 {
+		_ = p.save(soFar()) // If the failure lasts, the final save reports it.
+	}
 	if p.bar != nil {
 		p.bar.SetTotal(int64(total)).SetCurrent(int64(done))
 	}
 }
 
-func (p *progress) CaseEnded(result report.Result, soFar report.File) {
-	_ = p.save(soFar) // if the failure lasts, the final save reports it
+func (p *progress) CaseEnded(result report.Result) {
 	if p.bar == nil {
 		fmt.Fprintf(p.out, "%s %s: %s\n", result.Scenario, result.Params, status(result))
 	}

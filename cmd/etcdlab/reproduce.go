@@ -1,8 +1,11 @@
 package main
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/scenarios"
 )
 
@@ -22,11 +25,9 @@ func reproduceCommand() *cobra.Command {
 			if cmd.Flags().Changed("trials") {
 				lockTrials = m.trials
 			}
-			study, err := scenarios.Reproduce(lockTrials, m.trials)
-			if err != nil {
-				return err
-			}
-			return m.run(cmd, study)
+			return m.run(cmd, func(context.Context, runner.Setup) (runner.Study, error) {
+				return scenarios.Reproduce(lockTrials, m.trials)
+			})
 		},
 	}
 	m.addFlags(cmd)

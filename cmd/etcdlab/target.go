@@ -13,7 +13,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/option"
-	"github.com/etcdlab/etcdlab/scenarios"
+	"github.com/etcdlab/etcdlab/internal/runner"
 )
 
 // targetFlags choose the etcd to measure. config is complete by the time that the command runs.
@@ -52,7 +52,7 @@ func openLab(cmd *cobra.Command, config lab.Config) (*lab.Lab, error) {
 }
 
 // announce says what a study is about to do to a cluster that is somebody's.
-func announce(out io.Writer, l *lab.Lab, study scenarios.Study) {
+func announce(out io.Writer, l *lab.Lab, study runner.Study) {
 	var work []string
 	for _, plan := range study.Plans {
 		work = append(work, fmt.Sprintf("%s (cases: %d, trials of each: %d)", plan.Section.Scenario, len(plan.Cases), plan.Trials))

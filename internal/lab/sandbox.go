@@ -20,7 +20,7 @@ type Sandbox struct {
 	lab    *Lab
 	login  *sharedLogin // nil if each client logs in by itself
 	ctx    context.Context
-	cancel context.CancelFunc
+	cancel context.CancelCauseFunc
 
 	mu      sync.Mutex
 	closers []func()
@@ -32,9 +32,15 @@ type Sandbox struct {
 // stock recipes to return while etcd is away.
 func (l *Lab) NewSandbox(ctx context.Context) *Sandbox {
 	s := &Sandbox{Prefix: fmt.Sprintf("%s%d/", l.Prefix(), l.sandboxes.Add(1)), lab: l, links: map[string]string{}}
-	s.ctx, s.cancel = context.WithCancel(ctx)
+	s.ctx, s.cancel = context.WithCancelCause(ctx)
 	return s
 }
+
+// Context ends when the sandbox fails or is closed.
+func (s *Sandbox) Context() context.Context { return s.ctx }
+
+// Fail stops all that runs in the sandbox, for a reason that its owner finds in the context's cause.
+func (s *Sandbox) Fail(cause error) { s.cancel(cause) }
 
 // Connect returns a new client, with a connection of its own.
 func (s *Sandbox) Connect(options ...Option) (*clientv3.Client, error) {
@@ -68,7 +74,7 @@ func (s *Sandbox) adopt(lease clientv3.LeaseID) {
 
 // Close stops whatever still runs at the sandbox, and then removes its keys and leases.
 func (s *Sandbox) Close() error {
-	s.cancel()
+	s.cancel(nil)
 	for _, closer := range slices.Backward(take(&s.mu, &s.closers)) {
 		closer()
 	}

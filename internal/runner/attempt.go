@@ -1,0 +1,59 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
+	"github.com/etcdlab/etcdlab/internal/lab"
+)
+
+// attempt runs a trial once, in a fresh sandbox and within its time. If something that the trial
+// did not ask for spoiled it, the error is a disturbance.
+func (r *run) attempt(ctx context.Context, c *caseRun, t *Trial) (err error) {
+	t.began, t.Lab, t.stalls = clock.Now(), r.lab, r.stalls
+	if c.OwnCluster != nil {
+		if t.Lab, err = lab.Open(ctx, c.cluster); err != nil {
+			return errors.Join(t.pausedBy(r.pauses), err)
+		}
+		t.began, t.stalls = clock.Now(), nil
+	}
+	t.Sandbox = t.Lab.NewSandbox(ctx)
+	err = r.perform(c, t)
+	if ctx.Err() == nil {
+		err = t.disturbedOr(ctx, r.pauses, err)
+	}
+	if closeErr := r.cleanUp(t); err == nil {
+		err = closeErr
+	}
+	return err
+}
+
+func (r *run) perform(c *caseRun, t *Trial) (err error) {
+	// A deadline would travel with every request, and cost etcd a timer for each.
+	defer time.AfterFunc(c.Limit, func() { t.Fail(fmt.Errorf("did not finish within %v", c.Limit)) }).Stop()
+	defer r.pauses.onGap(func() {
+		if paused := t.pausedBy(r.pauses); paused != nil {
+			t.Fail(paused)
+		}
+	})()
+	ctx := t.Context()
+	if t.term, err = t.Lab.Term(ctx); err == nil {
+		err = c.Run(ctx, t)
+	}
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+func (r *run) cleanUp(t *Trial) error {
+	if t.Lab == r.lab {
+		return t.Close()
+	}
+	err := t.Lab.Close()
+	_ = t.Close() // It cannot remove the keys, which have gone with the cluster.
+	return err
+}

@@ -1,0 +1,110 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/report"
+)
+
+// disturbance is something that a trial did not ask for, and that says nothing about its subject.
+type disturbance string
+
+const (
+	paused  disturbance = "etcdlab itself stood still (Ctrl-Z, a suspended machine or a starved processor)"
+	stalled disturbance = "etcd stalled, and etcdlab was not the cause"
+	elected disturbance = "etcd elected a new leader, which stops writes and extends every lease"
+)
+
+func (d disturbance) Error() string { return string(d) }
+
+// disturbedOr returns the disturbance that spoiled the trial, and otherwise its own error. A
+// disturbance also explains a failure, so it is looked for either way.
+func (t *Trial) disturbedOr(ctx context.Context, pauses *monitor, err error) error {
+	if paused := t.pausedBy(pauses); paused != nil {
+		return paused
+	}
+	// A stall is etcd's true latency, so it stays in the figures of a trial that went well.
+	measured := err == nil && len(t.record.Metrics) > 0 && t.record.Outcome() == report.AsExpected
+	if t.stalls != nil && !measured && t.stalls.longest(t.began, t.sensitiveUntil()) > 0 {
+		return stalled
+	}
+	if t.term != 0 {
+		if election := t.sameTerm(ctx); err == nil || errors.Is(election, elected) {
+			return election
+		}
+	}
+	return err
+}
+
+func (t *Trial) pausedBy(pauses *monitor) error {
+	if pauses.longest(t.began, t.sensitiveUntil()) > 0 {
+		return paused
+	}
+	return nil
+}
+
+// sensitiveUntil is the moment after which a disturbance no longer matters.
+func (t *Trial) sensitiveUntil() clock.Instant {
+	return cmp.Or(clock.Instant(t.decided.Load()), clock.Now())
+}
+
+func (t *Trial) decide() { t.decided.CompareAndSwap(0, int64(clock.Now())) }
+
+func (t *Trial) sameTerm(ctx context.Context) error {
+	term, err := t.Lab.Term(ctx)
+	if err == nil && term != t.term {
+		return elected
+	}
+	return err
+}
+
+// TolerateAnything says that no pause, stall or election can spoil the trial from now on.
+func (t *Trial) TolerateAnything() {
+	t.TolerateElections()
+	t.decide()
+}
+
+// TolerateElections is for a trial whose faults bring about any number of Raft elections.
+func (t *Trial) TolerateElections() { t.term = 0 }
+
+// WatchStalls is for a trial on a cluster of its own. It names a client of members that will come
+// to no harm, so that a stall of theirs counts as a disturbance.
+func (t *Trial) WatchStalls(client *clientv3.Client) {
+	t.stalls = watch(t.Context(), longestStall, func(ctx context.Context) error {
+		_, err := client.MemberList(ctx)
+		return err
+	})
+}
+
+// Unseat strikes etcd's leader, and waits for the one election that the trial may then have.
+func (t *Trial) Unseat(ctx context.Context, strike func(leader *lab.Member) error) error {
+	leader, err := t.Lab.Leader(ctx)
+	if err != nil {
+		return err
+	}
+	if err := t.sameTerm(ctx); err != nil {
+		return err
+	}
+	t.TolerateElections()
+	if err := strike(leader); err != nil {
+		return err
+	}
+	successor, err := t.Lab.Leader(ctx)
+	if err != nil {
+		return err
+	}
+	if successor == leader {
+		return fmt.Errorf("the fault missed: %s still leads", leader.Name)
+	}
+	if t.term = successor.Status(ctx).Term; t.term == 0 {
+		return fmt.Errorf("%s fell silent just after its election", successor.Name)
+	}
+	return nil
+}

@@ -1,0 +1,62 @@
+package runner_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/report"
+)
+
+func TestStallOfEtcdSpoilsAVerdictButStaysInTheFigures(t *testing.T) {
+	t.Parallel()
+	l := labtest.Start(t, 1)
+	stall := func() error {
+		_, frozen := l.Members()[0].Freeze()
+		time.Sleep(1500 * time.Millisecond)
+		_, thawed := l.Members()[0].Thaw()
+		return errors.Join(frozen, thawed)
+	}
+	// Each first attempt meets a stall. A second one passes, and measures nothing.
+	for name, c := range map[string]struct {
+		first    func(*runner.Trial) error
+		repeated bool
+	}{
+		"a pass": {repeated: true, first: func(t *runner.Trial) error {
+			t.Check(fine, report.Held, history.Held("nobody entered"))
+			return stall()
+		}},
+		"an accusation": {repeated: true, first: func(t *runner.Trial) error {
+			err := stall()
+			t.Check(fine, report.Held, history.Violated("the holder lost its lease"))
+			return err
+		}},
+		"a figure": {first: func(t *runner.Trial) error {
+			t.Measure(runner.Lower("latency", report.Seconds), 1.5)
+			return stall()
+		}},
+	} {
+		first := true
+		file := runPlan(t, l, runner.Plan{Trials: 1, Cases: []runner.Case{{Limit: time.Minute, Run: func(_ context.Context, t *runner.Trial) error {
+			if first {
+				first = false
+				return c.first(t)
+			}
+			t.Check(fine, report.Held, history.Held("looks fine"))
+			return nil
+		}}}})
+		result := file.Results[0]
+		notes := strings.Join(result.Notes, " ")
+		if strings.Contains(notes, "stood still") {
+			continue // The machine paused this test too, which rightly repeats any trial.
+		}
+		if strings.Contains(notes, "etcd stalled") != c.repeated || file.Outcome() != report.AsExpected {
+			t.Errorf("%s: got %+v", name, result)
+		}
+	}
+}

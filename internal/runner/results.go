@@ -1,0 +1,138 @@
+package runner
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/report"
+)
+
+// results turns the trials of a study, as they end, into its result file.
+type results struct {
+	study    Study
+	observer Observer
+	env      report.Env
+	cases    []*caseRun
+
+	mu          sync.Mutex
+	done, total int
+}
+
+func newResults(study Study, target lab.Config, observer Observer) *results {
+	r := &results{study: study, observer: observer}
+	for i := range study.Plans {
+		for _, c := range study.Plans[i].Cases {
+			run := newCaseRun(&study.Plans[i], c, len(r.cases), target)
+			r.cases = append(r.cases, run)
+			r.total += run.planned()
+		}
+	}
+	r.announce()
+	return r
+}
+
+func (r *results) announce() {
+	r.observer.Advanced(r.done, r.total, func() report.File { return r.file("still running when this was saved") })
+}
+
+func (r *results) casesOf(plan *Plan) []*caseRun {
+	return slices.DeleteFunc(slices.Clone(r.cases), func(c *caseRun) bool { return c.plan != plan })
+}
+
+// add enters a trial's record, or why it broke.
+func (r *results) add(c *caseRun, record report.Result, broke error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	c.add(record, broke)
+	r.done++
+	r.announce()
+	if c.ended() == c.planned() {
+		r.observer.CaseEnded(c.result())
+	}
+}
+
+// repeat enters that an attempt was thrown away.
+func (r *results) repeat(c *caseRun, cause disturbance) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	c.repeats[cause]++
+}
+
+// file has every trial that has ended. whyStopped is used if some have not.
+func (r *results) file(whyStopped string) report.File {
+	file := report.File{Schema: report.Schema, Env: r.env, Results: []report.Result{}}
+	if r.done < r.total {
+		file.Stopped = whyStopped
+	}
+	for i := range r.study.Plans {
+		plan := &r.study.Plans[i]
+		var results []report.Result
+		for _, c := range r.casesOf(plan) {
+			if c.ended() > 0 {
+				results = append(results, c.result())
+			}
+		}
+		if len(results) > 0 {
+			section, whole := plan.Section, len(results) == len(plan.Cases)
+			results = fold(results, plan.Fold)
+			section.Answer = answer(plan, results, whole)
+			file.Sections = append(file.Sections, section)
+			file.Results = append(file.Results, results...)
+		}
+	}
+	if r.study.Interpret != nil {
+		r.study.Interpret(&file)
+	}
+	return file
+}
+
+// fold merges the results that differ only in one parameter.
+func fold(results []report.Result, param string) []report.Result {
+	if param == "" {
+		return results
+	}
+	var folded []report.Result
+	for _, part := range results {
+		params := maps.Clone(part.Params)
+		delete(params, param)
+		i := slices.IndexFunc(folded, func(r report.Result) bool { return maps.Equal(r.Params, params) })
+		if i < 0 {
+			i, folded = len(folded), append(folded, NewResult(part.Scenario, params))
+		}
+		if part.Unfinished != "" {
+			part.Unfinished = part.Params[param] + ": " + part.Unfinished
+		}
+		for j, note := range part.Notes {
+			part.Notes[j] = part.Params[param] + ": " + note
+		}
+		if err := folded[i].Merge(part); err != nil {
+			folded[i].Unfinished = err.Error()
+		}
+	}
+	return folded
+}
+
+func answer(plan *Plan, results []report.Result, whole bool) string {
+	worst := slices.MaxFunc(results, func(a, b report.Result) int { return cmp.Compare(a.Outcome(), b.Outcome()) })
+	switch {
+	case worst.Outcome() == report.Finding:
+		return fmt.Sprintf("The case %s failed %s.", worst.Params, failedChecks(worst))
+	case worst.Outcome() != report.AsExpected || !whole:
+		return "There is no answer, because not every case could be measured and judged."
+	case plan.Answer == nil:
+		return ""
+	default:
+		return plan.Answer(results)
+	}
+}
+
+// failedChecks names the checks of a result that are findings.
+func failedChecks(result report.Result) string {
+	names := slices.Sorted(maps.Keys(result.Checks))
+	return strings.Join(slices.DeleteFunc(names, func(name string) bool { return result.Checks[name].Outcome() != report.Finding }), ", ")
+}

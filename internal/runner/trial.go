@@ -1,0 +1,129 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"github.com/etcdlab/etcdlab/internal/await"
+	"github.com/etcdlab/etcdlab/internal/clock"
+	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/report"
+)
+
+// Trial is one run of a case: a sandbox to act in, and a record to fill. Only the goroutine that
+// was given it may record.
+type Trial struct {
+	*lab.Sandbox
+	// Lab is the cluster under the sandbox. Only a case that has its OwnCluster may touch the members.
+	Lab *lab.Lab
+	// Seed is the run's. Rand follows from it, and from the trial's place in the run.
+	Seed int64
+	Rand *rand.Rand
+	// Index counts the case's trials from 0.
+	Index int
+
+	of int
+	// calm is when the trials beside this one have all started.
+	calm   time.Time
+	record report.Result
+
+	began clock.Instant
+	// decided is the instant from which no disturbance can change the outcome, or 0.
+	decided atomic.Int64
+	stalls  *monitor
+	// term is the Raft term that the trial should be in, or 0 if any will do.
+	term uint64
+}
+
+// Spread returns a random fraction from this trial's own slice of [0, 1), so that even a few
+// trials cover the whole range evenly.
+func (t *Trial) Spread() float64 { return (float64(t.Index) + t.Rand.Float64()) / float64(t.of) }
+
+// SettleTime is long enough for a new watch to become live: etcd catches them up every 100 ms.
+const SettleTime = 250 * time.Millisecond
+
+// Settle waits until the set-up of this trial, and of those beside it, can no longer be measured.
+func (t *Trial) Settle(ctx context.Context) error {
+	return await.Sleep(ctx, max(time.Until(t.calm), 0)+SettleTime)
+}
+
+// Measure records the trial's value of a metric.
+func (t *Trial) Measure(m Metric, value float64) {
+	m.Samples = []float64{value}
+	t.record.Metrics[m.Name] = m.Metric
+}
+
+// Distribute records a histogram, and its median, 99th percentile and maximum as name_p50,
+// name_p99 and name_max. Comparisons gate on the first two.
+func (t *Trial) Distribute(name string, durations *history.Durations) (err error) {
+	for _, percentile := range []float64{50, 99} {
+		m := Lower(fmt.Sprint(name, "_p", percentile), report.Seconds)
+		m.Percentile = percentile
+		t.Measure(m, durations.Percentile(percentile).Seconds())
+	}
+	t.Measure(Lower(name+"_max", report.Seconds), durations.Max().Seconds())
+	t.record.Distributions[name], err = durations.Distribution()
+	return err
+}
+
+// Property is something that a trial looks for, with what a report should say if it fails.
+type Property struct {
+	Name     string
+	Severity report.Severity
+	// The rest is as in report.Check.
+	Impact, Why, Remedy, Repeat string
+	Log                         []string
+}
+
+// Check records a judgement of a property. An earlier violation of it stands.
+func (t *Trial) Check(p Property, expected report.Verdict, judgement history.Judgement) {
+	if t.record.Checks[p.Name].Observed == report.Violated {
+		return
+	}
+	check := report.Check{Expected: expected, Observed: judgement.Verdict, Evidence: judgement.Evidence, Severity: p.Severity}
+	if check.Observed == report.Violated {
+		check.Impact, check.Why, check.Remedy = p.Impact, p.Why, p.Remedy
+	}
+	if check.Observed != report.Held {
+		check.Repeat, check.Log = p.Repeat, p.Log
+	}
+	t.record.Checks[p.Name] = check
+	if check.Outcome() == report.Finding {
+		t.decide() // A later disturbance must not get a real violation tried away.
+	}
+}
+
+// LeaveOut records that a check turned out not to apply, and why.
+func (t *Trial) LeaveOut(check, why string) { t.record.LeftOut[check] = why }
+
+// Note records something that a reader of the figures has to know.
+func (t *Trial) Note(note string) { t.record.Notes = append(t.record.Notes, note) }
+
+// HeldUnless is what to expect of a check that, where excused, may go either way.
+func HeldUnless(excused bool) report.Verdict {
+	if excused {
+		return report.Either
+	}
+	return report.Held
+}
+
+// Fact records an observation that is no number.
+func (t *Trial) Fact(name, value string) { t.record.Facts[name] = []string{value} }
+
+// Draw records a timeline.
+func (t *Trial) Draw(timeline report.Timeline) {
+	t.record.Timelines = append(t.record.Timelines, timeline)
+}
+
+// NewResult returns a result with nothing in it yet.
+func NewResult(scenario string, params report.Params) report.Result {
+	return report.Result{
+		Scenario: scenario, Params: params,
+		Metrics: map[string]report.Metric{}, Checks: map[string]report.Check{},
+		LeftOut: map[string]string{}, Facts: map[string][]string{}, Distributions: map[string]report.Distribution{},
+	}
+}
