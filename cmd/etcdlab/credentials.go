@@ -115,11 +115,11 @@ func (c *connection) tls() (*clientv3.SecureConfig, error) {
 // login returns nil if there is no user.
 func (c *connection) login() (_ *clientv3.AuthConfig, err error) {
 	auth, given := c.auth, c.credentials.Changed
-	// As with etcdctl, a name may hold a colon if the password has a flag of its own.
-	if name, password, both := strings.Cut(auth.Username, ":"); both && !given("password") {
+	// As with etcdctl, a name may hold a colon if the password is given separately. But a password
+	// from a variable is not meant for a --user that overrides the variable's user.
+	overrides := given("user") && !given("password") && os.Getenv("ETCDCTL_USER") != ""
+	if name, password, both := strings.Cut(auth.Username, ":"); both && (auth.Password == "" || overrides) {
 		auth.Username, auth.Password = name, password
-	} else if !given("user") {
-		auth.Username = name
 	}
 	switch {
 	case auth.Username == "" && given("password"):

@@ -29,8 +29,11 @@ func TestVariablesFillInOnlyForFlagsThatAreLeftOut(t *testing.T) {
 		{"--endpoints=http://a:1", "CACERT=missing ENDPOINTS=b:1", nil},
 		{"--endpoints=a:1", "USER=ann:a:b", &clientv3.AuthConfig{Username: "ann", Password: "a:b"}},
 		{"--endpoints=a:1 --user=bob", "USER=ann:a PASSWORD=b", &clientv3.AuthConfig{Username: "bob", Password: "b"}},
-		{"--endpoints=a:1 --user=bob:b", "PASSWORD=a", &clientv3.AuthConfig{Username: "bob", Password: "b"}},
-		{"--endpoints=a:1 --password=b", "USER=ann:a PASSWORD=c", &clientv3.AuthConfig{Username: "ann", Password: "b"}},
+		{"--endpoints=a:1 --user=bob:b", "USER=ann PASSWORD=a", &clientv3.AuthConfig{Username: "bob", Password: "b"}},
+		{"--endpoints=a:1 --password=b", "USER=ann PASSWORD=c", &clientv3.AuthConfig{Username: "ann", Password: "b"}},
+		{"--endpoints=a:1", "USER=svc:jobs PASSWORD=a", &clientv3.AuthConfig{Username: "svc:jobs", Password: "a"}},
+		{"--endpoints=a:1 --user=svc:jobs", "PASSWORD=a", &clientv3.AuthConfig{Username: "svc:jobs", Password: "a"}},
+		{"--endpoints=a:1 --password=b", "USER=svc:jobs", &clientv3.AuthConfig{Username: "svc:jobs", Password: "b"}},
 		{"--endpoints=a:1 --user=team:bob --password=b", "", &clientv3.AuthConfig{Username: "team:bob", Password: "b"}},
 	} {
 		t.Run(test.args+" "+test.variables, func(t *testing.T) {

@@ -2,7 +2,7 @@ package main
 
 import (
 	"errors"
-	"fmt"
+	"syscall"
 
 	"github.com/etcdlab/etcdlab/report"
 )
@@ -14,6 +14,7 @@ const (
 	exitFinding      exitCode = 1
 	exitUsage        exitCode = 2
 	exitInconclusive exitCode = 3
+	exitBusy         exitCode = 75 // EX_TEMPFAIL
 	exitCannotRun    exitCode = 126
 	exitNotFound     exitCode = 127
 	exitInterrupted  exitCode = 130
@@ -27,10 +28,13 @@ type exitError struct {
 
 func (e exitError) Error() string { return e.message }
 
-// jobExit is the exit code of the command that lock ran, which becomes ours whatever signal came.
-type jobExit int
+// signalExit ends the program by a signal. A shell stops a loop or a script after Ctrl-C only if its child died of it.
+type signalExit syscall.Signal
 
-func (e jobExit) Error() string { return fmt.Sprint("exit status ", int(e)) }
+func (signalExit) Error() string { return "" }
+
+// signalCode is how a shell reports a death by signal.
+func signalCode(signal syscall.Signal) exitCode { return 128 + exitCode(signal) }
 
 func cannotMeasure(err error) error { return exitError{exitInconclusive, err.Error()} }
 
@@ -52,6 +56,9 @@ func codeOf(err error) exitCode {
 	}
 	if exit, ok := errors.AsType[exitError](err); ok {
 		return exit.code
+	}
+	if fatal, ok := errors.AsType[signalExit](err); ok {
+		return signalCode(syscall.Signal(fatal))
 	}
 	return exitUsage
 }

@@ -20,36 +20,43 @@ func main() {
 		}
 		return
 	}
-	os.Exit(int(run()))
+	err := run()
+	if fatal, ok := errors.AsType[signalExit](err); ok {
+		dieOf(syscall.Signal(fatal))
+	}
+	os.Exit(int(codeOf(err)))
 }
 
-func run() exitCode {
-	ctx, interrupt := context.WithCancelCause(context.Background())
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, interrupts()...)
-	go func() {
-		<-signals
-		signal.Stop(signals) // a second Ctrl-C ends us at once, and the janitor tidies up
-		interrupt(errors.New("interrupted"))
-	}()
+// ownSignals is the annotation of a command that handles signals itself.
+const ownSignals = "own signals"
 
-	err := rootCommand().ExecuteContext(ctx)
-	if exit, ok := errors.AsType[jobExit](err); ok {
-		return exitCode(exit)
+func run() error {
+	root, ctx := rootCommand(), context.Background()
+	if cmd, _, _ := root.Find(os.Args[1:]); cmd.Annotations[ownSignals] == "" {
+		ctx = untilInterrupted()
 	}
+	err := root.ExecuteContext(ctx)
 	if err != nil && err.Error() != "" {
 		fmt.Fprintln(os.Stderr, "etcdlab:", err)
 	}
 	if err != nil && ctx.Err() != nil {
-		return exitInterrupted
+		return exitError{code: exitInterrupted}
 	}
-	return codeOf(err)
+	return err
 }
 
-// interrupts are the signals that end a command. Under nohup, SIGHUP is none.
-func interrupts() []os.Signal {
-	if signal.Ignored(syscall.SIGHUP) {
-		return []os.Signal{os.Interrupt, syscall.SIGTERM}
+// untilInterrupted returns a context that ends with the first signal to stop. Under nohup, SIGHUP is not one.
+func untilInterrupted() context.Context {
+	ctx, interrupt := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(signals, syscall.SIGHUP)
 	}
-	return []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP}
+	go func() {
+		<-signals
+		signal.Stop(signals) // A second Ctrl-C ends us at once, and the janitor tidies up.
+		interrupt(errors.New("interrupted"))
+	}()
+	return ctx
 }

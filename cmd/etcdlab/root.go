@@ -18,7 +18,7 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(reproduceCommand(), benchCommand(), checkCommand(), tuneCommand(), reportCommand(), compareCommand(),
-		explainCommand(), upCommand(), lockCommand(), versionCommand())
+		explainCommand(), upCommand(), lockCommand(), statusCommand(), versionCommand())
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", ".FlagUsagesWrapped 100 "))
 	completeFlags(root)
 	return root

@@ -41,6 +41,8 @@ func TestWrongUsageNamesTheWayOut(t *testing.T) {
 		"check --wrap env;env":                      "without a shell",
 		"check --wrap {host}":                       "not {host}",
 		"check --token-env T":                       "belongs to a --wrap",
+		"lock --wait 5 name -- true":                "with a unit",
+		"status --endpoints a:1":                    "status NAME",
 		"lock name true":                            "NAME -- COMMAND",
 		"lock name -- true":                         "endpoints",
 		"tune":                                      "--under 5s",

@@ -12,13 +12,12 @@ import (
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/await"
-
 	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 const (
 	guardCommand = "__guard"
-	// guardName is not ours, so that killing us by name spares the guard.
+	// guardName differs from the program's name, so that killing the program by name spares the guard.
 	guardName = "tether"
 )
 
@@ -39,11 +38,14 @@ func RunGuard() error {
 		return err
 	}
 	outlastSignals()
+	if command.Deadline != 0 && clock.Now() >= command.Deadline.Add(-command.Grace) {
+		return reports.Encode(launch{TooLate: true})
+	}
 	pid, err := command.start()
 	if err != nil {
 		return reports.Encode(launch{Failure: err.Error()})
 	}
-	_ = reports.Encode(launch{PID: pid}) // if the parent is gone, so are its orders
+	_ = reports.Encode(launch{PID: pid}) // If the parent is gone, reading its orders fails next.
 
 	reaped := make(chan struct{})
 	g := &guard{tree: tree{guard: os.Getpid(), command: pid, reaped: reaped}}
@@ -65,7 +67,7 @@ func RunGuard() error {
 	return nil
 }
 
-// outlastSignals catches rather than ignores, since the command would inherit the ignoring.
+// outlastSignals keeps signals from ending the guard. It catches them, since the command would inherit ignored ones.
 func outlastSignals() {
 	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM} {
 		if !signal.Ignored(s) {
@@ -75,9 +77,6 @@ func outlastSignals() {
 }
 
 func (c Command) start() (pid int, err error) {
-	if c.Deadline != 0 && clock.Now() >= c.Deadline.Add(-c.Grace) {
-		return 0, errors.New("its time was up before it could start")
-	}
 	attributes := &syscall.SysProcAttr{Setpgid: true, Pgid: c.Group}
 	if err := bindFamily(attributes); err != nil {
 		return 0, err

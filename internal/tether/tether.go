@@ -19,7 +19,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/etcdlab/etcdlab/internal/await"
-
 	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
@@ -44,6 +43,7 @@ type Exit struct {
 type launch struct {
 	PID     int
 	Failure string
+	TooLate bool
 }
 
 // Family is a running command, and its descendants.
@@ -59,6 +59,9 @@ type Family struct {
 // confirmLimit is how long the kernel may take to stop or end a process.
 const confirmLimit = 10 * time.Second
 
+// ErrTooLate means that the command was not started, because its deadline was too near.
+var ErrTooLate = errors.New("its time was up before it could start")
+
 // Start returns once the command runs.
 func Start(command Command, stdin, stdout, stderr *os.File) (*Family, error) {
 	guard, conn, err := startGuard(stdin, stdout, stderr)
@@ -73,6 +76,8 @@ func Start(command Command, stdin, stdout, stderr *os.File) (*Family, error) {
 	}
 	if launched.Failure != "" {
 		err = errors.New(launched.Failure)
+	} else if launched.TooLate {
+		err = ErrTooLate
 	}
 	if err != nil {
 		_ = conn.Close()
