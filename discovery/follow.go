@@ -7,12 +7,17 @@ import (
 	"slices"
 	"sync"
 
-	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/etcdlab/etcdlab/internal/retry"
 	"github.com/etcdlab/etcdlab/internal/watch"
 )
+
+// A View is what a follower knows of a service.
+type View struct {
+	Instances []Instance
+	// Stale means that the follower has lost touch with etcd, and Instances are the last that it knew.
+	Stale bool
+}
 
 // Follow yields a service's instances, even if there are none, and again whenever they change.
 // They come sorted by address, each address once. The slice is the caller's, but the metadata is
@@ -22,52 +27,39 @@ import (
 // error when ctx ends, the client is closed or etcd refuses the read.
 func Follow(ctx context.Context, client *clientv3.Client, service string) iter.Seq2[[]Instance, error] {
 	return func(yield func([]Instance, error) bool) {
-		ctx, cancel := both(ctx, client.Ctx())
-		// The watch has a goroutine of its own, since etcd's client hoards what is not read.
-		known := newRoster(service + "/")
-		var err error
-		var mirroring sync.WaitGroup
-		mirroring.Go(func() {
-			defer close(known.changed)
-			err = mirror(ctx, client, service, known)
-		})
-		defer mirroring.Wait()
-		defer cancel()
-
-		var last []Instance
-		for range known.changed {
-			if now := known.instances(); last == nil || !slices.EqualFunc(now, last, Instance.equal) {
-				if last = now; !yield(slices.Clone(now), nil) {
-					return
-				}
-			}
-		}
-		yield(nil, fmt.Errorf("follow %q: %w", service, err))
+		follow(ctx, client, service, false, func(view View, err error) bool { return yield(view.Instances, err) })
 	}
 }
 
-// mirror lists the service and watches it from that revision, and starts over when the watch ends.
-func mirror(ctx context.Context, client *clientv3.Client, service string, into *roster) error {
-	if service == "" {
-		return errNoService
-	}
-	for ctx.Err() == nil {
-		list, err := retry.Do(ctx, func(ctx context.Context) (*clientv3.GetResponse, error) {
-			return client.Get(ctx, into.prefix, clientv3.WithPrefix())
-		})
-		if err != nil {
-			return err
+// FollowViews is [Follow], but also yields when the set may have become stale, and when it is current again.
+func FollowViews(ctx context.Context, client *clientv3.Client, service string) iter.Seq2[View, error] {
+	return func(yield func(View, error) bool) { follow(ctx, client, service, true, yield) }
+}
+
+func follow(ctx context.Context, client *clientv3.Client, service string, tellStale bool, yield func(View, error) bool) {
+	ctx, cancel := both(ctx, client.Ctx())
+	// The watch has a goroutine of its own, since etcd's client hoards what is not read.
+	known := newRoster(service + "/")
+	err := errNoService
+	var mirroring sync.WaitGroup
+	mirroring.Go(func() {
+		defer close(known.changed)
+		if service != "" {
+			err = watch.Mirror(ctx, client, known.prefix, known)
 		}
-		into.replace(list.Kvs)
-		for resp := range watch.Responses(ctx, client, into.prefix, clientv3.WithPrefix(), clientv3.WithRev(list.Header.Revision)) {
-			var changes []*mvccpb.KeyValue
-			for _, event := range resp.Events {
-				changes = append(changes, event.Kv)
-			}
-			if len(changes) > 0 {
-				into.update(changes)
+	})
+	defer mirroring.Wait()
+	defer cancel()
+
+	var last View
+	for range known.changed {
+		now := known.view()
+		now.Stale = now.Stale && tellStale
+		if last.Instances == nil || now.Stale != last.Stale || !slices.EqualFunc(now.Instances, last.Instances, Instance.equal) {
+			if last = now; !yield(View{slices.Clone(now.Instances), now.Stale}, nil) {
+				return
 			}
 		}
 	}
-	return context.Cause(ctx)
+	yield(View{}, fmt.Errorf("follow %q: %w", service, err))
 }

@@ -9,7 +9,7 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 )
 
-// A roster is a follower's copy of a service's keys. Changes go in a whole response at a time, so a
+// A roster is a follower's copy of a service's keys. Changes go in a whole revision at a time, so a
 // reader never sees half of a transaction.
 type roster struct {
 	prefix  string
@@ -18,6 +18,7 @@ type roster struct {
 	mu     sync.Mutex
 	byKey  map[string]*entry
 	sorted []*entry
+	stale  bool
 }
 
 type entry struct {
@@ -39,14 +40,21 @@ func newRoster(prefix string) *roster {
 	return &roster{prefix: prefix, changed: make(chan struct{}, 1), byKey: map[string]*entry{}}
 }
 
-func (r *roster) replace(all []*mvccpb.KeyValue) {
+func (r *roster) Replace(all []*mvccpb.KeyValue) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.byKey, r.sorted = map[string]*entry{}, nil
+	r.byKey, r.sorted, r.stale = map[string]*entry{}, nil, false
 	r.take(all)
 }
 
-func (r *roster) update(changes []*mvccpb.KeyValue) {
+func (r *roster) MarkStale() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stale = true
+	r.take(nil)
+}
+
+func (r *roster) Update(changes []*mvccpb.KeyValue) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.take(changes)
@@ -77,8 +85,8 @@ func (r *roster) take(kvs []*mvccpb.KeyValue) {
 	}
 }
 
-// instances is never nil.
-func (r *roster) instances() []Instance {
+// view returns instances that are never nil.
+func (r *roster) view() View {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	instances := make([]Instance, 0, len(r.sorted))
@@ -87,5 +95,5 @@ func (r *roster) instances() []Instance {
 			instances = append(instances, e.Instance)
 		}
 	}
-	return instances
+	return View{instances, r.stale}
 }

@@ -4,15 +4,20 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"sync"
+	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/claim"
-	"github.com/etcdlab/etcdlab/internal/retry"
 	"github.com/etcdlab/etcdlab/internal/watch"
 	"github.com/etcdlab/etcdlab/locks"
 )
+
+// maxLag is how far an observer's loop may fall behind before it skips to the present.
+const maxLag = 2 * time.Second
 
 // A Leader is who leads, as etcd has it. The zero value means that nobody does.
 type Leader struct {
@@ -23,79 +28,121 @@ type Leader struct {
 // Vacant reports whether nobody leads.
 func (l Leader) Vacant() bool { return l.Token == 0 }
 
+// A View is what an observer knows of an election.
+type View struct {
+	Leader Leader
+	// Stale means that the observer has lost touch with etcd, and Leader is the last that it knew.
+	Stale bool
+}
+
 // Observe yields the present leader, and then each change of leader or value, vacancies included.
-// It rides out outages and compaction, after which it skips to the present. It ends with an
-// error when ctx ends, the client is closed or etcd refuses the read.
+// It skips to the present after an outage or a compaction, and when the loop falls two seconds
+// behind. It ends with an error when ctx ends, the client is closed or etcd refuses the read.
 func Observe(ctx context.Context, client *clientv3.Client, name string) iter.Seq2[Leader, error] {
 	return func(yield func(Leader, error) bool) {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		defer context.AfterFunc(client.Ctx(), cancel)()
-
-		last := Leader{Token: -1}
-		err := follow(ctx, client, name, func(leader Leader) bool {
-			if leader == last {
-				return true
-			}
-			last = leader
-			return yield(leader, nil)
-		})
-		if err != nil {
-			yield(Leader{}, fmt.Errorf("observe %q: %w", name, err))
-		}
+		observe(ctx, client, name, false, func(view View, err error) bool { return yield(view.Leader, err) })
 	}
 }
 
-// follow reports the leader at each revision that touches the election, until report returns false.
-func follow(ctx context.Context, client *clientv3.Client, name string, report func(Leader) bool) error {
-	if name == "" {
-		return claim.ErrNoName
-	}
-	prefix := claim.Prefix(name)
-	for {
-		list, err := retry.Do(ctx, func(ctx context.Context) (*clientv3.GetResponse, error) {
-			return client.Get(ctx, prefix, clientv3.WithPrefix())
-		})
-		if err != nil {
-			return err
+// ObserveViews is [Observe], but also yields when the leader may have become stale, and when it is current again.
+func ObserveViews(ctx context.Context, client *clientv3.Client, name string) iter.Seq2[View, error] {
+	return func(yield func(View, error) bool) { observe(ctx, client, name, true, yield) }
+}
+
+func observe(ctx context.Context, client *clientv3.Client, name string, tellStale bool, yield func(View, error) bool) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer context.AfterFunc(client.Ctx(), cancel)()
+	// The watch has a goroutine of its own, since etcd's client hoards what is not read.
+	o := &observer{name: name, changed: await.NewLatest[struct{}]()}
+	err := claim.ErrNoName
+	var mirroring sync.WaitGroup
+	mirroring.Go(func() {
+		defer close(o.changed)
+		if name != "" {
+			err = watch.Mirror(ctx, client, claim.Prefix(name), o)
 		}
-		standing := candidates{}
-		for _, kv := range list.Kvs {
-			standing.update(name, kv)
-		}
-		if !report(standing.leader()) {
-			return nil
-		}
-		for resp := range watch.Responses(ctx, client, prefix, clientv3.WithPrefix(), clientv3.WithRev(list.Header.Revision)) {
-			for i, event := range resp.Events {
-				standing.update(name, event.Kv)
-				// Halfway through a transaction is a state that never was.
-				midway := i+1 < len(resp.Events) && resp.Events[i+1].Kv.ModRevision == event.Kv.ModRevision
-				if !midway && !report(standing.leader()) {
-					return nil
+	})
+	defer mirroring.Wait()
+	defer cancel()
+
+	last := View{Leader: Leader{Token: -1}}
+	for range o.changed {
+		for view, ok := o.next(); ok; view, ok = o.next() {
+			if view.Stale = view.Stale && tellStale; view != last {
+				if last = view; !yield(view, nil) {
+					return
 				}
 			}
 		}
 	}
+	yield(View{}, fmt.Errorf("observe %q: %w", name, err))
 }
 
-// candidates are those standing, by key.
-type candidates map[string]Leader
+// An observer turns an election's keys into views, and keeps those that the loop has yet to see.
+type observer struct {
+	name     string
+	standing map[string]Leader // the candidates, by key
+	changed  await.Latest[struct{}]
 
-// update takes in a key's new state. A deleted key comes without a lease, so it is no contender.
-func (c candidates) update(name string, kv *mvccpb.KeyValue) {
-	if claim.IsContender(name, kv) {
-		c[string(kv.Key)] = Leader{string(kv.Value), locks.Token(kv.CreateRevision)}
-	} else {
-		delete(c, string(kv.Key))
+	mu     sync.Mutex
+	unseen []datedView
+}
+
+type datedView struct {
+	View
+	since time.Time
+}
+
+func (o *observer) Replace(all []*mvccpb.KeyValue) {
+	o.standing = map[string]Leader{}
+	o.Update(all)
+}
+
+func (o *observer) Update(changes []*mvccpb.KeyValue) {
+	for _, kv := range changes {
+		if claim.IsContender(o.name, kv) {
+			o.standing[string(kv.Key)] = Leader{string(kv.Value), locks.Token(kv.CreateRevision)}
+		} else {
+			delete(o.standing, string(kv.Key))
+		}
 	}
+	o.add(View{Leader: o.leader()})
 }
 
-func (c candidates) leader() (oldest Leader) {
-	for _, candidate := range c {
+func (o *observer) MarkStale() { o.add(View{o.leader(), true}) }
+
+func (o *observer) leader() (oldest Leader) {
+	for _, candidate := range o.standing {
 		if oldest.Vacant() || candidate.Token < oldest.Token {
 			oldest = candidate
 		}
 	}
 	return oldest
+}
+
+func (o *observer) add(view View) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.unseen = append(o.unseen, datedView{view, time.Now()})
+	o.skipIfLate()
+	o.changed.Set(struct{}{})
+}
+
+func (o *observer) next() (_ View, ok bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if len(o.unseen) == 0 {
+		return View{}, false
+	}
+	o.skipIfLate()
+	view := o.unseen[0].View
+	o.unseen = o.unseen[1:]
+	return view, true
+}
+
+// skipIfLate keeps only the newest view, under the oldest date, so that later ones replace it too.
+func (o *observer) skipIfLate() {
+	if oldest := o.unseen[0].since; time.Since(oldest) > maxLag {
+		o.unseen = []datedView{{o.unseen[len(o.unseen)-1].View, oldest}}
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -25,16 +26,22 @@ type Keeper struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
+	// firstEndpoint is random, so that the clients of a failed member spread over the others.
+	firstEndpoint int
 
-	mu       sync.Mutex
-	sessions map[*Session]struct{}
-	streams  []*stream // one, or several racing while the first is silent; oldest first
-	progress instant   // when a stream last answered or was opened
+	mu        sync.Mutex
+	sessions  map[*Session]struct{}
+	streams   []*stream     // one, or several racing while the first is silent; oldest first
+	opened    int           // how many streams there have been
+	progress  instant       // when a stream last answered or was opened
+	latency   time.Duration // how long the last renewal took
+	failures  int           // how many streams have failed since then
+	notBefore instant       // when the next stream may be opened
 }
 
 // NewKeeper returns a keeper that runs until it or the client is closed.
 func NewKeeper(client *clientv3.Client, options ...Option) *Keeper {
-	k := &Keeper{client: client, sessions: map[*Session]struct{}{}}
+	k := &Keeper{client: client, sessions: map[*Session]struct{}{}, firstEndpoint: rand.IntN(1 << 16)}
 	for _, option := range options {
 		option(k)
 	}
@@ -58,17 +65,21 @@ func (k *Keeper) Open(ctx context.Context, ttl time.Duration) (*Session, error) 
 	defer cancel(nil)
 	defer context.AfterFunc(k.ctx, func() { cancel(errKeeperClosed) })()
 
-	s, asked := &Session{keeper: k}, now()
-	grant, err := retry.Send(ctx, k.client, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) {
-		s.renewed.Store(int64(now()))
-		return k.client.Grant(ctx, int64(ttl/time.Second))
-	})
+	asked := now()
+	s, err := k.grant(ctx, ttl)
+	if err == nil && s.ttl > ttl {
+		// Each member raises a short TTL to its own floor, and the reply gives only that of the member
+		// that was asked. A TTL that the request itself names holds whichever member leads.
+		raised := s
+		go raised.revoke(k.ctx) //nolint:errcheck // it has no keys, and expires by itself
+		if s, err = k.grant(ctx, raised.ttl); err == nil {
+			s.ttl = raised.ttl
+		}
+	}
 	if err != nil {
 		return nil, fmt.Errorf("open session: %w", err)
 	}
-	s.lease, s.ttl = grant.ID, time.Duration(grant.TTL)*time.Second
 	s.ctx, s.end = context.WithCancelCause(context.Background())
-
 	s.reportLife(asked)
 
 	k.mu.Lock()
@@ -77,6 +88,21 @@ func (k *Keeper) Open(ctx context.Context, ttl time.Duration) (*Session, error) 
 		return nil, fmt.Errorf("open session: %w", err)
 	}
 	k.sessions[s] = struct{}{}
+	return s, nil
+}
+
+// grant returns a session whose TTL is what etcd said, and whose deadline relies only on what was asked for.
+func (k *Keeper) grant(ctx context.Context, ttl time.Duration) (*Session, error) {
+	var sent instant
+	grant, err := retry.Send(ctx, k.client, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) {
+		sent = now()
+		return k.client.Grant(ctx, int64(ttl/time.Second))
+	})
+	if err != nil {
+		return nil, err
+	}
+	s := &Session{keeper: k, lease: grant.ID, ttl: time.Duration(grant.TTL) * time.Second}
+	s.extend(sent, ttl)
 	return s, nil
 }
 
@@ -105,15 +131,20 @@ func (k *Keeper) tend() {
 	for s := range k.sessions {
 		if s.errAt(t) != nil {
 			delete(k.sessions, s)
-		} else if t >= s.due() {
+		} else if at := instant(s.due.Load()); t >= at {
 			due = true
-			silent = silent || t >= max(s.due(), k.progress)+s.patience()
+			silent = silent || t >= max(at, k.progress)+s.patience(k.latency)
+		}
+	}
+	if len(k.sessions) == 0 && len(k.streams) > 1 { // a race that nobody waits for
+		for _, st := range k.streams {
+			st.cancel()
 		}
 	}
 	if !due {
 		return
 	}
-	if silent || len(k.streams) == 0 {
+	if (silent || len(k.streams) == 0) && t >= k.notBefore {
 		k.openStream()
 	}
 	for _, st := range k.streams {
@@ -127,7 +158,7 @@ func (k *Keeper) dueSessions() []*Session {
 	var due []*Session
 	t := now()
 	for s := range k.sessions {
-		if t >= s.due() && s.errAt(t) == nil {
+		if t >= instant(s.due.Load()) && s.errAt(t) == nil {
 			due = append(due, s)
 		}
 	}

@@ -1,7 +1,7 @@
 // Package session keeps etcd leases alive, and says that one may be lost before etcd can expire it.
 //
 // A [Keeper] renews all its sessions over one stream, and leaves a member that falls silent.
-// Each [Session] counts its deadline from when its last acknowledged renewal was sent, less a margin.
+// Each [Session] counts its deadline from when its last confirmed renewal was sent, less a margin.
 package session
 
 import (
@@ -26,9 +26,8 @@ var (
 	ErrClosed = errors.New("session closed")
 )
 
-// Margin is how much sooner than its TTL an unrenewed session ends: 200 ms for a Raft leader that
-// acknowledges renewals after it is cut off, 100 ms to notice and stop, and 1% for clocks that run
-// at different rates. It assumes etcd's default heartbeat; docs/libraries.md derives it.
+// Margin is how much sooner than its TTL an unrenewed session ends: 300 ms for the holder to notice
+// and stop, and 1% for clocks that run at different rates. None of etcd's settings bears on it.
 func Margin(ttl time.Duration) time.Duration {
 	return 300*time.Millisecond + ttl/100
 }
@@ -36,12 +35,15 @@ func Margin(ttl time.Duration) time.Duration {
 // A Session is a lease that its keeper renews until it is closed or lost. Once ended it stays so:
 // open another. It is safe for concurrent use.
 type Session struct {
-	keeper  *Keeper
-	lease   clientv3.LeaseID
-	ttl     time.Duration
-	ctx     context.Context
-	end     context.CancelCauseFunc
-	renewed atomic.Int64 // the instant at which the last acknowledged renewal was sent
+	keeper *Keeper
+	lease  clientv3.LeaseID
+	ttl    time.Duration
+	ctx    context.Context
+	end    context.CancelCauseFunc
+
+	deadline atomic.Int64 // the instant at which it ends, unless it is renewed
+	due      atomic.Int64 // the instant at which the next renewal should be sent
+	troubled atomic.Bool  // whether a failure has been reported since the last renewal
 }
 
 // Lease returns the session's lease, to attach keys to.
@@ -66,16 +68,16 @@ func (s *Session) Remaining() time.Duration {
 	if s.Err() != nil {
 		return 0
 	}
-	return max(s.lastRenewal()+s.ttl-Margin(s.ttl)-now(), 0)
+	return max(instant(s.deadline.Load())-now(), 0)
 }
 
 func (s *Session) errAt(t instant) error {
-	switch life := s.ttl - Margin(s.ttl); {
+	switch {
 	case s.ctx.Err() != nil:
 	case s.keeper.ctx.Err() != nil:
 		s.end(lost(KeeperClosed, "the session's keeper or client was closed"))
-	case t >= s.lastRenewal()+life:
-		s.end(lost(NotRenewed, fmt.Sprintf("lease %x was not renewed for %v", s.lease, life)))
+	case t >= instant(s.deadline.Load()):
+		s.end(lost(NotRenewed, fmt.Sprintf("lease %x was not renewed for %v", s.lease, s.ttl-Margin(s.ttl))))
 	}
 	return context.Cause(s.ctx)
 }
@@ -113,11 +115,17 @@ func (s *Session) revoke(ctx context.Context) error {
 	return err
 }
 
-func (s *Session) lastRenewal() instant { return instant(s.renewed.Load()) }
+// extend records that the lease lasts for life from when a request was sent. The caller holds the
+// keeper's lock, or has yet to hand the session to it.
+func (s *Session) extend(sent instant, life time.Duration) {
+	life = min(life, s.ttl) // one leader may allow more, but the next need not
+	s.deadline.Store(max(int64(sent+life-Margin(s.ttl)), s.deadline.Load()))
+	s.due.Store(max(int64(sent+life/3), s.due.Load()))
+	s.troubled.Store(false)
+}
 
-// due is when the next renewal should be sent.
-func (s *Session) due() instant { return s.lastRenewal() + s.ttl/3 }
-
-// patience is how long a renewal may go unanswered before another member is tried:
-// short enough for a dozen tries before a session of 5 s or more ends.
-func (s *Session) patience() time.Duration { return max(s.ttl/25, 150*time.Millisecond) }
+// patience is how long a renewal may go unanswered before another connection is tried: short enough
+// for a dozen tries before a session of 5 s or more ends, unless etcd has lately been slower than that.
+func (s *Session) patience(latency time.Duration) time.Duration {
+	return min(max(s.ttl/25, 150*time.Millisecond, 2*latency), s.ttl/6, 2*time.Second)
+}

@@ -2,18 +2,26 @@ package session
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"time"
 
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc"
+
+	"github.com/etcdlab/etcdlab/internal/connect"
 )
 
 const (
 	maxStreams = 8
 	// A batch is sent before any reply is read, so it must fit gRPC's 64 KiB window.
 	maxBatch = 1000
+	// maxFailurePause bounds the pause before the next stream, when streams fail at once.
+	maxFailurePause = 250 * time.Millisecond
 )
+
+var errUnanswered = errors.New("no answer yet; trying another connection")
 
 // A stream carries renewals to one member.
 type stream struct {
@@ -29,83 +37,110 @@ func (st *stream) wake() {
 	}
 }
 
-// openStream adds a stream, which gRPC gives to the next member in turn. The others stay until
-// one answers, for they may be merely slow. The caller holds k.mu.
+// openStream adds a stream. The others stay until one answers, for they may be merely slow.
+// The caller holds k.mu.
 func (k *Keeper) openStream() {
-	if len(k.streams) == maxStreams {
-		k.streams[0].cancel()
-		k.streams = k.streams[1:]
+	if len(k.streams) == maxStreams { // the oldest stays, since it has had the longest to answer
+		k.streams[1].cancel()
+		k.streams = slices.Delete(k.streams, 1, 2)
 	}
+	racing, turn := len(k.streams) > 0, k.opened
 	st := &stream{work: make(chan struct{}, 1)}
 	st.ctx, st.cancel = context.WithCancel(clientv3.WithRequireLeader(k.ctx))
 	k.streams = append(k.streams, st)
+	k.opened++
 	k.progress = now()
 	k.running.Go(func() {
-		k.serve(st)
-		st.cancel()
+		defer st.cancel()
+		if racing {
+			k.reportTrouble(errUnanswered)
+		}
+		err := k.serve(st, turn)
+		failed := st.ctx.Err() == nil
+		if failed {
+			k.reportTrouble(clientv3.ContextError(st.ctx, err))
+		}
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		k.streams = slices.DeleteFunc(k.streams, func(other *stream) bool { return other == st })
+		if failed {
+			k.failures++
+			k.notBefore = now() + min(time.Duration(k.failures-1)*tick, maxFailurePause)
+		}
 	})
 }
 
 // serve renews whatever is due until the stream fails. Whatever the failure, the cure is another stream.
-func (k *Keeper) serve(st *stream) {
-	wire, err := pb.NewLeaseClient(k.client.ActiveConnection()).LeaseKeepAlive(st.ctx)
+//
+// A keeper's first stream shares the client's connection. Each later one has a new connection to the
+// next endpoint, so it is free of a dead connection and of gRPC's back-off, and needs no login.
+func (k *Keeper) serve(st *stream, turn int) error {
+	var conn grpc.ClientConnInterface = k.client.ActiveConnection()
+	if turn > 0 {
+		own, err := connect.Dial(k.client, k.firstEndpoint+turn)
+		if err != nil {
+			return err
+		}
+		defer own.Close()
+		conn = own
+	}
+	r, err := newRenewer(st.ctx, conn)
 	if err != nil {
-		return
+		return err
 	}
 	for {
 		select {
 		case <-st.ctx.Done():
-			return
+			return st.ctx.Err()
 		case <-st.work:
 		}
 		for batch := range slices.Chunk(k.dueSessions(), maxBatch) {
-			if k.renew(st, wire, batch) != nil {
-				return
+			sent := now()
+			receipts, err := r.renew(st.ctx, batch)
+			if err != nil {
+				return err
+			}
+			for _, s := range k.record(st, batch, receipts, sent) {
+				s.Report(Event{Kind: Renewal, Duration: now() - sent})
 			}
 		}
 	}
 }
 
-func (k *Keeper) renew(st *stream, wire pb.Lease_LeaseKeepAliveClient, batch []*Session) error {
-	sent := now()
-	for _, s := range batch {
-		if err := wire.Send(&pb.LeaseKeepAliveRequest{ID: int64(s.lease)}); err != nil {
-			return err
-		}
-	}
-	for _, s := range batch { // etcd answers in order
-		resp, err := wire.Recv()
-		if err != nil {
-			return err
-		}
-		if resp.ID != int64(s.lease) {
-			return fmt.Errorf("renewed lease %x, but etcd answered for %x", s.lease, resp.ID)
-		}
-		k.answered(st, s, sent, resp.TTL > 0)
-		s.Report(Event{Kind: Renewal, Duration: now() - sent, Err: s.Err()})
-	}
-	return nil
-}
-
-// answered records a reply, and makes the stream that brought it the only one.
-func (k *Keeper) answered(st *stream, s *Session, sent instant, alive bool) {
+// record takes in receipts, and returns the sessions that they renewed. If there are any, the
+// stream that brought them becomes the only one.
+func (k *Keeper) record(st *stream, batch []*Session, receipts []receipt, sent instant) (renewed []*Session) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if !alive {
-		s.end(lost(Revoked, fmt.Sprintf("lease %x was revoked or has expired", s.lease)))
-	} else if s.Err() == nil {
-		s.renewed.Store(int64(max(sent, s.lastRenewal())))
+	for i, s := range batch {
+		if receipts[i].gone {
+			s.end(lost(Revoked, fmt.Sprintf("lease %x was revoked or has expired", s.lease)))
+		} else if receipts[i].life > 0 && s.Err() == nil {
+			s.extend(sent, receipts[i].life)
+			renewed = append(renewed, s)
+		}
 	}
-	if st.ctx.Err() != nil {
-		return // another stream answered first
+	if len(renewed) == 0 || st.ctx.Err() != nil {
+		return renewed
 	}
-	k.progress = now()
+	if k.failures > 0 || len(k.streams) > 1 {
+		connect.Repair(k.client) // etcd can be reached again, so the client's other calls should reach it too
+	}
+	k.progress, k.latency, k.failures = now(), now()-sent, 0
 	for _, other := range k.streams {
 		if other != st {
 			other.cancel()
+		}
+	}
+	k.streams = []*stream{st}
+	return renewed
+}
+
+// reportTrouble reports a failed renewal for each session that is due, once until it is renewed again.
+func (k *Keeper) reportTrouble(err error) {
+	for _, s := range k.dueSessions() {
+		if !s.troubled.Swap(true) {
+			s.Report(Event{Kind: Renewal, Duration: max(now()-instant(s.due.Load()), 0), Err: err})
 		}
 	}
 }

@@ -27,13 +27,18 @@ type Conn struct {
 	twin *clientv3.Client
 }
 
-// Dial returns a new connection, which the caller must close. It does not wait for it.
-func Dial(client *clientv3.Client, endpoint string) (*Conn, error) {
+// Dial returns a new connection to the client's nth endpoint, counting round and round. It does not
+// wait for it. The caller must close it.
+func Dial(client *clientv3.Client, n int) (*Conn, error) {
 	repairing := &states.Get(client).replacing
 	repairing.Lock()
 	own := twin(client).WithLogger(zap.NewNop())
 	repairing.Unlock()
-	conn, err := own.Dial(endpoint)
+	endpoints := own.Endpoints()
+	if len(endpoints) == 0 {
+		return nil, clientv3.ErrNoAvailableEndpoints
+	}
+	conn, err := own.Dial(endpoints[n%len(endpoints)])
 	if err != nil {
 		return nil, err
 	}

@@ -93,8 +93,8 @@ func outrun(client *clientv3.Client) bool {
 	}
 
 	fresh := make(chan bool, len(endpoints))
-	for _, endpoint := range endpoints {
-		conn, err := Dial(client, endpoint)
+	for i := range endpoints {
+		conn, err := Dial(client, i)
 		if err != nil {
 			return false
 		}

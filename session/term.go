@@ -1,0 +1,72 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/grpc"
+)
+
+// A termReader asks a majority of etcd's members for the current Raft term.
+//
+// A leader renews leases without asking its peers, so it goes on for a while after it has been
+// replaced. A renewal therefore counts only if its term is no older than the one that a majority
+// confirms after it was sent. Any later leader then takes office after the renewal was sent, and
+// gives the lease a whole TTL from then. This depends on none of etcd's timers.
+type termReader struct {
+	conn grpc.ClientConnInterface
+	// calls are the ways to ask that have not been ruled out, cheapest first.
+	calls []func(context.Context) (*pb.ResponseHeader, error)
+}
+
+// newTermReader also renews the client's token, if that has expired and etcd wants one for renewals.
+func newTermReader(ctx context.Context, conn grpc.ClientConnInterface) (*termReader, error) {
+	status, err := pb.NewMaintenanceClient(conn).Status(ctx, &pb.StatusRequest{})
+	if err != nil && !denied(err) { // early releases of 3.6 tell only root
+		return nil, err
+	}
+	r := &termReader{conn: conn}
+	if !strings.HasPrefix(status.GetVersion(), "3.4.") { // 3.4 lists its members from memory
+		r.calls = append(r.calls, r.listMembers)
+	}
+	r.calls = append(r.calls, r.countKey, r.listAlarms)
+	return r, nil
+}
+
+func (r *termReader) read(ctx context.Context) (uint64, error) {
+	for {
+		header, err := r.calls[0](ctx)
+		switch {
+		case err == nil && header.GetRaftTerm() > 0:
+			return header.GetRaftTerm(), nil
+		case err != nil && !denied(err):
+			return 0, err
+		case len(r.calls) == 1:
+			return 0, errors.Join(errors.New("etcd does not tell its Raft term"), err)
+		}
+		r.calls = r.calls[1:]
+	}
+}
+
+// listMembers needs no permission. A gRPC proxy answers it by itself, with no header.
+func (r *termReader) listMembers(ctx context.Context) (*pb.ResponseHeader, error) {
+	resp, err := pb.NewClusterClient(r.conn).MemberList(ctx, &pb.MemberListRequest{Linearizable: true})
+	return resp.GetHeader(), err
+}
+
+// countKey is refused to a user who may read only some keys.
+func (r *termReader) countKey(ctx context.Context) (*pb.ResponseHeader, error) {
+	resp, err := pb.NewKVClient(r.conn).Range(ctx, &pb.RangeRequest{Key: []byte{0}, CountOnly: true})
+	return resp.GetHeader(), err
+}
+
+// listAlarms needs no permission either, but goes through the Raft log.
+func (r *termReader) listAlarms(ctx context.Context) (*pb.ResponseHeader, error) {
+	resp, err := pb.NewMaintenanceClient(r.conn).Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_GET})
+	return resp.GetHeader(), err
+}
+
+func denied(err error) bool { return errors.Is(rpctypes.Error(err), rpctypes.ErrPermissionDenied) }
