@@ -135,7 +135,7 @@ func (c *Claim) create(ctx, patient context.Context, value string, also ...clien
 	}
 	defer c.slot.gate.exit()
 	key, lease := c.slot.key, c.slot.session.Lease()
-	resp, err := retry.DoPatiently(ctx, patient, func(attempt context.Context) (*clientv3.TxnResponse, error) {
+	resp, err := retry.SendPatiently(ctx, patient, c.slot.client, func(attempt context.Context) (*clientv3.TxnResponse, error) {
 		resp, err := c.slot.client.Txn(attempt).
 			If(clientv3.Compare(clientv3.CreateRevision(key), "=", 0)).
 			Then(append([]clientv3.Op{clientv3.OpPut(key, value, clientv3.WithLease(lease))}, also...)...).
@@ -249,7 +249,7 @@ func (c *Claim) Set(ctx context.Context, value string) error {
 	}
 	key := c.slot.key
 	for {
-		resp, err := retry.Do(ctx, func(ctx context.Context) (*clientv3.TxnResponse, error) {
+		resp, err := retry.Send(ctx, c.slot.client, func(ctx context.Context) (*clientv3.TxnResponse, error) {
 			return c.slot.client.Txn(ctx).
 				If(c.Fence(), clientv3.Compare(clientv3.ModRevision(key), "=", c.modified)).
 				Then(clientv3.OpPut(key, value, clientv3.WithLease(c.slot.session.Lease()))).

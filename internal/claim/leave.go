@@ -105,7 +105,7 @@ func (n *node) wake(gone int64) {
 		}
 		missed := false
 		for passes := range slices.Chunk(n.admit(front), maxBatons) {
-			resp, err := retry.Do(ctx, func(ctx context.Context) (*clientv3.TxnResponse, error) {
+			resp, err := retry.Send(ctx, n.slot.client, func(ctx context.Context) (*clientv3.TxnResponse, error) {
 				return n.slot.client.Txn(ctx).Then(passes...).Commit()
 			})
 			if err != nil {

@@ -16,7 +16,7 @@ func createdAt(key string, rev int64) clientv3.Cmp {
 
 // get returns a key, or nil if it is absent, and the revision at which that was so. See readSince for atLeast.
 func get(ctx context.Context, client *clientv3.Client, key string, atLeast int64) (*mvccpb.KeyValue, int64, error) {
-	resp, err := retry.Do(ctx, func(ctx context.Context) (*clientv3.GetResponse, error) {
+	resp, err := retry.Send(ctx, client, func(ctx context.Context) (*clientv3.GetResponse, error) {
 		return client.Get(ctx, key, consistency(atLeast)...)
 	})
 	if err == nil && resp.Header.Revision < atLeast {
@@ -36,7 +36,7 @@ func get(ctx context.Context, client *clientv3.Client, key string, atLeast int64
 func readSince(ctx context.Context, client *clientv3.Client, atLeast int64,
 	read func(...clientv3.OpOption) clientv3.Op, provided ...clientv3.Cmp,
 ) (*clientv3.TxnResponse, error) {
-	resp, err := retry.Do(ctx, func(ctx context.Context) (*clientv3.TxnResponse, error) {
+	resp, err := retry.Send(ctx, client, func(ctx context.Context) (*clientv3.TxnResponse, error) {
 		return client.Txn(ctx).If(provided...).Then(read(consistency(atLeast)...)).Commit()
 	})
 	if err == nil && resp.Header.Revision < atLeast {

@@ -102,7 +102,7 @@ func (sl *slot) owns(kv *mvccpb.KeyValue) bool {
 // The error matches session.ErrLost if somebody else had deleted it.
 func (sl *slot) delete(created int64, also ...clientv3.Op) (*clientv3.TxnResponse, error) {
 	inDoubt := false
-	resp, err := retry.Do(sl.session.Context(), func(ctx context.Context) (*clientv3.TxnResponse, error) {
+	resp, err := retry.Send(sl.session.Context(), sl.client, func(ctx context.Context) (*clientv3.TxnResponse, error) {
 		resp, err := sl.client.Txn(ctx).If(createdAt(sl.key, created)).
 			Then(append([]clientv3.Op{clientv3.OpDelete(sl.key)}, also...)...).
 			Commit()
@@ -113,7 +113,7 @@ func (sl *slot) delete(created int64, also ...clientv3.Op) (*clientv3.TxnRespons
 		return nil, err
 	}
 	if !resp.Succeeded && sl.tidy != nil { // too rare to weigh down every release as an Else
-		tidied, err := retry.Do(sl.session.Context(), func(ctx context.Context) (*clientv3.TxnResponse, error) {
+		tidied, err := retry.Send(sl.session.Context(), sl.client, func(ctx context.Context) (*clientv3.TxnResponse, error) {
 			return sl.client.Txn(ctx).Then(sl.tidy(created)...).Commit()
 		})
 		if err != nil {
