@@ -4,23 +4,26 @@ import (
 	"context"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/etcdlab/etcdlab/internal/await"
+	"github.com/etcdlab/etcdlab/internal/wire"
 )
 
-// Link carries a client's bytes to etcd and back, and can hold them up. A stall drops nothing and
-// breaks no connection, as when a cable is out for a while.
+// Link carries a client's bytes to etcd and back. It can delay them, hold them up, lose them, and
+// show them to a hook as messages.
 type Link struct {
-	endpoints []string
-	running   sync.WaitGroup
+	endpoints    []string
+	running      sync.WaitGroup
+	used, opaque atomic.Bool
 
-	mu      sync.Mutex
-	flowing chan struct{} // closed unless the link is stalled
-	stalled bool
-	held    bool
-	delay   time.Duration
-	hangUps []func() // one for each connection so far
+	mu          sync.Mutex
+	connections map[*linkConn]struct{} // those that are open
+	hook        wire.Hook
+	delay       time.Duration
+	resumed     chan struct{} // closed when the stall ends
+	// Each fault has a flag that is set when it lands. The first three are nil unless that fault is on.
+	stall, refusal, delayed, latest *atomic.Bool
 }
 
 // Link returns a link to the given endpoints, or to the whole cluster if there are none.
@@ -43,10 +46,14 @@ func (s *Sandbox) Link(to ...string) (*Link, error) {
 
 // newLink returns a link that lasts until ctx ends.
 func newLink(ctx context.Context, to ...string) (*Link, error) {
-	link := &Link{flowing: make(chan struct{})}
-	close(link.flowing)
+	return newLinkAt(ctx, "127.0.0.1:0", to...)
+}
+
+// newLinkAt is newLink with the address to listen at. One that names a port can lead to one endpoint only.
+func newLinkAt(ctx context.Context, address string, to ...string) (*Link, error) {
+	link := &Link{connections: map[*linkConn]struct{}{}, latest: new(atomic.Bool)}
 	for _, endpoint := range to {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		listener, err := net.Listen("tcp", address)
 		if err != nil {
 			return nil, err
 		}
@@ -58,7 +65,7 @@ func newLink(ctx context.Context, to ...string) (*Link, error) {
 				if err != nil {
 					return
 				}
-				link.running.Go(func() { link.serve(ctx, client, endpoint) })
+				link.running.Go(func() { link.serve(ctx, client.(*net.TCPConn), endpoint) })
 			}
 		})
 	}
@@ -68,109 +75,111 @@ func newLink(ctx context.Context, to ...string) (*Link, error) {
 // Endpoints returns the addresses for the link's clients, in the order of those that it leads to.
 func (l *Link) Endpoints() []string { return l.endpoints }
 
-// Stall holds up all traffic, in both directions, until Resume.
-func (l *Link) Stall() {
+// Used reports whether any client has sent a byte.
+func (l *Link) Used() bool { return l.used.Load() }
+
+// Tap adds a hook for the messages of any client, gRPC's or the HTTP gateway's. Only connections that
+// open after the first Tap can be decoded, so call that before the client starts.
+//
+// The hook sits at the client's end of the link. It sees a request before a stall or a delay does, and
+// a reply after. While it holds a message, those behind it on that connection wait too, and its error
+// breaks the connection.
+func (l *Link) Tap(hook wire.Hook) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.stalled {
-		l.stalled, l.held, l.flowing = true, false, make(chan struct{})
+	if l.hook != nil {
+		hook = wire.Join(l.hook, hook)
+	} else if len(l.connections) > 0 {
+		l.opaque.Store(true)
 	}
+	l.hook = hook
 }
 
-// Sever is Stall, except that the connections so far are broken, and lose what was under way.
-func (l *Link) Sever() {
-	l.Stall()
-	for _, hangUp := range take(&l.mu, &l.hangUps) {
-		hangUp()
-	}
-}
+// Opaque reports whether bytes have passed that the hooks could not be shown, such as those of TLS.
+func (l *Link) Opaque() bool { return l.opaque.Load() }
 
-// Resume delivers what was held up.
-func (l *Link) Resume() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.stalled {
-		l.stalled = false
-		close(l.flowing)
-	}
-}
-
-// Held reports whether the latest stall or delay has held up any traffic, which proves that it landed.
+// Held reports whether the latest fault has touched any traffic or connection, which proves that it landed.
 func (l *Link) Held() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.held
+	return l.latest.Load()
+}
+
+// newFault returns the flag that Held reads from now on. The caller holds l.mu.
+func (l *Link) newFault() *atomic.Bool {
+	l.latest = new(atomic.Bool)
+	return l.latest
 }
 
 // Delay makes bytes take d longer in each direction from now on, so a round trip takes 2d longer.
 func (l *Link) Delay(d time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.delay, l.held = d, false
+	l.delay, l.delayed = d, l.newFault()
 }
 
-func (l *Link) serve(ctx context.Context, client net.Conn, address string) {
-	defer client.Close()
-	server, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-	if err != nil {
-		return
-	}
-	ctx, hangUp := context.WithCancel(ctx)
-	defer hangUp()
-	closeBoth := func() { _, _ = client.Close(), server.Close() }
-	context.AfterFunc(ctx, closeBoth)
+// Stall holds up all traffic, in both directions, until Resume. It drops nothing and breaks no
+// connection, as when a cable is out for a while.
+func (l *Link) Stall() {
 	l.mu.Lock()
-	l.hangUps = append(l.hangUps, closeBoth)
-	l.mu.Unlock()
-	var directions sync.WaitGroup
-	for from, to := range map[net.Conn]net.Conn{client: server, server: client} {
-		// Reading goes on while parcels wait, or their delays would add up.
-		underWay := make(chan parcel, 256)
-		directions.Go(func() { l.collect(ctx, from, underWay) })
-		directions.Go(func() { l.deliver(ctx, underWay, to); hangUp() })
-	}
-	directions.Wait()
+	defer l.mu.Unlock()
+	l.startStall()
 }
 
-// parcel is what one read returned. The news of a closed connection travels, and waits, like any other.
-type parcel struct {
-	bytes []byte
-	last  bool
-	due   time.Time
-}
-
-func (l *Link) collect(ctx context.Context, from net.Conn, underWay chan<- parcel) {
-	buffer := make([]byte, 32<<10)
-	for last := false; !last; {
-		n, err := from.Read(buffer)
-		last = err != nil
-		l.mu.Lock()
-		due := time.Now().Add(l.delay)
-		l.held = l.held || l.delay > 0
-		l.mu.Unlock()
-		select {
-		case underWay <- parcel{append([]byte(nil), buffer[:n]...), last, due}:
-		case <-ctx.Done():
-			return
-		}
+func (l *Link) startStall() {
+	if l.stall == nil {
+		l.stall, l.resumed = l.newFault(), make(chan struct{})
 	}
 }
 
-func (l *Link) deliver(ctx context.Context, underWay <-chan parcel, to net.Conn) {
-	for {
-		p, err := await.Receive(ctx, underWay)
-		if err != nil || await.Sleep(ctx, time.Until(p.due)) != nil {
-			return
-		}
-		l.mu.Lock()
-		flowing := l.flowing
-		l.held = l.held || l.stalled
-		l.mu.Unlock()
-		if _, err := await.Receive(ctx, flowing); err != nil {
-			return
-		}
-		if _, err := to.Write(p.bytes); err != nil || p.last {
-			return
-		}
+// Sever is Stall, except that the open connections are broken, and lose what was under way.
+func (l *Link) Sever() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.startStall()
+	l.breakAll(l.stall)
+}
+
+// Reset breaks the open connections, which lose what was under way. New ones work.
+func (l *Link) Reset() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.breakAll(l.newFault())
+}
+
+// Refuse breaks the open connections and turns new ones away until Resume, as a dead server does.
+// The port stays ours, so a client is told of a reset just after it has connected.
+func (l *Link) Refuse() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.refusal = l.newFault()
+	l.breakAll(l.refusal)
+}
+
+func (l *Link) breakAll(landed *atomic.Bool) {
+	for c := range l.connections {
+		landed.Store(true)
+		c.reset()
 	}
+}
+
+// Forget makes the open connections silent for good, and tells neither end, as when a firewall has
+// dropped its state. New ones work.
+func (l *Link) Forget() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	landed := l.newFault()
+	for c := range l.connections {
+		c.forgotten.Store(landed)
+	}
+}
+
+// Resume ends a stall and a refusal, and delivers what was held up.
+func (l *Link) Resume() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.stall != nil {
+		close(l.resumed)
+	}
+	l.stall, l.refusal = nil, nil
 }
