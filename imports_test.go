@@ -13,7 +13,7 @@ var (
 	libraryParts = []string{"internal/await", "internal/connect", "internal/retry", "internal/watch", "session", "internal/claim", "locks", "election", "discovery"}
 	// layers may each import only those before them.
 	layers = slices.Concat([]string{"report/internal/chart", "report/internal/stats", "report"}, libraryParts, []string{
-		"internal/option", "internal/clock", "driver", "internal/wire", "internal/history", "internal/tether", "internal/lab", "internal/lab/labtest", "internal/libtest",
+		"internal/option", "internal/clock", "driver", "internal/wire", "internal/history", "internal/tether", "internal/proc", "internal/lab", "internal/fault", "internal/lab/labtest", "internal/libtest",
 		"internal/explain", "internal/runner", "internal/runner/runnertest",
 		"scenarios", "cmd/etcdlab", "scripts/chart", "scripts/targets",
 	})

@@ -152,7 +152,7 @@ func (d *drill) callRoll(ctx context.Context) (stop func()) {
 		var asking sync.WaitGroup
 		for _, m := range d.lab.Members() {
 			asking.Go(func() {
-				if status := m.Status(ctx); status.Standing != lab.Silent {
+				if status := m.Status(ctx); status.State != lab.Silent {
 					mu.Lock()
 					defer mu.Unlock()
 					d.sightings = append(d.sightings, sighting{status, m.Name, clock.Now()})
@@ -166,7 +166,7 @@ func (d *drill) callRoll(ctx context.Context) (stop func()) {
 // reigns returns the first sighting of each term's leader, in order.
 func (d *drill) reigns() (reigns []sighting) {
 	for _, s := range d.sightings {
-		if s.Standing == lab.Leading && (len(reigns) == 0 || s.Term > reigns[len(reigns)-1].Term) {
+		if s.State == lab.Leading && (len(reigns) == 0 || s.Term > reigns[len(reigns)-1].Term) {
 			reigns = append(reigns, s)
 		}
 	}

@@ -33,14 +33,14 @@ func (d *drill) timeline() report.Timeline {
 		seen := slices.DeleteFunc(slices.Clone(d.sightings), func(s sighting) bool { return s.who != m.Name })
 		for len(seen) > 0 {
 			first, n := seen[0], 1
-			for n < len(seen) && seen[n].Standing == first.Standing && seen[n].Term == first.Term && seen[n].at.Sub(seen[n-1].at) < 10*rollCall {
+			for n < len(seen) && seen[n].State == first.State && seen[n].Term == first.Term && seen[n].at.Sub(seen[n-1].at) < 10*rollCall {
 				n++
 			}
-			kind := map[lab.Standing]report.SpanKind{lab.Leading: report.SpanActive, lab.Leaderless: report.SpanFault}[first.Standing]
+			kind := map[lab.RaftState]report.SpanKind{lab.Leading: report.SpanActive, lab.Leaderless: report.SpanFault}[first.State]
 			if kind == "" {
 				kind = report.SpanWaiting
 			}
-			add(m.Name, fmt.Sprintf("%s, term %d", first.Standing, first.Term), kind, first.at, seen[n-1].at.Add(rollCall/2))
+			add(m.Name, fmt.Sprintf("%s, term %d", first.State, first.Term), kind, first.at, seen[n-1].at.Add(rollCall/2))
 			seen = seen[n:]
 		}
 	}

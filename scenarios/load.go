@@ -40,7 +40,7 @@ type load struct {
 func startLoad(ctx context.Context, t *runner.Trial, options ...lab.Option) (*load, error) {
 	l := &load{prefix: t.Prefix + "load/"}
 	for _, m := range t.Lab.Members() {
-		client, err := t.Connect(append([]lab.Option{lab.Via(m.Endpoint)}, options...)...)
+		client, err := t.Connect(append([]lab.Option{lab.Via(m.Endpoint), t.Lab.Instrument()}, options...)...)
 		if err != nil {
 			return nil, err
 		}
@@ -88,7 +88,7 @@ func (l *load) send(ctx context.Context, client *clientv3.Client, op history.Op)
 func (l *load) stored(ctx context.Context, t *runner.Trial) (map[string]map[int64]bool, error) {
 	stored := map[string]map[int64]bool{}
 	for _, m := range t.Lab.Members() {
-		client, err := t.Connect(lab.Via(m.Endpoint))
+		client, err := t.Connect(lab.Via(m.Endpoint), t.Lab.Instrument())
 		if err != nil {
 			return nil, err
 		}

@@ -63,7 +63,7 @@ func recovery(ttl time.Duration) time.Duration { return 3*ttl + 20*time.Second }
 
 func soak(ctx context.Context, t *runner.Trial, at seat, mode fencing, faults schedule) error {
 	t.TolerateAnything()
-	etcd, err := t.Connect()
+	etcd, err := t.Connect(t.Lab.Instrument())
 	if err != nil {
 		return err
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/libtest"
+	"github.com/etcdlab/etcdlab/internal/proc"
 	"github.com/etcdlab/etcdlab/session"
 
 	"github.com/etcdlab/etcdlab/internal/clock"
@@ -215,11 +216,11 @@ func TestSessionsRideOutAFailedMember(t *testing.T) {
 	t.Parallel()
 	for name, fault := range map[string]struct {
 		leader bool
-		strike func(*lab.Process) (clock.Instant, error)
+		strike func(*proc.Process) (clock.Instant, error)
 		ttl    time.Duration
 	}{
-		"silent follower": {false, (*lab.Process).Freeze, 5 * time.Second},
-		"killed leader":   {true, (*lab.Process).Kill, 7 * time.Second}, // room for a split vote
+		"silent follower": {false, (*proc.Process).Freeze, 5 * time.Second},
+		"killed leader":   {true, (*proc.Process).Kill, 7 * time.Second}, // room for a split vote
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -8,6 +8,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -16,13 +17,19 @@ import (
 	"github.com/etcdlab/etcdlab/internal/runner"
 )
 
+// maxDelay is well above a round trip around the world, and the slowest disk on which etcd is usable.
+const maxDelay = time.Second
+
 // targetFlags choose the etcd to measure. config is complete by the time that the command runs.
 func targetFlags(cmd *cobra.Command, config *lab.Config) {
 	connection := connectionFlags(cmd, "measure the running etcd at these `addresses` instead of starting one")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		spec, err := connection()
 		config.Endpoints, config.Secure, config.Auth = spec.Endpoints, spec.Secure, spec.Auth
-		return err
+		if err != nil {
+			return err
+		}
+		return config.Check()
 	}
 	config.Prefix = lab.DefaultPrefix
 	cmd.Flags().StringVar(&config.Prefix, "prefix", config.Prefix, "write only under a fresh child of this `key`")
@@ -39,6 +46,13 @@ func ownEtcdFlags(cmd *cobra.Command, config *lab.Config) {
 		config.EtcdBin, err = exec.LookPath(path)
 		return err
 	})
+	conditions, flags := &config.Conditions, cmd.Flags()
+	delay, timer := option.UpTo(maxDelay), option.Positive(option.UpTo(lab.MaxElectionTimeout))
+	flags.Var(delay.One(&conditions.RTT), "rtt", "add this to each round trip between a client and etcd")
+	flags.Var(delay.One(&conditions.PeerRTT), "peer-rtt", "add this to each round trip between two members")
+	flags.Var(delay.One(&conditions.FSync), "fsync", "add this to each of etcd's fsync calls (Linux only)")
+	flags.Var(timer.One(&conditions.Heartbeat), "heartbeat", "etcd's heartbeat interval (default 100ms)")
+	flags.Var(timer.One(&conditions.ElectionTimeout), "election-timeout", "etcd's election timeout (default 1s)")
 }
 
 func openLab(cmd *cobra.Command, config lab.Config) (*lab.Lab, error) {

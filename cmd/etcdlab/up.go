@@ -13,7 +13,7 @@ import (
 )
 
 func upCommand() *cobra.Command {
-	config := lab.Config{Port: 2379}
+	config := lab.Config{Port: 2379, SurviveCrashes: true}
 	cmd := &cobra.Command{
 		Use:     "up",
 		Short:   "Keep a throw-away etcd running on 127.0.0.1, and print its endpoints",

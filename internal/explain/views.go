@@ -94,7 +94,7 @@ func (v *memberView) show() (string, error) {
 
 func (v *memberView) ask(m *lab.Member) ([]string, error) {
 	status := m.Status(v.ctx)
-	if status.Standing == lab.Silent {
+	if status.State == lab.Silent {
 		return []string{m.Name, "no answer", "", "", "", ""}, nil
 	}
 	client, err := v.connect(lab.Via(m.Endpoint))
@@ -109,5 +109,5 @@ func (v *memberView) ask(m *lab.Member) ([]string, error) {
 	for _, kv := range own.Kvs {
 		value = string(kv.Value)
 	}
-	return []string{m.Name, string(status.Standing), fmt.Sprint(status.Term), fmt.Sprint(status.Committed), fmt.Sprint(status.Applied), value}, nil
+	return []string{m.Name, string(status.State), fmt.Sprint(status.Term), fmt.Sprint(status.Committed), fmt.Sprint(status.Applied), value}, nil
 }

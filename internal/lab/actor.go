@@ -12,6 +12,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdlab/etcdlab/internal/await"
+	"github.com/etcdlab/etcdlab/internal/proc"
 	"github.com/etcdlab/etcdlab/internal/tether"
 
 	"github.com/etcdlab/etcdlab/internal/clock"
@@ -33,7 +34,7 @@ type Stage struct {
 
 // Actor is a running role.
 type Actor struct {
-	*Process
+	*proc.Process
 	*Line
 	// Renewals holds the moment of the latest acknowledged renewal of any of the actor's leases.
 	Renewals await.Latest[clock.Instant]
@@ -49,8 +50,6 @@ func (l *lastLease) Lease() clientv3.LeaseID { return clientv3.LeaseID(l.id.Load
 // the command line or in the environment, where others could read it.
 type briefing struct {
 	Access access
-	// Token is that of the sandbox's shared login, if it has one.
-	Token  string
 	Params json.RawMessage
 }
 
@@ -79,7 +78,7 @@ func (r Role[P]) Start(sandbox *Sandbox, params P, via ...string) (*Actor, error
 	if err != nil {
 		return nil, err
 	}
-	brief := briefing{Access: sandbox.access(), Token: sandbox.login.token(), Params: encoded}
+	brief := briefing{Access: sandbox.access(), Params: encoded}
 	if len(via) > 0 {
 		brief.Access.Endpoints = via
 	}
@@ -102,12 +101,12 @@ func (s *Sandbox) startActor(role string, brief briefing) (*Actor, error) {
 	}
 	defer theirs.Close()
 	s.onClose(func() { _ = conn.Close() })
-	process, err := s.lab.workspace.start("the "+role, args, theirs)
+	process, err := s.lab.workspace.Start(proc.Command{Name: "the " + role, Args: args, Files: []*os.File{theirs}})
 	if err != nil {
 		return nil, err
 	}
 	actor := &Actor{Process: process, Renewals: await.NewLatest[clock.Instant]()}
-	actor.Line = newLine(conn, process.awaitExit)
+	actor.Line = newLine(conn, process.Wait)
 	heardAll := make(chan struct{})
 	go func() {
 		defer close(heardAll)
@@ -123,7 +122,7 @@ func (s *Sandbox) startActor(role string, brief briefing) (*Actor, error) {
 		})
 	}()
 	s.onClose(func() {
-		process.end()
+		process.Close()
 		<-heardAll
 	})
 	return actor, json.NewEncoder(conn).Encode(brief)
@@ -142,10 +141,6 @@ func runActor(role string) error {
 	}
 	line := newLine(conn, func() error { return errHungUp })
 	ctx := line.listenToLab(decoder)
-	if brief.Token != "" {
-		brief.Access.login = new(sharedLogin)
-		brief.Access.login.keep(brief.Token)
-	}
 	last := new(lastLease)
 	client, err := brief.Access.connect(ctx,
 		announceLeases(func(lease clientv3.LeaseID) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/etcdlab/etcdlab/internal/proc"
 	"github.com/etcdlab/etcdlab/internal/tether"
 )
 
@@ -11,16 +12,21 @@ import (
 const childCommand = "__child"
 
 // IsChild reports whether a lab started this process. If so, main must call RunChild and no more.
-func IsChild() bool { return len(os.Args) == 4 && os.Args[1] == childCommand || tether.IsGuard() }
+func IsChild() bool {
+	return len(os.Args) == 4 && os.Args[1] == childCommand || tether.IsGuard() || proc.IsHelper()
+}
 
 // RunChild plays the part that this process was started for.
 func RunChild() error {
 	if tether.IsGuard() {
 		return tether.RunGuard()
 	}
+	if proc.IsHelper() {
+		return proc.RunHelper()
+	}
 	switch part, argument := os.Args[2], os.Args[3]; part {
-	case "janitor":
-		return runJanitor(argument)
+	case "proxy":
+		return runProxy(argument)
 	case "member":
 		return runMember(argument)
 	case "actor":

@@ -34,12 +34,29 @@ func Tap(hook wire.Hook) Option {
 	return Dial(wire.Intercept(func(context.Context) wire.Hook { return hook })...)
 }
 
+// Instrument marks a client as one of the lab's own tools, as opposed to a subject's. It reconnects
+// within a quarter of a second and shares its login with the other instruments, so that it sees
+// etcd's outages rather than its own. Users' clients get neither, so no subject may have it.
+func (l *Lab) Instrument() Option {
+	return func(config *clientv3.Config) {
+		quickReconnect(config)
+		if config.Username != "" {
+			Dial(grpc.WithChainUnaryInterceptor(l.login.intercept))(config)
+		}
+	}
+}
+
+// quickReconnect replaces gRPC's back-off, which starts at one second and grows to two minutes.
+var quickReconnect = Dial(grpc.WithConnectParams(grpc.ConnectParams{
+	Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 250 * time.Millisecond},
+	MinConnectTimeout: 20 * time.Second,
+}))
+
 // access is all that a client needs to reach etcd.
 type access struct {
 	clientv3.ConfigSpec
 	// Links says, for each endpoint of a link, which of the cluster's it leads to.
 	Links map[string]string
-	login *sharedLogin
 }
 
 func (l *Lab) access() access {
@@ -61,14 +78,6 @@ func (a access) connect(ctx context.Context, options ...Option) (*clientv3.Clien
 		return nil, err
 	}
 	config.Context, config.Logger = ctx, zap.NewNop()
-	// gRPC's default back-off grows to two minutes, which would be measured as etcd's outage.
-	config.DialOptions = []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{
-		Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 250 * time.Millisecond},
-		MinConnectTimeout: 20 * time.Second,
-	})}
-	if a.login != nil && a.Auth != nil {
-		a.login.option()(config)
-	}
 	for _, option := range append(slices.Clip(options), a.detour) {
 		option(config)
 	}

@@ -23,7 +23,10 @@ func (l *Lab) Members() []*Member {
 }
 
 // startCluster starts every member before it waits for one, since none serves without a quorum.
-func (l *Lab) startCluster(ctx context.Context) error {
+func (l *Lab) startCluster(ctx context.Context) (err error) {
+	if l.tokens, err = l.tokenSetting(); err != nil {
+		return err
+	}
 	for i := range max(l.config.Members, 1) {
 		port := l.config.Port
 		if port != 0 {
@@ -43,20 +46,29 @@ func (l *Lab) startCluster(ctx context.Context) error {
 			return err
 		}
 	}
-	limit := time.Duration(len(l.members)) * startLimit
+	limit := time.Duration(len(l.members)) * l.scale(startLimit)
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("etcd did not start serving within %v", limit))
 	defer cancel()
 	for _, m := range l.members {
 		if err := m.awaitServing(ctx); err != nil {
-			return err
+			return m.Explain(err)
 		}
+		if m.disk == nil {
+			continue
+		}
+		if _, calls := m.disk.Added(); calls == 0 {
+			return errors.New("this etcd makes no fsync call that etcdlab can intercept, so its disk cannot be slowed or stalled")
+		}
+	}
+	if l.config.Passwords {
+		return l.enableAuth(ctx)
 	}
 	return nil
 }
 
 func (m *Member) awaitServing(ctx context.Context) error {
-	for !m.hasEnded() {
-		attempt, cancel := context.WithTimeout(ctx, 250*time.Millisecond)
+	for !m.Ended() {
+		attempt, cancel := context.WithTimeout(ctx, 250*time.Millisecond+m.lab.config.Conditions.Commit())
 		list, err := m.client.MemberList(clientv3.WithRequireLeader(attempt))
 		cancel()
 		if err == nil {
@@ -68,9 +80,12 @@ func (m *Member) awaitServing(ctx context.Context) error {
 			}
 			return errors.New("another etcd took the port that was chosen for ours; try again")
 		}
+		if err := m.lab.crash(); err != nil { // the others would wait in vain for a quorum
+			return err
+		}
 		if err := await.Sleep(ctx, 10*time.Millisecond); err != nil {
 			return err
 		}
 	}
-	return m.exitError()
+	return m.Wait()
 }

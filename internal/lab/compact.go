@@ -12,16 +12,16 @@ import (
 // Compact keeps about the last keep revisions until ctx ends, so that a long run does not fill
 // etcd. It leaves alone a cluster that the lab did not start, whose history is not ours.
 func (l *Lab) Compact(ctx context.Context, keep int64) {
-	if len(l.config.Endpoints) > 0 {
+	if !l.config.ours() {
 		return
 	}
 	for compacted := int64(0); await.Sleep(ctx, time.Second) == nil; {
 		response, err := l.admin.Get(ctx, l.Prefix(), clientv3.WithCountOnly(), clientv3.WithSerializable())
-		if err != nil || response.Header.Revision-compacted < 2*keep {
+		if err != nil || response.Header.GetRevision()-compacted < 2*keep {
 			continue
 		}
-		if _, err := l.admin.Compact(ctx, response.Header.Revision-keep); err == nil {
-			compacted = response.Header.Revision - keep
+		if _, err := l.admin.Compact(ctx, response.Header.GetRevision()-keep); err == nil {
+			compacted = response.Header.GetRevision() - keep
 		}
 	}
 }

@@ -23,7 +23,7 @@ func TestHarmedLeaderIsReplacedAndCatchesUp(t *testing.T) {
 	t.Parallel()
 	for name, fault := range map[string]struct {
 		strike, heal func(*testing.T, *lab.Member)
-		standing     lab.Standing
+		state        lab.RaftState
 	}{
 		"kill": {
 			func(_ *testing.T, m *lab.Member) { must(m.Kill()) },
@@ -43,10 +43,10 @@ func TestHarmedLeaderIsReplacedAndCatchesUp(t *testing.T) {
 			fault.strike(t, old)
 			successor := must(l.Leader(ctx))
 			must(labtest.Client(t, sandbox, lab.Via(successor.Endpoint)).Put(ctx, sandbox.Prefix, "missed"))
-			if got := old.Status(ctx).Standing; got != fault.standing || successor == old {
+			if got := old.Status(ctx).State; got != fault.state || successor == old {
 				t.Fatalf("%s is %s, and %s leads", old.Name, got, successor.Name)
 			}
-			if fault.standing == lab.Leaderless && localValue(t, sandbox, old) != "" {
+			if fault.state == lab.Leaderless && localValue(t, sandbox, old) != "" {
 				t.Error("a write crossed the partition")
 			}
 
@@ -65,7 +65,7 @@ func TestLeadershipMovesToAPromotedLearner(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := learner.Status(ctx).Standing; got != lab.Learning {
+	if got := learner.Status(ctx).State; got != lab.Learning {
 		t.Fatalf("the new member is %s", got)
 	}
 	if _, err := l.MoveLeader(ctx, learner); err == nil {
@@ -73,7 +73,7 @@ func TestLeadershipMovesToAPromotedLearner(t *testing.T) {
 	}
 	must(learner.Promote(ctx))
 	must(l.MoveLeader(ctx, learner))
-	if got := learner.Status(ctx).Standing; got != lab.Leading {
+	if got := learner.Status(ctx).State; got != lab.Leading {
 		t.Errorf("the new member is %s", got)
 	}
 }

@@ -14,9 +14,6 @@ import (
 	"github.com/etcdlab/etcdlab/internal/await"
 )
 
-// promptLogin bounds the wait for a password to be checked.
-func promptLogin(config *clientv3.Config) { config.DialTimeout = firstAnswerLimit }
-
 // greetCluster tries each endpoint on its own. A client would pass over a bad one in silence, or
 // stall on it at every few requests, and either would be measured as the cluster's doing.
 func (l *Lab) greetCluster(ctx context.Context) error {
@@ -35,11 +32,12 @@ func (l *Lab) greetCluster(ctx context.Context) error {
 		case good < 0:
 			return fmt.Errorf("%s: %w", endpoint, troubles[i])
 		case troubles[i] != nil:
-			return fmt.Errorf("%s serves, but %s does not, so mend it or leave it out of --endpoints: %w", l.endpoints[good], endpoint, troubles[i])
+			return fmt.Errorf("%s serves, but %s does not, so repair it or leave it out of --endpoints: %w", l.endpoints[good], endpoint, troubles[i])
 		case clusters[i] != clusters[good]:
 			return fmt.Errorf("%s and %s belong to different clusters; give the --endpoints of one", l.endpoints[good], endpoint)
 		}
 	}
+	l.clusterID = clusters[good]
 	return nil
 }
 
@@ -62,7 +60,7 @@ func (l *Lab) greet(ctx context.Context, endpoint string) (cluster uint64, err e
 		response, err := pb.NewKVClient(client.ActiveConnection()).Range(clientv3.WithRequireLeader(ctx),
 			&pb.RangeRequest{Key: []byte(l.Prefix()), RangeEnd: []byte(clientv3.GetPrefixRangeEnd(l.Prefix()))})
 		if err == nil {
-			return response.Header.ClusterId, nil
+			return response.GetHeader().GetClusterId(), nil
 		}
 		if !errors.Is(err, rpctypes.ErrGRPCNoLeader) || await.Sleep(ctx, probePause) != nil {
 			return 0, explain(err)

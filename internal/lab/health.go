@@ -28,42 +28,72 @@ const (
 // Healthy returns a context that ends, with the reason as its cause, once etcd is given up for lost.
 func (l *Lab) Healthy() context.Context { return l.healthy }
 
+// ExpectOutage keeps the lab from giving up on a cluster that is about to be taken down on purpose,
+// until over is called.
+func (l *Lab) ExpectOutage() (over func()) {
+	l.outages.Add(1)
+	return func() { l.outages.Add(-1) }
+}
+
 func (l *Lab) watchOver() {
 	for await.Sleep(l.healthy, probePause) == nil {
-		if err := l.awaitAnswer(l.healthy, silenceLimit); err != nil {
+		if err := l.awaitAnswer(l.healthy, l.scale(silenceLimit)); err != nil {
 			l.giveUp(err)
 		}
 	}
 }
 
-// awaitAnswer waits for any member that has a leader. It asks for the member list, which neither
-// waits behind a heavy load nor adds to the key-value requests that are being counted.
+// awaitAnswer waits for any member that has a leader. An attempt counts towards the limit for no
+// more than its own time-out, so that a pause of this process is not taken for etcd's silence.
 func (l *Lab) awaitAnswer(ctx context.Context, limit time.Duration) error {
-	for deadline := time.Now().Add(limit); ; {
-		attempt, cancel := context.WithTimeout(ctx, min(probeLimit, time.Until(deadline)))
-		_, err := l.probe.MemberList(clientv3.WithRequireLeader(attempt), clientv3.WithSerializable())
-		cancel()
-		// Somebody may turn auth on in a cluster of ours, and a refusal is an answer too.
-		if err == nil || len(l.config.Endpoints) == 0 && errors.Is(err, rpctypes.ErrUserEmpty) {
-			return nil
-		}
-		if err := l.soleMemberEnded(); err != nil {
-			return err
-		}
-		if time.Until(deadline) < probePause {
-			return l.explain(err)
+	for left := limit; ; {
+		start := time.Now()
+		err := l.ping(ctx, min(probeLimit, left))
+		if crash := l.crash(); crash != nil || err == nil {
+			return crash
 		}
 		if err := await.Sleep(ctx, probePause/5); err != nil {
 			return err
 		}
+		if left -= min(time.Since(start), probeLimit); l.outages.Load() > 0 {
+			left = limit
+		}
+		if left < probePause {
+			return l.explain(err)
+		}
 	}
 }
 
-func (l *Lab) soleMemberEnded() error {
+// ping asks for the member list, which neither waits behind a heavy load nor adds to the key-value
+// requests that are being counted.
+func (l *Lab) ping(ctx context.Context, limit time.Duration) error {
+	ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), limit)
+	defer cancel()
+	list, err := l.probe.MemberList(ctx, clientv3.WithSerializable())
+	if err == nil && fromProxy(list) {
+		var said *pb.StatusResponse
+		if said, err = askStatus(ctx, l.probe); err == nil && said.GetLeader() == 0 {
+			return rpctypes.ErrNoLeader
+		}
+		return unless(err, rpctypes.ErrPermissionDenied)
+	}
+	if l.config.ours() { // somebody may have turned auth on, and a refusal is an answer too
+		return unless(err, rpctypes.ErrUserEmpty)
+	}
+	return err
+}
+
+// crash describes the end of a member that the lab cannot do without, if there was one.
+func (l *Lab) crash() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.members) == 1 && l.members[0].hasEnded() {
-		return l.members[0].exitError()
+	for _, m := range l.members {
+		if m.Process == nil {
+			continue
+		}
+		if m.Crashed() && !l.config.SurviveCrashes || m.Ended() && len(l.members) == 1 && l.outages.Load() == 0 {
+			return m.Wait()
+		}
 	}
 	return nil
 }
@@ -94,17 +124,32 @@ func explain(err error) error {
 	}
 }
 
-// explain also tells a cluster that has gone from one that is silent.
+// explain also tells a cluster that has gone from one that is silent, and adds what our members say.
 func (l *Lab) explain(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) && l.probe.ActiveConnection().GetState() == connectivity.TransientFailure {
-		return errNoConnection
+		err = errNoConnection
+	} else {
+		err = explain(err)
 	}
-	return explain(err)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, m := range l.members {
+		if m.Process == nil {
+			continue
+		}
+		if m.Crashed() {
+			return m.Wait()
+		}
+		if explained := m.Explain(err); explained.Error() != err.Error() {
+			return explained
+		}
+	}
+	return err
 }
 
 // Verify proves that etcd accepts a lease and a key, and returns the TTL that it grants for ttl.
 func (l *Lab) Verify(ctx context.Context, ttl time.Duration) (granted time.Duration, err error) {
-	ctx, cancel := context.WithTimeout(ctx, silenceLimit)
+	ctx, cancel := context.WithTimeout(ctx, l.scale(silenceLimit))
 	defer cancel()
 	lease, err := l.admin.Grant(ctx, int64(ttl/time.Second))
 	if err != nil {
@@ -119,7 +164,7 @@ func (l *Lab) Verify(ctx context.Context, ttl time.Duration) (granted time.Durat
 
 // ShortestTTL returns the least that etcd grants. It writes no key.
 func (l *Lab) ShortestTTL(ctx context.Context) (time.Duration, error) {
-	ctx, cancel := context.WithTimeout(ctx, silenceLimit)
+	ctx, cancel := context.WithTimeout(ctx, l.scale(silenceLimit))
 	defer cancel()
 	lease, err := l.admin.Grant(ctx, 1)
 	if err != nil {
@@ -130,7 +175,7 @@ func (l *Lab) ShortestTTL(ctx context.Context) (time.Duration, error) {
 
 // Term returns the current Raft term. It grows with every election.
 func (l *Lab) Term(ctx context.Context) (uint64, error) {
-	ctx, cancel := context.WithTimeout(ctx, raftLimit)
+	ctx, cancel := context.WithTimeout(ctx, l.scale(raftLimit))
 	defer cancel()
 	response, err := retry.Do(ctx, func(ctx context.Context) (*clientv3.GetResponse, error) {
 		return l.admin.Get(ctx, l.Prefix(), clientv3.WithCountOnly())
@@ -138,41 +183,5 @@ func (l *Lab) Term(ctx context.Context) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
-	return response.Header.RaftTerm, nil
-}
-
-// Cluster describes the etcd that a lab works on.
-type Cluster struct {
-	// Version is empty if etcd tells it only to root, as early releases of 3.6 do.
-	Version string
-	Members int
-	TLS     bool
-	// Auth is what clients prove themselves with: "password", "certificate" or nothing.
-	Auth string
-	// ID is set only for a cluster that the lab did not start.
-	ID string
-}
-
-// Describe asks the cluster what it is.
-func (l *Lab) Describe(ctx context.Context) (Cluster, error) {
-	ctx, cancel := context.WithTimeout(ctx, firstAnswerLimit)
-	defer cancel()
-	list, err := l.admin.MemberList(ctx)
-	if err != nil {
-		return Cluster{}, l.explain(err)
-	}
-	said, err := clientv3.RetryMaintenanceClient(l.admin, l.admin.ActiveConnection()).Status(ctx, &pb.StatusRequest{})
-	if err != nil && !errors.Is(rpctypes.Error(err), rpctypes.ErrPermissionDenied) {
-		return Cluster{}, l.explain(err)
-	}
-	cluster := Cluster{Version: said.GetVersion(), Members: len(list.Members), TLS: l.config.Secure != nil}
-	if l.config.Auth != nil {
-		cluster.Auth = "password"
-	} else if cluster.TLS && l.config.Secure.Cert != "" {
-		cluster.Auth = "certificate"
-	}
-	if len(l.config.Endpoints) > 0 {
-		cluster.ID = fmt.Sprintf("%x", list.Header.ClusterId)
-	}
-	return cluster, nil
+	return response.Header.GetRaftTerm(), nil
 }

@@ -1,5 +1,6 @@
-// Package lab is the apparatus: etcd members, actor processes, links that stall, and the request
-// meter. Everything that it starts or writes is gone again when it is closed.
+// Package lab starts an etcd cluster under chosen conditions, or connects to somebody's, and watches
+// over it. It gives each trial a sandbox on that cluster. Everything that it starts or writes is gone
+// again when it is closed.
 package lab
 
 import (
@@ -11,9 +12,12 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/semaphore"
+
+	"github.com/etcdlab/etcdlab/internal/proc"
 )
 
 // DefaultPrefix is where etcdlab writes unless it is told otherwise.
@@ -36,7 +40,21 @@ type Config struct {
 	Port int
 	// Partitions lets members be isolated, at the price of a proxy between them.
 	Partitions bool
+	// DiskStalls lets members' disks be stalled, at the price of a detour for every fsync.
+	DiskStalls bool
+	Conditions Conditions
+	// Passwords turns authentication on. The lab makes up a user, and puts it into its Config's Auth.
+	Passwords bool
+	// TokenTTL, if set, has the members issue JWTs that last this long, in place of simple tokens.
+	TokenTTL time.Duration
+	// Quota is the members' limit on their database, in bytes. 0 keeps etcd's default.
+	Quota int64
+	// SurviveCrashes keeps the lab healthy when a member ends by itself, for as long as the others serve.
+	SurviveCrashes bool
 }
+
+// ours reports whether the lab starts the cluster.
+func (c Config) ours() bool { return len(c.Endpoints) == 0 }
 
 // ErrNotOurs refuses to touch the members of a cluster that the lab did not start.
 var ErrNotOurs = errors.New("etcdlab harms only members that it started; leave out --endpoints")
@@ -44,31 +62,42 @@ var ErrNotOurs = errors.New("etcdlab harms only members that it started; leave o
 // Check fails if the settings make no sense together.
 func (c Config) Check() error {
 	switch {
-	case c.Partitions && len(c.Endpoints) > 0:
+	case !c.ours() && (c.Partitions || c.DiskStalls || c.Passwords):
 		return ErrNotOurs
+	case !c.ours() && c.Conditions != Conditions{}:
+		return errors.New("delays and timers apply only to an etcd that etcdlab starts; leave them out, or leave out --endpoints")
+	case c.DiskStalls && proc.CanSlowDisks() != nil:
+		return proc.CanSlowDisks()
 	case c.Partitions && c.EtcdBin != "":
 		return errors.New("only members of the built-in etcd can be cut off from their peers; leave out --etcd-bin, or choose another fault")
 	case c.Port+c.Members-1 > math.MaxUint16:
 		return fmt.Errorf("%d members need the ports from %d to %d; choose a lower --port", c.Members, c.Port, c.Port+c.Members-1)
 	}
-	return nil
+	return c.Conditions.check()
 }
 
 // Lab is one etcd cluster, watched over for as long as it is open.
 type Lab struct {
 	config    Config
 	id        string
-	workspace *workspace
+	workspace *proc.Workspace
 	endpoints []string
-	admin     *clientv3.Client
+	// clusterID is set only for a cluster that the lab did not start.
+	clusterID uint64
+	// tokens is the members' auth-token setting.
+	tokens string
+	admin  *clientv3.Client
 	// probe is the health watch's alone, so that its requests go to each member in turn.
 	probe     *clientv3.Client
 	login     sharedLogin
 	sandboxes atomic.Int64
 	actors    *semaphore.Weighted
 
-	mu      sync.Mutex // guards the list, and each member's Process against the health watch
+	mu      sync.Mutex // guards the lists, and each member's Process against the health watch
 	members []*Member
+	proxies []*proc.Process
+	// outages counts the callers of ExpectOutage that have not finished.
+	outages atomic.Int64
 
 	open  context.Context
 	close context.CancelFunc
@@ -82,11 +111,14 @@ func Open(ctx context.Context, config Config) (_ *Lab, err error) {
 	if err := config.Check(); err != nil {
 		return nil, err
 	}
+	if config.ours() {
+		config.Auth = nil // a copy of another lab's Config has that lab's user
+	}
 	l := &Lab{
 		config: config, id: strings.ToLower(rand.Text()[:10]),
 		endpoints: config.Endpoints, actors: semaphore.NewWeighted(MaxActors),
 	}
-	if l.workspace, err = newWorkspace(); err != nil {
+	if l.workspace, err = proc.NewWorkspace(); err != nil {
 		return nil, err
 	}
 	l.open, l.close = context.WithCancel(context.Background())
@@ -96,7 +128,7 @@ func Open(ctx context.Context, config Config) (_ *Lab, err error) {
 			err = errors.Join(err, l.Close())
 		}
 	}()
-	if len(config.Endpoints) == 0 {
+	if config.ours() {
 		err = l.startCluster(ctx)
 	} else {
 		err = l.greetCluster(ctx)
@@ -104,18 +136,34 @@ func Open(ctx context.Context, config Config) (_ *Lab, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if l.admin, err = l.access().connect(l.healthy, promptLogin, l.login.option()); err != nil {
+	if l.admin, err = l.connectInstrument(); err != nil {
 		return nil, explain(err)
 	}
-	if l.probe, err = l.access().connect(l.healthy, promptLogin, l.login.option()); err != nil {
+	if l.probe, err = l.connectInstrument(); err != nil {
 		return nil, explain(err)
 	}
-	if err := l.awaitAnswer(ctx, firstAnswerLimit); err != nil {
+	if err := l.awaitAnswer(ctx, l.scale(firstAnswerLimit)); err != nil {
 		return nil, err
 	}
 	go l.watchOver()
 	return l, nil
 }
+
+// connectInstrument returns a client for the lab's own requests, which bypass the delay of Conditions.RTT.
+func (l *Lab) connectInstrument() (*clientv3.Client, error) {
+	a := l.access()
+	if l.config.ours() {
+		a.Endpoints = nil
+		for _, m := range l.members {
+			a.Endpoints = append(a.Endpoints, m.clientAddress)
+		}
+	}
+	return a.connect(l.healthy, l.Instrument(), func(config *clientv3.Config) {
+		config.DialTimeout = l.scale(firstAnswerLimit) // it bounds the first login
+	})
+}
+
+func (l *Lab) scale(limit time.Duration) time.Duration { return l.config.Conditions.Scale(limit) }
 
 // Config returns what the lab was opened with.
 func (l *Lab) Config() Config { return l.config }
@@ -123,7 +171,7 @@ func (l *Lab) Config() Config { return l.config }
 // Endpoints returns the addresses at which clients reach the cluster.
 func (l *Lab) Endpoints() []string { return l.endpoints }
 
-// Close ends the members and removes their data. Sites must be closed first.
+// Close ends the members and removes their data. Sandboxes must be closed first.
 func (l *Lab) Close() error {
 	l.giveUp(errors.New("the lab is closed"))
 	l.close()
@@ -135,10 +183,14 @@ func (l *Lab) Close() error {
 	for _, m := range l.Members() {
 		_ = m.client.Close()
 		if m.Process != nil {
-			m.end()
+			m.Close()
+			_ = m.control.Close()
 		}
 	}
-	return l.workspace.close()
+	for _, proxy := range take(&l.mu, &l.proxies) {
+		proxy.Close()
+	}
+	return l.workspace.Close()
 }
 
 // Prefix is a child of the configured prefix that no other run uses.

@@ -43,8 +43,8 @@ func (l *Lab) revoke(id clientv3.LeaseID) error {
 // tidy repeats a clean-up request until it succeeds. It goes on after Ctrl-C, but not once etcd is
 // lost. Attempts are short, since the next one may reach a healthier member.
 func (l *Lab) tidy(request func(context.Context) error) error {
-	for deadline := time.Now().Add(silenceLimit + probeLimit); ; {
-		attempt, cancel := context.WithTimeout(l.healthy, probeLimit)
+	for deadline := time.Now().Add(l.scale(silenceLimit + probeLimit)); ; {
+		attempt, cancel := context.WithTimeout(l.healthy, probeLimit+4*l.config.Conditions.Commit())
 		err := request(attempt)
 		cancel()
 		if err == nil {

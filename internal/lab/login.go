@@ -9,53 +9,66 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
 )
 
-// tokenUse is how long a process goes on handing out a token. By default one lasts five minutes.
-const tokenUse = 30 * time.Second
+// tokenReuse is how long a token is handed to further logins. A stream cannot replace a token that
+// has expired, so this stays below the lifetime of even very short-lived tokens.
+const tokenReuse = time.Second
 
-// ShareLogin spares the sandbox's clients and actors their own logins. etcd's client logs in once
-// more for every stream, and each password costs etcd tens of milliseconds of processor time, so a
-// hundred trials that start together would bring it down. Call it before anything connects.
-func (s *Sandbox) ShareLogin() { s.login = &s.lab.login }
-
-// sharedLogin answers the logins of many clients with the token that etcd issued last.
+// sharedLogin answers the logins of the lab's instruments with the token that etcd issued last.
+// etcd's client logs in again for every stream, and each password costs etcd tens of milliseconds
+// of processor time, which would disturb what is being measured.
 type sharedLogin struct{ latest atomic.Pointer[token] }
 
 type token struct {
-	text  string
-	until time.Time
+	text   string
+	issued time.Time
 }
-
-// token is empty if there is no fresh one, or if l is nil.
-func (l *sharedLogin) token() string {
-	if l == nil {
-		return ""
-	}
-	if latest := l.latest.Load(); latest != nil && time.Now().Before(latest.until) {
-		return latest.text
-	}
-	return ""
-}
-
-func (l *sharedLogin) keep(text string) { l.latest.Store(&token{text, time.Now().Add(tokenUse)}) }
-
-func (l *sharedLogin) option() Option { return Dial(grpc.WithChainUnaryInterceptor(l.intercept)) }
 
 func (l *sharedLogin) intercept(ctx context.Context, method string, request, reply any,
 	conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
 ) error {
 	login, isLogin := reply.(*pb.AuthenticateResponse)
-	if isLogin {
-		if login.Token = l.token(); login.Token != "" {
-			return nil
-		}
+	if latest := l.latest.Load(); isLogin && latest != nil && time.Since(latest.issued) < tokenReuse {
+		login.Token = latest.text
+		return nil
 	}
 	err := invoke(ctx, method, request, reply, conn, options...)
 	if isLogin && err == nil {
-		l.keep(login.Token)
-	} else if errors.Is(err, rpctypes.ErrGRPCInvalidAuthToken) || errors.Is(err, rpctypes.ErrGRPCAuthOldRevision) {
-		l.keep("")
+		l.latest.Store(&token{login.Token, time.Now()})
+	} else if needsLogin(err) {
+		l.latest.Store(nil)
 	}
 	return err
+}
+
+func needsLogin(err error) bool {
+	return errors.Is(err, rpctypes.ErrGRPCInvalidAuthToken) || errors.Is(err, rpctypes.ErrGRPCAuthOldRevision) ||
+		errors.Is(err, rpctypes.ErrGRPCUserEmpty)
+}
+
+// borrowLogin sends a request with the admin client's token. The client of a single member uses it,
+// because a member that is starting, cut off or only a learner cannot log anybody in.
+func (l *Lab) borrowLogin(ctx context.Context, method string, request, reply any,
+	conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
+) error {
+	user := l.config.Auth
+	if user == nil {
+		return invoke(ctx, method, request, reply, conn, options...)
+	}
+	withToken := func(text string) error {
+		return invoke(metadata.AppendToOutgoingContext(ctx, rpctypes.TokenFieldNameGRPC, text), method, request, reply, conn, options...)
+	}
+	if latest := l.login.latest.Load(); latest != nil {
+		if err := withToken(latest.text); !needsLogin(err) {
+			return err
+		}
+		l.login.latest.CompareAndSwap(latest, nil)
+	}
+	login, err := l.admin.Authenticate(ctx, user.Username, user.Password)
+	if err != nil {
+		return err
+	}
+	return withToken(login.Token)
 }

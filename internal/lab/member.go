@@ -11,30 +11,36 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc"
 
+	"github.com/etcdlab/etcdlab/internal/proc"
 	"github.com/etcdlab/etcdlab/internal/tether"
 )
 
 // Member is an etcd server that the lab started.
 type Member struct {
 	// Process is replaced by Restart.
-	*Process
-	Name     string
-	Endpoint string // host:port for clients
+	*proc.Process
+	Name string
+	// Endpoint is the host:port for clients: clientAddress itself, or else a link that delays.
+	Endpoint string
 
-	lab    *Lab
-	id     uint64
-	client *clientv3.Client // to this member alone
-	line   *Line
-	// Peers dial peerURL, which is peerAddress itself, or else a gate in front of it.
+	lab           *Lab
+	id            uint64
+	clientAddress string
+	client        *clientv3.Client // to this member alone, without a delay
+	control       net.Conn         // carries orders to the built-in etcd
+	disk          *proc.Disk       // nil if the member uses the real disk directly
+	// Peers dial peerURL, which is peerAddress itself, or else peerLink in front of it.
 	peerAddress, peerURL string
-	gate                 *Link
+	peerLink             *Link
 }
 
 // memberConfig is etcd's own configuration file, which every version from 3.4 reads. Whatever it
-// leaves out keeps etcd's default: fsync, the heartbeat, the election timeout.
+// leaves out keeps etcd's default.
 type memberConfig struct {
 	Name                string   `json:"name"`
 	DataDir             string   `json:"data-dir"`
@@ -45,6 +51,10 @@ type memberConfig struct {
 	InitialCluster      string   `json:"initial-cluster"`
 	State               string   `json:"initial-cluster-state"`
 	Token               string   `json:"initial-cluster-token"`
+	Heartbeat           int64    `json:"heartbeat-interval"`
+	ElectionTimeout     int64    `json:"election-timeout"`
+	Tokens              string   `json:"auth-token"`
+	Quota               int64    `json:"quota-backend-bytes"`
 	Logger              string   `json:"logger"`
 	LogLevel            string   `json:"log-level"`
 	LogOutputs          []string `json:"log-outputs"`
@@ -52,21 +62,31 @@ type memberConfig struct {
 
 // newMember picks the addresses of a member, and lists it. A clientPort of 0 takes any free one.
 func (l *Lab) newMember(clientPort int) (m *Member, err error) {
+	conditions := l.config.Conditions
 	m = &Member{Name: fmt.Sprintf("m%d", len(l.Members())+1), lab: l}
 	if m.Endpoint, err = freeAddress(clientPort); err != nil {
 		return nil, err
 	}
+	if m.clientAddress = m.Endpoint; conditions.RTT > 0 {
+		if m.clientAddress, _, err = l.behindLink(m.Endpoint, conditions.RTT); err != nil {
+			return nil, err
+		}
+	}
 	if m.peerAddress, err = freeAddress(0); err != nil {
 		return nil, err
 	}
-	m.peerURL = "http://" + m.peerAddress
-	if l.config.Partitions {
-		if m.gate, err = newLink(l.open, m.peerAddress); err != nil {
+	if m.peerURL = "http://" + m.peerAddress; l.config.Partitions || conditions.PeerRTT > 0 {
+		if m.peerAddress, m.peerLink, err = l.behindLink(m.peerAddress, conditions.PeerRTT); err != nil {
 			return nil, err
 		}
-		m.peerURL = "http://" + m.gate.endpoints[0]
 	}
-	if m.client, err = (access{}).connect(l.open, Via(m.Endpoint)); err != nil {
+	if l.config.DiskStalls || conditions.FSync > 0 {
+		if m.disk, err = proc.NewDisk(conditions.FSync); err != nil {
+			return nil, err
+		}
+	}
+	m.client, err = (access{}).connect(l.open, Via(m.clientAddress), quickReconnect, Dial(grpc.WithChainUnaryInterceptor(l.borrowLogin)))
+	if err != nil {
 		return nil, err
 	}
 	l.mu.Lock()
@@ -75,7 +95,22 @@ func (l *Lab) newMember(clientPort int) (m *Member, err error) {
 	return m, nil
 }
 
-func (m *Member) dataDir() string { return filepath.Join(m.lab.workspace.folder, m.Name) }
+// behindLink has a link listen at the address that others will dial, and returns the address to which it leads.
+func (l *Lab) behindLink(public string, roundTrip time.Duration) (private string, link *Link, err error) {
+	if private, err = freeAddress(0); err != nil {
+		return "", nil, err
+	}
+	if link, err = newLinkAt(l.open, public, private); err != nil {
+		return "", nil, err
+	}
+	link.Delay(roundTrip / 2)
+	return private, link, nil
+}
+
+// Lab returns the lab that started the member.
+func (m *Member) Lab() *Lab { return m.lab }
+
+func (m *Member) dataDir() string { return filepath.Join(m.lab.workspace.Folder, m.Name) }
 
 // configure writes the member's configuration file. state says whether the cluster is "new" or "existing".
 func (m *Member) configure(state string) error {
@@ -83,11 +118,14 @@ func (m *Member) configure(state string) error {
 	for _, peer := range m.lab.Members() {
 		peers = append(peers, peer.Name+"="+peer.peerURL)
 	}
+	conditions := m.lab.config.Conditions
 	config, err := json.Marshal(memberConfig{
 		Name: m.Name, DataDir: m.dataDir(),
-		ListenClientURLs: "http://" + m.Endpoint, AdvertiseClientURLs: "http://" + m.Endpoint,
+		ListenClientURLs: "http://" + m.clientAddress, AdvertiseClientURLs: "http://" + m.Endpoint,
 		ListenPeerURLs: "http://" + m.peerAddress, AdvertisePeerURLs: m.peerURL,
 		InitialCluster: strings.Join(peers, ","), State: state, Token: m.lab.id,
+		Heartbeat: conditions.HeartbeatInterval().Milliseconds(), ElectionTimeout: conditions.Election().Milliseconds(),
+		Tokens: m.lab.tokens, Quota: m.lab.config.Quota,
 		Logger: "zap", LogLevel: "error", LogOutputs: []string{"stderr"},
 	})
 	if err != nil {
@@ -109,18 +147,16 @@ func (m *Member) start() (err error) {
 		return err
 	}
 	defer theirs.Close()
-	process, err := l.workspace.start("etcd", args, theirs)
+	process, err := l.workspace.Start(proc.Command{Name: "etcd", Args: args, Files: []*os.File{theirs}, Disk: m.disk})
 	if err != nil {
 		return errors.Join(err, conn.Close())
 	}
-	line := newLine(conn, process.awaitExit)
-	go func() {
-		defer conn.Close()
-		line.listen(l.open, json.NewDecoder(conn), func(message) {})
-	}()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	m.Process, m.line = process, line
+	if m.control != nil {
+		_ = m.control.Close()
+	}
+	m.Process, m.control = process, conn
 	return nil
 }
 

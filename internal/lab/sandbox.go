@@ -18,7 +18,6 @@ type Sandbox struct {
 	Prefix string
 
 	lab    *Lab
-	login  *sharedLogin // nil if each client logs in by itself
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 
@@ -56,7 +55,7 @@ func (s *Sandbox) access() access {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	a := s.lab.access()
-	a.Links, a.login = maps.Clone(s.links), s.login
+	a.Links = maps.Clone(s.links)
 	return a
 }
 

@@ -19,22 +19,22 @@ const (
 	raftLimit = 20 * time.Second
 )
 
-// Standing is a member's part in Raft, in its own opinion.
-type Standing string
+// RaftState is a member's part in Raft, in its own opinion.
+type RaftState string
 
-// The standings.
+// The states.
 const (
-	Leading    Standing = "leader"
-	Following  Standing = "follower"
-	Learning   Standing = "learner"
-	Leaderless Standing = "leaderless" // cut off, or in an election
-	Silent     Standing = "silent"     // dead, frozen or starting
+	Leading    RaftState = "leader"
+	Following  RaftState = "follower"
+	Learning   RaftState = "learner"
+	Leaderless RaftState = "leaderless" // cut off, or in an election
+	Silent     RaftState = "silent"     // dead, frozen or starting
 )
 
 // Status is what a member says of itself. A silent one has no figures.
 type Status struct {
-	Standing Standing
-	Term     uint64
+	State RaftState
+	Term  uint64
 	// Committed and Applied are indexes in the Raft log.
 	Committed, Applied uint64
 
@@ -48,16 +48,16 @@ func (m *Member) Status(ctx context.Context) Status {
 	said, err := pb.NewMaintenanceClient(m.client.ActiveConnection()).Status(ctx, &pb.StatusRequest{})
 	if err != nil {
 		m.client.ActiveConnection().ResetConnectBackoff() // or a member that starts would be seen late
-		return Status{Standing: Silent}
+		return Status{State: Silent}
 	}
 	status := Status{Following, said.RaftTerm, said.RaftIndex, said.RaftAppliedIndex, said.Leader}
 	switch {
 	case said.Leader == 0:
-		status.Standing = Leaderless
-	case said.Leader == said.Header.MemberId:
-		status.Standing = Leading
+		status.State = Leaderless
+	case said.Leader == said.GetHeader().GetMemberId():
+		status.State = Leading
 	case said.IsLearner:
-		status.Standing = Learning
+		status.State = Learning
 	}
 	return status
 }
@@ -68,7 +68,7 @@ func (l *Lab) Leader(ctx context.Context) (leader *Member, err error) {
 	if len(members) == 0 {
 		return nil, ErrNotOurs
 	}
-	err = poll(ctx, "etcd has no leader", func(ctx context.Context) (bool, error) {
+	err = l.poll(ctx, "etcd has no leader", func(ctx context.Context) (bool, error) {
 		statuses := make([]Status, len(members))
 		var asking sync.WaitGroup
 		for i, m := range members {
@@ -77,9 +77,9 @@ func (l *Lab) Leader(ctx context.Context) (leader *Member, err error) {
 		asking.Wait()
 		for i, claim := range statuses {
 			agreeing := slices.DeleteFunc(slices.Clone(statuses), func(s Status) bool {
-				return s.Standing == Learning || s.leader != claim.leader || s.Term != claim.Term
+				return s.State == Learning || s.leader != claim.leader || s.Term != claim.Term
 			})
-			if claim.Standing == Leading && len(agreeing) > len(l.endpoints)/2 {
+			if claim.State == Leading && len(agreeing) > len(l.endpoints)/2 {
 				leader = members[i]
 			}
 		}
@@ -96,9 +96,9 @@ func (l *Lab) Followers(leader *Member) []*Member {
 // CatchUp waits until the member follows, and has applied all that was committed when it was first seen to.
 func (m *Member) CatchUp(ctx context.Context) error {
 	var goal uint64
-	return poll(ctx, m.Name+" has not caught up", func(ctx context.Context) (bool, error) {
-		if m.hasEnded() {
-			return false, m.exitError()
+	return m.lab.poll(ctx, m.Name+" has not caught up", func(ctx context.Context) (bool, error) {
+		if m.Ended() {
+			return false, m.Wait()
 		}
 		if status := m.Status(ctx); status.leader == 0 {
 			return false, nil
@@ -115,8 +115,9 @@ func (m *Member) CatchUp(ctx context.Context) error {
 }
 
 // poll waits until done says so, or fails. otherwise is what to say if that takes too long.
-func poll(ctx context.Context, otherwise string, done func(context.Context) (bool, error)) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, raftLimit, fmt.Errorf("%s after %v", otherwise, raftLimit))
+func (l *Lab) poll(ctx context.Context, otherwise string, done func(context.Context) (bool, error)) error {
+	limit := l.scale(raftLimit)
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("%s after %v", otherwise, limit))
 	defer cancel()
 	for {
 		if ok, err := done(ctx); ok || err != nil {

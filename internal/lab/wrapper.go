@@ -56,7 +56,7 @@ func (r Role[P]) StartUnder(ctx context.Context, sandbox *Sandbox, wrapper Wrapp
 	if err := context.Cause(sandbox.ctx); err != nil {
 		return nil, err
 	}
-	output, err := os.CreateTemp(sandbox.lab.workspace.folder, "")
+	output, err := os.CreateTemp(sandbox.lab.workspace.Folder, "")
 	if err != nil {
 		return nil, err
 	}

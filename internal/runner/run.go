@@ -89,7 +89,7 @@ func (r *run) prepare(ctx context.Context) error {
 	}
 	r.results.env = report.Env{
 		Etcd: cluster.Version, Members: cluster.Members, Cluster: cluster.ID, TLS: cluster.TLS, Auth: cluster.Auth,
-		Machine: lab.Machine(), Seed: r.seed, Started: time.Now().UTC().Truncate(time.Second),
+		Conditions: conditionsOf(cluster), Machine: lab.Machine(), Seed: r.seed, Started: time.Now().UTC().Truncate(time.Second),
 	}
 	var ttls []time.Duration
 	for _, c := range r.results.cases {

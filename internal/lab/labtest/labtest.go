@@ -14,8 +14,8 @@ import (
 	"github.com/etcdlab/etcdlab/internal/lab"
 )
 
-// patience bounds every wait. Only a failing test runs into it.
-const patience = time.Minute
+// waitLimit bounds every wait. Only a failing test runs into it.
+const waitLimit = time.Minute
 
 var (
 	started *lab.Lab
@@ -63,7 +63,23 @@ func Shared() *lab.Lab {
 // Start returns a cluster of the test's own, whose members it may harm.
 func Start(t testing.TB, members int) *lab.Lab {
 	t.Helper()
-	l, err := lab.Open(t.Context(), lab.Config{Members: members, Partitions: members > 1})
+	return Open(t, lab.Config{Members: members, Partitions: members > 1})
+}
+
+// OlderEtcd returns the etcd program that ETCDLAB_TEST_ETCD names, and skips the test if there is none.
+func OlderEtcd(t testing.TB) string {
+	t.Helper()
+	program := os.Getenv("ETCDLAB_TEST_ETCD")
+	if program == "" {
+		t.Skip("set ETCDLAB_TEST_ETCD to an older etcd")
+	}
+	return program
+}
+
+// Open returns a lab with the given settings, which is closed with the test.
+func Open(t testing.TB, config lab.Config) *lab.Lab {
+	t.Helper()
+	l, err := lab.Open(t.Context(), config)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -97,7 +113,7 @@ func Client(t testing.TB, sandbox *lab.Sandbox, options ...lab.Option) *clientv3
 
 // Context returns a context that ends with the test, or when the test has evidently hung.
 func Context(t testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
 	t.Cleanup(cancel)
 	return ctx
 }
@@ -105,7 +121,7 @@ func Context(t testing.TB) context.Context {
 // Eventually waits until the condition is true.
 func Eventually(t testing.TB, what string, condition func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); !condition(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}

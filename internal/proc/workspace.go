@@ -1,4 +1,4 @@
-package lab
+package proc
 
 import (
 	"bufio"
@@ -18,16 +18,17 @@ const (
 	ownerFile     = "etcdlab.owner"
 )
 
-// workspace is a temporary folder and the processes that use it. Neither outlives etcdlab: a
+// Workspace is a temporary folder and the processes that use it. Neither outlives etcdlab: a
 // janitor process waits for our end of a pipe to close, which even SIGKILL brings about.
-type workspace struct {
-	folder    string
+type Workspace struct {
+	Folder    string
 	owner     *os.File // locked for as long as we live
 	janitor   *exec.Cmd
 	toJanitor io.WriteCloser
 }
 
-func newWorkspace() (_ *workspace, err error) {
+// NewWorkspace makes the folder and starts its janitor.
+func NewWorkspace() (_ *Workspace, err error) {
 	sweepAbandonedFolders()
 	folder, err := os.MkdirTemp("", folderPattern)
 	if err != nil {
@@ -38,15 +39,15 @@ func newWorkspace() (_ *workspace, err error) {
 			_ = os.RemoveAll(folder)
 		}
 	}()
-	w := &workspace{folder: folder}
-	if w.owner, err = claim(folder); err != nil {
+	w := &Workspace{Folder: folder}
+	if w.owner, err = markInUse(folder); err != nil {
 		return nil, err
 	}
-	args, err := childArgs("janitor", folder)
+	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	w.janitor = exec.Command(args[0], args[1:]...)
+	w.janitor = exec.Command(self, janitorCommand, folder)
 	w.janitor.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // spared by signals to our group
 	// A race-detector build would otherwise linger for a second on its way out.
 	w.janitor.Env = []string{"GORACE=atexit_sleep_ms=0"}
@@ -57,12 +58,13 @@ func newWorkspace() (_ *workspace, err error) {
 }
 
 // tellJanitor names a process group to kill when we end, or, negated, one to forget.
-func (w *workspace) tellJanitor(group int) { _, _ = fmt.Fprintln(w.toJanitor, group) }
+func (w *Workspace) tellJanitor(group int) { _, _ = fmt.Fprintln(w.toJanitor, group) }
 
-func (w *workspace) close() error {
+// Close kills the processes that still run, and removes the folder.
+func (w *Workspace) Close() error {
 	_ = w.toJanitor.Close()
 	_ = w.janitor.Wait() // if somebody killed it, the next line does its work
-	return errors.Join(os.RemoveAll(w.folder), w.owner.Close())
+	return errors.Join(os.RemoveAll(w.Folder), w.owner.Close())
 }
 
 func runJanitor(folder string) error {
@@ -83,9 +85,9 @@ func runJanitor(folder string) error {
 	return os.RemoveAll(folder)
 }
 
-// claim marks the folder as in use. The mark gets its name only once it is locked, so that
+// markInUse puts a locked file into the folder. The mark gets its name only once it is locked, so that
 // another run's sweep cannot take it for abandoned.
-func claim(folder string) (*os.File, error) {
+func markInUse(folder string) (*os.File, error) {
 	owner, err := os.CreateTemp(folder, "")
 	if err != nil {
 		return nil, err

@@ -1,0 +1,112 @@
+package lab_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdlab/etcdlab/internal/await"
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+)
+
+func TestStalledDiskHoldsWritesUntilItResumes(t *testing.T) {
+	needsSlowDisks(t)
+	onBothEtcds(t, func(t *testing.T, etcdBin string) {
+		ctx, l := labtest.Context(t), labtest.Open(t, lab.Config{EtcdBin: etcdBin, DiskStalls: true})
+		sandbox, m := labtest.SandboxOn(t, l), l.Members()[0]
+		client := labtest.Client(t, sandbox)
+		must(m.StallDisk(ctx))
+		briefly, cancel := context.WithTimeout(ctx, 500*ms)
+		defer cancel()
+		if _, err := client.Put(briefly, sandbox.Prefix, ""); err == nil {
+			t.Error("a write passed the stalled disk")
+		}
+		must(m.ResumeDisk(ctx))
+		must(client.Put(ctx, sandbox.Prefix, ""))
+	})
+}
+
+func TestRestoreBringsBackWhatWasDeleted(t *testing.T) {
+	onBothEtcds(t, func(t *testing.T, etcdBin string) {
+		ctx, l := labtest.Context(t), labtest.Open(t, lab.Config{EtcdBin: etcdBin})
+		sandbox := labtest.SandboxOn(t, l)
+		client := labtest.Client(t, sandbox)
+		lease := must(client.Grant(ctx, 600)).ID
+		revision := must(client.Put(ctx, sandbox.Prefix, "old", clientv3.WithLease(lease))).Header.Revision
+		backup := must(l.Snapshot(ctx))
+		must(client.Revoke(ctx, lease))
+		must(l.Restore(ctx, backup))
+		if got := must(client.Get(ctx, sandbox.Prefix)); len(got.Kvs) != 1 || got.Header.Revision != revision {
+			t.Errorf("got %v, want the key at revision %d", got, revision)
+		}
+		must(client.KeepAliveOnce(ctx, lease))
+		if got := must(client.Put(ctx, sandbox.Prefix, "new")).Header.Revision; got != revision+1 || l.Healthy().Err() != nil {
+			t.Errorf("the next write got revision %d; the lab's trouble: %v", got, context.Cause(l.Healthy()))
+		}
+	})
+}
+
+func TestLabWorksThroughAProxyAndSeesEtcdDieBehindIt(t *testing.T) {
+	onBothEtcds(t, func(t *testing.T, etcdBin string) {
+		ctx, own := labtest.Context(t), labtest.Open(t, lab.Config{EtcdBin: etcdBin})
+		l := labtest.Open(t, lab.Config{Endpoints: []string{must(own.StartProxy(ctx))}})
+		if cluster := must(l.Describe(ctx)); !cluster.Proxy || cluster.Members != 0 || cluster.ID == "" || cluster.Version == "" {
+			t.Errorf("got %+v", cluster)
+		}
+		must(l.Verify(ctx, 5*time.Second))
+		must(l.Term(ctx))
+		must(own.Members()[0].Kill())
+		must(await.Receive(ctx, l.Healthy().Done()))
+	})
+}
+
+func TestClientsLogInAndOutliveTheirTokens(t *testing.T) {
+	t.Parallel()
+	ctx, l := labtest.Context(t), labtest.Open(t, lab.Config{Passwords: true, TokenTTL: 3 * time.Second})
+	sandbox := labtest.SandboxOn(t, l)
+	stranger := must(clientv3.New(clientv3.Config{Endpoints: l.Endpoints()}))
+	defer stranger.Close()
+	if _, err := pb.NewKVClient(stranger.ActiveConnection()).Put(ctx, &pb.PutRequest{Key: []byte("k")}); !errors.Is(err, rpctypes.ErrGRPCUserEmpty) {
+		t.Errorf("without a password, got %v", err)
+	}
+	clients := []*clientv3.Client{labtest.Client(t, sandbox), labtest.Client(t, sandbox, l.Instrument())}
+	time.Sleep(3 * time.Second)
+	for _, client := range clients {
+		if created := <-client.Watch(ctx, sandbox.Prefix, clientv3.WithCreatedNotify()); !created.Created || created.Err() != nil {
+			t.Errorf("the watch got %+v", created)
+		}
+		must(client.Put(ctx, sandbox.Prefix, ""))
+	}
+	must(l.Leader(ctx))
+	if cluster := must(l.Describe(ctx)); cluster.Auth != "password" {
+		t.Errorf("got %+v", cluster)
+	}
+}
+
+// Each login is an entry in the Raft log.
+func TestSubjectsShareNoLogin(t *testing.T) {
+	t.Parallel()
+	ctx, l := labtest.Context(t), labtest.Open(t, lab.Config{Passwords: true})
+	sandbox, m := labtest.SandboxOn(t, l), must(l.Leader(ctx))
+	before := m.Status(ctx).Committed
+	for range 3 {
+		labtest.Client(t, sandbox)
+	}
+	labtest.Eventually(t, "etcd has logged all three in", func() bool { return m.Status(ctx).Committed >= before+3 })
+}
+
+func TestCheckDescriptorsNamesTheLimit(t *testing.T) {
+	if err := lab.CheckDescriptors(10); err != nil {
+		t.Error(err)
+	}
+	if err := lab.CheckDescriptors(1 << 40); err == nil || !strings.Contains(err.Error(), "ulimit -n") {
+		t.Errorf("got %v", err)
+	}
+}
