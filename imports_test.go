@@ -12,7 +12,10 @@ const module = "github.com/etcdlab/etcdlab/"
 var (
 	libraryParts = []string{"internal/await", "internal/connect", "internal/retry", "internal/watch", "session", "internal/claim", "locks", "election", "discovery"}
 	// layers may each import only those before them.
-	layers = slices.Concat([]string{"report/internal/chart", "report/internal/stats", "report"}, libraryParts, []string{
+	layers = slices.Concat([]string{
+		"report/internal/words", "report/internal/stats", "report", "report/internal/reporttest",
+		"report/compare", "report/render/internal/chart", "report/render",
+	}, libraryParts, []string{
 		"internal/option", "internal/clock", "driver", "internal/wire", "internal/history", "internal/tether", "internal/proc", "internal/lab", "internal/fault", "internal/lab/labtest", "internal/libtest",
 		"internal/explain", "internal/runner", "internal/runner/runnertest",
 		"scenarios", "cmd/etcdlab", "scripts/chart", "scripts/targets",
@@ -48,6 +51,14 @@ func TestLibrariesPullInNeitherTheServerNorTheTool(t *testing.T) {
 		ours := slices.Contains(layers, name) && !slices.Contains(libraryParts, name)
 		if ours || strings.HasPrefix(name, "go.etcd.io/etcd/server") || strings.HasPrefix(name, "github.com/spf13/") {
 			t.Errorf("a library depends on %s", name)
+		}
+	}
+}
+
+func TestOnlyCommandsDependOnARenderer(t *testing.T) {
+	for _, line := range list(t, "-f", `{{.ImportPath}} {{.Name}} {{join .Imports " "}}`, "./...") {
+		if names := strings.Fields(line); names[1] != "main" && slices.Contains(names[2:], "report/render") {
+			t.Errorf("%s imports the renderers", names[0])
 		}
 	}
 }

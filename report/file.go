@@ -1,8 +1,7 @@
-// Package report defines the result file and draws it. It knows no scenario by name: a file
-// carries its own layout, so it can be redrawn without the code that measured it.
+// Package report defines results, and loads, saves and merges them. A result file carries its own
+// layout, so it can be drawn (package render) and compared (package compare) without the code that
+// measured it.
 package report
-
-import "time"
 
 // Schema is the version of the result file that this package writes.
 const Schema = 1
@@ -17,33 +16,6 @@ type File struct {
 	Claims   []Claim   `json:"claims,omitempty"`
 	// Stopped says why the run ended before all of its cases had finished.
 	Stopped string `json:"stopped,omitempty"`
-}
-
-// Env says where a run was measured. It holds no host name, address, path or secret.
-type Env struct {
-	Etcd    string `json:"etcd"`
-	Members int    `json:"members"`
-	// Machine tells two machines apart: "linux/amd64, 2 x AMD EPYC, 5f1c09ab".
-	Machine string `json:"machine"`
-	Seed    int64  `json:"seed"`
-	// Cluster is set when etcdlab did not start etcd itself. It tells two such clusters apart,
-	// since their hardware is not Machine's.
-	Cluster string `json:"cluster,omitempty"`
-	TLS     bool   `json:"tls,omitempty"`
-	// Auth is what clients proved themselves with: "password", "certificate" or nothing.
-	Auth string `json:"auth,omitempty"`
-	// Conditions are the delays and timers that the run asked for. Those left alone are not listed.
-	Conditions []Condition `json:"conditions,omitempty"`
-	Started    time.Time   `json:"started,omitzero"`
-}
-
-// Condition is one way in which the lab imitated production. Its values are in seconds.
-type Condition struct {
-	// Name is rtt, peer_rtt, fsync, heartbeat or election_timeout.
-	Name  string  `json:"name"`
-	Asked float64 `json:"asked"`
-	// Measured is zero if the condition was not measured.
-	Measured float64 `json:"measured,omitempty"`
 }
 
 // Claim is a published statement, held against this run's figures.

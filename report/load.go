@@ -12,6 +12,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/etcdlab/etcdlab/report/internal/words"
 )
 
 // Load reads a result file. Its error says whether the file is empty, cut short, somebody else's,
@@ -19,7 +21,7 @@ import (
 func Load(path string) (File, error) {
 	f, err := load(path)
 	if err != nil {
-		return File{}, fmt.Errorf("cannot read %s: %w", oneLine(path), withoutPath(err))
+		return File{}, fmt.Errorf("cannot read %s: %w", words.OneLine(path), withoutPath(err))
 	}
 	return f, nil
 }
@@ -74,6 +76,7 @@ func parse(data []byte) (File, error) {
 	if err := json.Unmarshal(data, &f); err != nil {
 		return File{}, damaged(data, err)
 	}
+	f.migrate()
 	return f, cmp.Or(refuseNullSamples(data), f.validate())
 }
 
@@ -106,5 +109,5 @@ func damaged(data []byte, err error) error {
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return fmt.Errorf("it is damaged at line %d: %q cannot hold this %s", line(mismatch.Offset), mismatch.Field, mismatch.Value)
 	}
-	return fmt.Errorf("it is damaged: %s", oneLine(err.Error()))
+	return fmt.Errorf("it is damaged: %s", words.OneLine(err.Error()))
 }

@@ -1,4 +1,4 @@
-package report
+package report_test
 
 import (
 	"math/rand/v2"
@@ -7,36 +7,39 @@ import (
 	"testing"
 
 	"github.com/HdrHistogram/hdrhistogram-go"
+
+	"github.com/etcdlab/etcdlab/report"
+	"github.com/etcdlab/etcdlab/report/internal/reporttest"
 )
 
 // trial is one trial in which everything bears the trial's name.
-func trial(t *testing.T, name string, observed Verdict, wait int64) Result {
+func trial(t *testing.T, name string, observed report.Verdict, wait int64) report.Result {
 	histogram := hdrhistogram.New(1, 1e6, 3)
-	must(t, histogram.RecordValue(wait))
-	distribution, err := NewDistribution(histogram)
-	must(t, err)
-	return Result{
-		Scenario: "locks", Params: Params{"lock": "queue"},
-		Metrics:       map[string]Metric{"wait": {Unit: Seconds, Better: Lower, Samples: []float64{float64(wait)}}},
-		Checks:        map[string]Check{"fifo": {Expected: Held, Observed: observed, Evidence: name}},
+	reporttest.Must(t, histogram.RecordValue(wait))
+	distribution, err := report.NewDistribution(histogram)
+	reporttest.Must(t, err)
+	return report.Result{
+		Scenario: "locks", Params: report.Params{"lock": "queue"},
+		Metrics:       map[string]report.Metric{"wait": {Unit: report.Seconds, Better: report.Lower, Samples: []float64{float64(wait)}}},
+		Checks:        map[string]report.Check{"fifo": {Expected: report.Held, Observed: observed, Evidence: name}},
 		Facts:         map[string][]string{"first": {name}},
-		Distributions: map[string]Distribution{"wait": distribution},
-		Timelines:     []Timeline{{Title: name, Check: "fifo"}, {Title: name}},
+		Distributions: map[string]report.Distribution{"wait": distribution},
+		Timelines:     []report.Timeline{{Title: name, Check: "fifo"}, {Title: name}},
 		Notes:         []string{name},
 	}
 }
 
 func TestMergeKeepsEveryTrial(t *testing.T) {
-	first := trial(t, "a", Held, 10)
+	first := trial(t, "a", report.Held, 10)
 	first.LeftOut = map[string]string{"pause": "no token", "order": "no queue"}
-	second := trial(t, "b", Held, 20)
-	second.Checks["order"], second.Unfinished = Check{Expected: Held, Observed: Held}, "etcd died"
-	var all Result
-	must(t, all.Merge(first))
-	must(t, all.Merge(second))
+	second := trial(t, "b", report.Held, 20)
+	second.Checks["order"], second.Unfinished = report.Check{Expected: report.Held, Observed: report.Held}, "etcd died"
+	var all report.Result
+	reporttest.Must(t, all.Merge(first))
+	reporttest.Must(t, all.Merge(second))
 
 	histogram, err := all.Distributions["wait"].Histogram()
-	must(t, err)
+	reporttest.Must(t, err)
 	got := []any{all.Scenario, all.Metrics["wait"].Samples, all.Facts["first"], all.Notes, histogram.TotalCount(), all.LeftOut, all.Unfinished}
 	want := []any{"locks", []float64{10, 20}, []string{"a", "b"}, []string{"a", "b"}, int64(2), map[string]string{"pause": "no token"}, "etcd died"}
 	if !reflect.DeepEqual(got, want) {
@@ -49,19 +52,19 @@ func TestMergeKeepsEveryTrial(t *testing.T) {
 
 func TestMergeKeepsTheWorstVerdictWithItsEvidence(t *testing.T) {
 	for _, test := range []struct {
-		verdicts []Verdict
+		verdicts []report.Verdict
 		kept     string
 	}{
-		{[]Verdict{Held, Held}, "a"},
-		{[]Verdict{Held, Unknown, Held}, "b"},
-		{[]Verdict{Unknown, Held, Violated}, "c"},
-		{[]Verdict{Held, Violated, Unknown, Violated}, "b"},
+		{[]report.Verdict{report.Held, report.Held}, "a"},
+		{[]report.Verdict{report.Held, report.Unknown, report.Held}, "b"},
+		{[]report.Verdict{report.Unknown, report.Held, report.Violated}, "c"},
+		{[]report.Verdict{report.Held, report.Violated, report.Unknown, report.Violated}, "b"},
 	} {
-		var all Result
+		var all report.Result
 		for i, verdict := range test.verdicts {
-			must(t, all.Merge(trial(t, string(rune('a'+i)), verdict, 1)))
+			reporttest.Must(t, all.Merge(trial(t, string(rune('a'+i)), verdict, 1)))
 		}
-		want := []Timeline{{Title: test.kept, Check: "fifo"}, {Title: test.kept}}
+		want := []report.Timeline{{Title: test.kept, Check: "fifo"}, {Title: test.kept}}
 		if all.Checks["fifo"].Evidence != test.kept || !reflect.DeepEqual(all.Timelines, want) {
 			t.Errorf("%v: got %v and %v, want those of %s", test.verdicts, all.Checks, all.Timelines, test.kept)
 		}
@@ -69,13 +72,13 @@ func TestMergeKeepsTheWorstVerdictWithItsEvidence(t *testing.T) {
 }
 
 func TestFailedMergeChangesNothing(t *testing.T) {
-	otherUnit, damaged := trial(t, "b", Violated, 1), trial(t, "b", Violated, 1)
-	otherUnit.Metrics["wait"] = Metric{Unit: Count, Better: Lower}
+	otherUnit, damaged := trial(t, "b", report.Violated, 1), trial(t, "b", report.Violated, 1)
+	otherUnit.Metrics["wait"] = report.Metric{Unit: report.Count, Better: report.Lower}
 	damaged.Distributions["wait"] = "HISTFAAAAA=="
-	for _, more := range []Result{otherUnit, damaged} {
-		all := trial(t, "a", Held, 1)
-		wantError(t, all.Merge(more), "wait")
-		if !reflect.DeepEqual(all, trial(t, "a", Held, 1)) {
+	for _, more := range []report.Result{otherUnit, damaged} {
+		all := trial(t, "a", report.Held, 1)
+		reporttest.WantError(t, all.Merge(more), "wait")
+		if !reflect.DeepEqual(all, trial(t, "a", report.Held, 1)) {
 			t.Errorf("got %v", all)
 		}
 	}
@@ -94,7 +97,7 @@ func TestDiffer(t *testing.T) {
 		{[]float64{100, 140, 60}, []float64{150, 190, 170}, false},
 		{[]float64{10, 12, 14, 16, 18, 20}, []float64{19, 21, 23, 25, 27, 29}, true},
 	} {
-		if Differ(test.a, test.b) != test.want || Differ(test.b, test.a) != test.want {
+		if report.Differ(test.a, test.b) != test.want || report.Differ(test.b, test.a) != test.want {
 			t.Errorf("%v and %v: want %v", test.a, test.b, test.want)
 		}
 	}
@@ -110,7 +113,7 @@ func TestChanceSeldomDiffers(t *testing.T) {
 			for i := range samples {
 				samples[i] += 20 * random.NormFloat64()
 			}
-			if Differ(samples[:trials], samples[trials:]) {
+			if report.Differ(samples[:trials], samples[trials:]) {
 				alarms++
 			}
 		}

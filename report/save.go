@@ -1,20 +1,26 @@
 package report
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 
 	"github.com/google/renameio/v2"
+
+	"github.com/etcdlab/etcdlab/report/internal/words"
 )
 
-// Save writes the file atomically: a reader finds the old one or the new one, whole.
+// ErrKept is Save's error when it has kept a file because the new one has no figures.
+var ErrKept = errors.New("this run has no figures to replace it with")
+
+// Save writes the file atomically: whenever the process dies, a reader finds either the old file or
+// the new one, whole. It is cheap enough to call after every trial. A file without figures replaces
+// only an empty file or another without figures; otherwise the error is [ErrKept].
 func Save(path string, f File) error {
-	text, err := f.json()
+	text, err := f.JSON()
 	if err != nil {
 		return err
 	}
@@ -23,6 +29,9 @@ func Save(path string, f File) error {
 		return err
 	}
 	defer pending.Cleanup() //nolint:errcheck // Only matters after a failure, which is the error to report.
+	if !f.hasFigures() && worthKeeping(path) {
+		return fmt.Errorf("kept %s as it was: %w", path, ErrKept)
+	}
 	if _, err = pending.WriteString(text); err == nil {
 		err = pending.CloseAtomicallyReplace()
 	}
@@ -30,6 +39,32 @@ func Save(path string, f File) error {
 		return fmt.Errorf("cannot write %s: %w", path, withoutPath(err))
 	}
 	return nil
+}
+
+// hasFigures reports whether any case has a sample or a verdict.
+func (f File) hasFigures() bool {
+	return slices.ContainsFunc(f.Results, func(r Result) bool {
+		for _, metric := range r.Metrics {
+			if len(metric.Samples) > 0 {
+				return true
+			}
+		}
+		for _, check := range r.Checks {
+			if check.Observed == Held || check.Observed == Violated {
+				return true
+			}
+		}
+		return false
+	})
+}
+
+// worthKeeping includes a file that cannot be read, since a newer etcdlab may have written it.
+func worthKeeping(path string) bool {
+	if info, err := os.Stat(path); err != nil || info.Size() == 0 {
+		return false
+	}
+	f, err := Load(path)
+	return err != nil || f.hasFigures()
 }
 
 // CheckWritable finds out whether Save would succeed, before there is anything to lose.
@@ -74,8 +109,9 @@ func withoutPath(err error) error {
 	return err
 }
 
-// json writes empty collections where Go would write null, so that scripts can loop over them.
-func (f File) json() (string, error) {
+// JSON returns the text of the result file. It has empty collections where Go would write null,
+// so that scripts can loop over them.
+func (f File) JSON() (string, error) {
 	f.Schema = Schema
 	f.Results = append([]Result{}, f.Results...)
 	for i, result := range f.Results {
@@ -92,13 +128,5 @@ func (f File) json() (string, error) {
 			f.Results[i].Checks = map[string]Check{}
 		}
 	}
-	return indentedJSON(f)
-}
-
-func indentedJSON(value any) (string, error) {
-	var out strings.Builder
-	encoder := json.NewEncoder(&out)
-	encoder.SetIndent("", "  ")
-	err := encoder.Encode(value)
-	return visible(out.String()), err
+	return words.JSON(f)
 }

@@ -14,7 +14,8 @@ type Section struct {
 	Params []string `json:"params,omitempty"`
 	Tables []Table  `json:"tables,omitempty"`
 	Charts []Chart  `json:"charts,omitempty"`
-	// Conclusion is what the first release wrote in place of Answer. It is shown if Answer is empty.
+	// Conclusion says what the figures show, in a section that only supports the answer of another.
+	// It is shown after them. The first release had no Answer, so in a lone section it stands in for that.
 	Conclusion string `json:"conclusion,omitempty"`
 	// Command is a command line, or some flags, for the reader to copy. It is shown unwrapped, as
 	// the last text of the section.

@@ -7,13 +7,13 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// noFigure stands where nothing was measured.
-const noFigure = "-"
+// NoFigure stands where nothing was measured.
+const NoFigure = "-"
 
 // Format writes a value for people, to about three digits: "2.31 s", "157 ms", "1,798", "412/s".
 func (u Unit) Format(value float64) string {
 	if math.IsNaN(value) || math.IsInf(value, 0) {
-		return noFigure
+		return NoFigure
 	}
 	if value < 0 {
 		return "-" + u.Format(-value)

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
+	"maps"
 	"math"
 	"slices"
 )
@@ -54,12 +56,18 @@ func (f File) checkLimits() error {
 			columns += len(table.Columns)
 		}
 	}
-	for _, result := range f.Results {
-		histograms += len(result.Distributions)
-	}
-	for _, scenario := range scenariosIn(f.Results) {
-		c := casesOf(Section{Scenario: scenario}, f.Results)
-		names = max(names, len(c.varying)+len(c.shared)+len(c.everything().Columns))
+	namesOf := map[string]map[string]bool{}
+	for _, r := range f.Results {
+		histograms += len(r.Distributions)
+		if namesOf[r.Scenario] == nil {
+			namesOf[r.Scenario] = map[string]bool{}
+		}
+		for _, keys := range []iter.Seq[string]{maps.Keys(r.Params), maps.Keys(r.Metrics), maps.Keys(r.Checks), maps.Keys(r.LeftOut), maps.Keys(r.Facts)} {
+			for name := range keys {
+				namesOf[r.Scenario][name] = true
+			}
+		}
+		names = max(names, len(namesOf[r.Scenario]))
 	}
 	return cmp.Or(
 		within(maxSections, len(f.Sections), "sections"),
@@ -80,7 +88,11 @@ func (r Result) validate() error {
 		}
 	}
 	for name, check := range r.Checks {
-		err := cmp.Or(oneOf("expected", check.Expected, Held, Violated, Either), oneOf("observed", check.Observed, Held, Violated, Unknown))
+		err := cmp.Or(
+			oneOf("expected", check.Expected, Held, Violated, Either),
+			oneOf("observed", check.Observed, Held, Violated, Unknown),
+			oneOf("severity", cmp.Or(check.Severity, Safety), Safety, Liveness, Availability),
+		)
 		if err != nil {
 			return fmt.Errorf("check %q: %w", name, err)
 		}

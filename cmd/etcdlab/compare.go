@@ -8,41 +8,43 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/etcdlab/etcdlab/report"
+	"github.com/etcdlab/etcdlab/report/compare"
+	"github.com/etcdlab/etcdlab/report/render"
 )
 
 func compareCommand() *cobra.Command {
 	threshold := percentage(10)
-	var format report.Format
+	var format render.Format
 	var portable bool
 	cmd := &cobra.Command{
 		Use:   "compare OLD NEW",
 		Short: "Look for regressions between two saved runs",
 		Long: "Look for regressions between two saved runs. OLD and NEW are each a file written by --out,\n" +
-			"or a folder of them, measured with --trials 6 or more.\n\n" +
+			"or a folder of them, measured with --trials 6 or more. Checks, rates, request counts, and the\n" +
+			"median and p99 of waits and latencies decide.\n\n" +
 			"Exits 0 if nothing regressed, 1 if something did, and 3 if the runs cannot tell.",
 		Example: "  etcdlab compare before.json after.json\n" +
 			"  etcdlab compare base/ head/ --threshold 20% --format markdown",
 		Args: cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			before, err := report.LoadRun(args[0])
+			before, err := compare.LoadRun(args[0])
 			if err != nil {
 				return err
 			}
-			after, err := report.LoadRun(args[1])
+			after, err := compare.LoadRun(args[1])
 			if err != nil {
 				return err
 			}
-			comparison := report.Compare(before, after, report.Gate{Threshold: float64(threshold) / 100, Portable: portable})
+			comparison := compare.Runs(before, after, compare.Gate{Threshold: float64(threshold) / 100, Portable: portable})
 			if err := format.WriteComparison(cmd.OutOrStdout(), comparison); err != nil {
 				return err
 			}
 			return exitFor(comparison.Outcome(), "")
 		},
 	}
-	cmd.Flags().Var(&threshold, "threshold", "how much worse a median may get")
+	cmd.Flags().Var(&threshold, "threshold", "how much worse a figure may get; a p99 gets at least 50%")
 	cmd.Flags().BoolVar(&portable, "portable", false, "gate only what carries across machines, even on one machine")
-	formatFlag(cmd, &format, report.FormatTable, report.FormatMarkdown, report.FormatJSON, report.FormatHTML) // benchstat holds one run
+	formatFlag(cmd, &format, render.Table, render.Markdown, render.JSON, render.HTML) // benchstat holds one run
 	return cmd
 }
 

@@ -55,3 +55,13 @@ func TestCompare(t *testing.T) {
 		}
 	}
 }
+
+func TestRunWithoutFiguresKeepsTheFile(t *testing.T) {
+	t.Parallel()
+	out := savedRequests(t, filepath.Join(t.TempDir(), "good.json"), 5, 6)
+	before := string(must(os.ReadFile(out)))
+	start(t, "bench", "locks", "--lock=queue", "--trials=1", "--timeout=1ms", "--out", out).expect(exitInconclusive, "kept "+out)
+	if after := string(must(os.ReadFile(out))); after != before {
+		t.Errorf("the file became:\n%s", after)
+	}
+}

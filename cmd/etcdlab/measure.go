@@ -13,6 +13,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/option"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/report"
+	"github.com/etcdlab/etcdlab/report/render"
 )
 
 const (
@@ -25,7 +26,7 @@ type measurement struct {
 	trials int
 	seed   int
 	out    string
-	format report.Format
+	format render.Format
 	target lab.Config
 }
 
@@ -38,7 +39,7 @@ func (m *measurement) addFlags(cmd *cobra.Command) {
 		m.out = path
 		return report.CheckWritable(path)
 	})
-	formatFlag(cmd, &m.format, report.Formats()...)
+	formatFlag(cmd, &m.format, render.Formats()...)
 	targetFlags(cmd, &m.target)
 }
 
@@ -59,9 +60,13 @@ func (m *measurement) run(cmd *cobra.Command, plan func(context.Context, runner.
 	} else if err != nil {
 		return err
 	}
-	// A run that measured nothing must not replace the file of one that did.
 	if len(file.Results) > 0 {
-		if err := errors.Join(m.save(file), m.format.Write(cmd.OutOrStdout(), file), closeErr); err != nil {
+		saveErr := m.save(file)
+		if errors.Is(saveErr, report.ErrKept) {
+			fmt.Fprintln(cmd.ErrOrStderr(), "etcdlab:", saveErr)
+			saveErr = nil
+		}
+		if err := errors.Join(saveErr, m.format.Write(cmd.OutOrStdout(), file), closeErr); err != nil {
 			return cannotMeasure(err)
 		}
 	}

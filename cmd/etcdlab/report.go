@@ -7,10 +7,11 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/option"
 	"github.com/etcdlab/etcdlab/report"
+	"github.com/etcdlab/etcdlab/report/render"
 )
 
 func reportCommand() *cobra.Command {
-	var format report.Format
+	var format render.Format
 	cmd := &cobra.Command{
 		Use:     "report FILE",
 		Short:   "Redraw a run that was saved with --out",
@@ -24,12 +25,12 @@ func reportCommand() *cobra.Command {
 			return format.Write(cmd.OutOrStdout(), file)
 		},
 	}
-	formatFlag(cmd, &format, report.Formats()...)
+	formatFlag(cmd, &format, render.Formats()...)
 	return cmd
 }
 
-func formatFlag(cmd *cobra.Command, format *report.Format, valid ...report.Format) {
-	*format = report.FormatTable
+func formatFlag(cmd *cobra.Command, format *render.Format, valid ...render.Format) {
+	*format = render.Table
 	kind := option.OneOf(valid...)
 	cmd.Flags().Var(kind.One(format), "format", "what to print: "+strings.Join(kind.Choices(), ", "))
 }

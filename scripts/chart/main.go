@@ -8,6 +8,7 @@ import (
 	"os"
 
 	"github.com/etcdlab/etcdlab/report"
+	"github.com/etcdlab/etcdlab/report/render"
 )
 
 func main() {
@@ -19,7 +20,7 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	svg, err := file.SVG(os.Args[2])
+	svg, err := render.SVG(file, os.Args[2])
 	if err != nil {
 		log.Fatal(err)
 	}

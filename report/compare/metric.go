@@ -1,0 +1,111 @@
+package compare
+
+import (
+	"cmp"
+	"math"
+
+	"github.com/etcdlab/etcdlab/report"
+	"github.com/etcdlab/etcdlab/report/internal/stats"
+)
+
+// MetricChange is one metric in both runs.
+type MetricChange struct {
+	Name   string           `json:"name"`
+	Unit   report.Unit      `json:"unit"`
+	Better report.Direction `json:"better"`
+	Slack  float64          `json:"slack,omitempty"`
+	// Percentile is set for a wait or a latency.
+	Percentile float64 `json:"percentile,omitempty"`
+	Old        Summary `json:"old"`
+	New        Summary `json:"new"`
+	// P is the two-sided p-value of a Mann-Whitney U test, and 1 where none was made.
+	P float64 `json:"p"`
+	// Gates says that the ruling counts towards the outcome.
+	Gates  bool   `json:"gates"`
+	Ruling Ruling `json:"ruling"`
+
+	// oldSamples and newSamples are kept until the ruling has been made.
+	oldSamples, newSamples []float64
+}
+
+// Summary is a metric in one run.
+type Summary struct {
+	Trials int     `json:"trials"`
+	Median float64 `json:"median"`
+	// Interval holds the true median with 95% confidence. Too few trials have none.
+	Interval *[2]float64 `json:"interval,omitempty"`
+}
+
+// compareMetrics rules only on the metrics that cannot be tested for significance. The level of that
+// test depends on all the others, so they wait for ruleOnMetrics.
+func (c Comparison) compareMetrics(before, after report.Result) []MetricChange {
+	var changes []MetricChange
+	for _, name := range namesIn(before.Metrics, after.Metrics) {
+		old, inOld := before.Metrics[name]
+		metric, inNew := after.Metrics[name]
+		if !inOld {
+			old, old.Samples = metric, nil
+		}
+		if !inNew {
+			metric, metric.Samples = old, nil
+		}
+		change := MetricChange{
+			Name: name, Unit: metric.Unit, Better: metric.Better, Slack: min(old.Slack, metric.Slack), P: 1,
+			Old: summarize(old.Samples), New: summarize(metric.Samples),
+			Percentile: cmp.Or(metric.Percentile, old.Percentile), Gates: c.gates(old, metric),
+			oldSamples: old.Samples, newSamples: metric.Samples,
+		}
+		switch {
+		case !inNew:
+			change.Ruling = Missing
+		case !inOld:
+			change.Ruling = Added
+		case !old.Comparable(metric) || metric.Better != report.Lower && metric.Better != report.Higher:
+			change.Ruling = Undecided
+		case min(len(old.Samples), len(metric.Samples)) < MinTrials:
+			change.Ruling = TooFewTrials
+			if change.collapsed(c.Threshold) {
+				change.Ruling = Regressed
+			}
+		default:
+			change.P = stats.PValue(old.Samples, metric.Samples)
+		}
+		changes = append(changes, change)
+	}
+	return changes
+}
+
+// gates counts a mark on either side, so that removing it does not hide a regression.
+func (c Comparison) gates(before, after report.Metric) bool {
+	marked := before.Headline || after.Headline || before.Percentile > 0 || after.Percentile > 0
+	// A time that no disk changes, such as an election's, still follows etcd's timers and the delays.
+	portable := before.Portable && after.Portable && (c.Unlike != Conditions || after.Unit == report.Count || after.Unit == report.Share)
+	return marked && (c.GatesSpeed || portable)
+}
+
+// Change is the share by which the median moved. It is infinite for any step away from zero.
+func (m MetricChange) Change() float64 { return relativeChange(m.Old.Median, m.New.Median) }
+
+// Margin is the share by which the farther end of the interval lies from the median.
+func (s Summary) Margin() float64 {
+	return max(-relativeChange(s.Median, s.Interval[0]), relativeChange(s.Median, s.Interval[1]))
+}
+
+func relativeChange(from, to float64) float64 {
+	if from == to {
+		return 0
+	}
+	return (to - from) / math.Abs(from)
+}
+
+func summarize(samples []float64) Summary {
+	s := Summary{Trials: len(samples)}
+	if s.Trials > 0 {
+		s.Median = report.Median.Of(samples)
+	}
+	if s.Trials >= MinTrials {
+		low, high := stats.MedianInterval(samples)
+		s.Interval = &[2]float64{low, high}
+	}
+	return s
+}

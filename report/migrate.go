@@ -1,0 +1,52 @@
+package report
+
+import "cmp"
+
+// The first release saved no severities, and marked neither its controls nor its waits. These
+// tables say what it meant by its names, so that nothing else has to know a scenario or a check.
+var (
+	firstWaits = map[string]string{"locks": "wait", "kv": "latency", "watch": "delivery"}
+
+	firstSeverities = map[string]Severity{
+		"mutual_exclusion": Safety, "no_lost_update": Safety, "no_lost_write": Safety, "linearizable": Safety,
+		"single_leader": Safety, "replies_true": Safety, "complete_in_order": Safety,
+		"contend": Safety, "long-hold": Safety, "crash": Safety, "pause": Safety, "cut-off": Safety, "mixed": Safety,
+		"dead-waiter": Safety, "shared-session": Safety, "zombie": Safety,
+
+		"progress": Liveness, "converges": Liveness,
+		"stuck-waiter": Liveness, "give-up": Liveness, "nested-name": Liveness, "deadline": Liveness, "lost-reply": Liveness,
+		"late-watch": Liveness, "vacancy": Liveness, "long-outage": Liveness, "compacted": Liveness, "stale-member": Liveness,
+
+		"leases_kept": Availability, "silent-member": Availability,
+	}
+)
+
+// migrate fills in what a file of the first release leaves out. It never changes what a file says.
+func (f *File) migrate() {
+	for i, result := range f.Results {
+		if result.Params["subject"] == "broken" || result.Params["lock"] == "broken" {
+			f.Results[i].Control = result.expectsFailure() || result.Control
+		}
+		for name, check := range result.Checks {
+			check.Severity = cmp.Or(check.Severity, firstSeverities[name])
+			result.Checks[name] = check
+		}
+		for suffix, percentile := range map[string]float64{"_p50": 50, "_p99": 99} {
+			name := firstWaits[result.Scenario] + suffix
+			if metric, ok := result.Metrics[name]; ok {
+				metric.Percentile = cmp.Or(metric.Percentile, percentile)
+				result.Metrics[name] = metric
+			}
+		}
+	}
+}
+
+// expectsFailure tells the first release's control from a user's lock that has the same name.
+func (r Result) expectsFailure() bool {
+	for _, check := range r.Checks {
+		if check.Expected == Violated {
+			return true
+		}
+	}
+	return false
+}

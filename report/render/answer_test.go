@@ -1,0 +1,91 @@
+package render
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/etcdlab/etcdlab/report"
+	"github.com/etcdlab/etcdlab/report/internal/reporttest"
+)
+
+// firstCheck is a real run of `etcdlab check` by the first release, which saved no severities.
+func firstCheck(t testing.TB) report.File {
+	f, err := report.Load("../testdata/schema1-check.json")
+	reporttest.Must(t, err)
+	return f
+}
+
+func only(f report.File, subjects ...string) report.File {
+	f.Results = keep(f.Results, func(r report.Result) bool { return slices.Contains(subjects, r.Params["subject"]) })
+	return f
+}
+
+func TestBannerIsGreenOnlyWithoutFailures(t *testing.T) {
+	tolerated := speeds("queue")
+	tolerated.Results[0].Checks["exclusion"] = report.Check{Expected: report.Either, Observed: report.Violated, Severity: report.Safety}
+	matrix, first := reporttest.Matrix(9), firstCheck(t)
+	banner := regexp.MustCompile(`<p class="verdict (\w+)">(.*)</p>`)
+	for _, test := range []struct {
+		name string
+		file report.File
+		tone tone
+		says string
+	}{
+		{"all pass", only(matrix, "queue"), good, "every check that ran passed"},
+		{"control", only(matrix, "queue", "broken"), neutral, "broken on purpose"},
+		{"expected", only(matrix, "queue", "mutex"), doubtful, "Safety checks failed, as expected: subject mutex (trap-number-5)."},
+		{"unexpected", matrix, bad, "The job runs twice."},
+		{"left out", matrix, bad, "left out 2 checks"},
+		{"tolerated", tolerated, doubtful, "Safety checks failed"},
+		{"first release", first, doubtful, "subject mutex (cut-off, shared-session); subject stock (cut-off, zombie)"},
+		{"first release, liveness", only(first, "endpoints"), doubtful, "Checks failed, as expected"},
+		{"first release, control", only(first, "queue", "broken"), neutral, "broken on purpose"},
+		{"nothing", report.File{}, doubtful, "nothing was measured"},
+	} {
+		if got := banner.FindStringSubmatch(draw(t, HTML, test.file)); tone(got[1]) != test.tone || !strings.Contains(got[2], test.says) {
+			t.Errorf("%s: got %s", test.name, got[0])
+		}
+	}
+	if got := banner.FindStringSubmatch(drawComparison(t, HTML, comparisonOf(t, first, first))); tone(got[1]) != doubtful || !strings.HasPrefix(got[2], "Passed") {
+		t.Errorf("comparison: got %s", got[0])
+	}
+}
+
+func TestAnswerComesFirstAndCommandLast(t *testing.T) {
+	command := "--rtt 2ms  " + strings.Repeat("--fsync 4ms ", 12) + "--driver 'a | b'"
+	f := speeds("queue")
+	f.Sections = []report.Section{{Scenario: "locks", Answer: "Use queue.", Command: command}}
+	if text := draw(t, Table, f); !strings.HasPrefix(text, "Use queue.\n") || !strings.HasSuffix(text, "\n"+command+"\n") {
+		t.Errorf("got:\n%s", text)
+	}
+	if text := draw(t, Markdown, f); !strings.HasPrefix(text, "Use queue.\n") || !strings.HasSuffix(text, "\n"+command+"\n```\n") {
+		t.Errorf("got:\n%s", text)
+	}
+}
+
+func TestMarkdownShowsWhatChangedAndFoldsTheRest(t *testing.T) {
+	open, folded, _ := strings.Cut(drawComparison(t, Markdown, sampleComparison(t)), "<details>")
+	if !strings.HasPrefix(open, "**Failed") || !strings.Contains(open, "requests went from 5 to 6") || strings.Contains(open, "|") || !strings.Contains(folded, "| same |") {
+		t.Errorf("got:\n%s", open)
+	}
+}
+
+func TestEveryFormatHasWhatAUserNeedsToAct(t *testing.T) {
+	for _, format := range []Format{Table, Markdown, HTML} {
+		text := draw(t, format, reporttest.Matrix(25))
+		for _, want := range []string{
+			"4.00 ms added to each fsync (measured 4.30 ms)", "etcdlab was paused (2 times)", "add the ability cancel",
+			"The job runs twice.", "Count from the request.", "  retrying ``` in 1s", "--traps trap-number-2",
+			"Something happens to the holder.", "Not measured, or does not apply",
+		} {
+			if !strings.Contains(text, want) {
+				t.Errorf("%s lacks %q", format, want)
+			}
+		}
+		if word := regexp.MustCompile(`(?i)\b(held|violated)\b`).FindString(text); word != "" {
+			t.Errorf("%s says %q", format, word)
+		}
+	}
+}

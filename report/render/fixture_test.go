@@ -1,0 +1,81 @@
+package render
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/etcdlab/etcdlab/report"
+	"github.com/etcdlab/etcdlab/report/compare"
+	"github.com/etcdlab/etcdlab/report/internal/reporttest"
+)
+
+// fixture is a real run of `etcdlab reproduce`. It is never renewed: files that people have kept
+// must go on loading.
+func fixture(t testing.TB) report.File {
+	f, err := report.Load("../testdata/schema1.json")
+	reporttest.Must(t, err)
+	return f
+}
+
+func TestSchema1(t *testing.T) {
+	text := draw(t, Table, fixture(t))
+	golden(t, "schema1.txt", text)
+	wantNarrow(t, text)
+	page := draw(t, HTML, fixture(t))
+	if curves := strings.Count(page, "<polyline"); curves != 3 {
+		t.Errorf("%d percentile curves, want one for each of three locks", curves)
+	}
+}
+
+const minimal = `{"schema": 1,
+ "env": {"etcd": "3.7.5", "members": 1, "machine": "linux/amd64, 2 x EPYC, 5f1c…", "seed": 7},
+ "results": [
+  {"scenario": "locks",
+   "params":  {"lock": "queue", "threads": "20"},
+   "metrics": {"wait_p99": {"unit": "s", "better": "lower", "samples": [0.232, 0.228]}},
+   "checks":  {"mutual_exclusion": {"expected": "held", "observed": "held", "evidence": "300 entries"}}}]}`
+
+func loadText(t *testing.T, text string) (report.File, error) {
+	path := filepath.Join(t.TempDir(), "result.json")
+	reporttest.Must(t, os.WriteFile(path, []byte(text), 0o644))
+	return report.Load(path)
+}
+
+func TestRequiredFieldsAreEnough(t *testing.T) {
+	f, err := loadText(t, minimal)
+	reporttest.Must(t, err)
+	for _, format := range []Format{Table, Markdown, HTML} {
+		text := draw(t, format, f)
+		for _, want := range []string{"lock queue, threads 20", "230 ms", "mutual_exclusion", "pass", "EPYC"} {
+			if !strings.Contains(text, want) {
+				t.Errorf("%s lacks %q:\n%s", format, want, text)
+			}
+		}
+	}
+}
+
+// FuzzLoad holds that whatever loads can be drawn and compared.
+func FuzzLoad(f *testing.F) {
+	f.Add(minimal)
+	f.Add(draw(f, JSON, reporttest.Sample()))
+	f.Add(`{"schema":1,"sections":[{"scenario":"a","charts":[{"kind":"lines","of":"m","against":"n"},{"kind":"dots","of":"m","against":"n"}]}],
+		"results":[{"scenario":"a","params":{"n":"1"},"metrics":{"m":{"samples":[0,-1]}},"timelines":[{"spans":[{"from":2,"to":1}]}]},
+		{"scenario":"a","params":{"n":"1e9"},"metrics":{"m":{"samples":[1e-300],"published":{}}}}]}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		file, err := loadText(t, text)
+		if err != nil {
+			return
+		}
+		for _, format := range Formats() {
+			reporttest.Must(t, format.Write(io.Discard, file))
+		}
+		var run compare.Run
+		if run.Add(file) == nil {
+			wantNarrow(t, drawComparison(t, Table, compare.Runs(run, run, compare.Gate{})))
+		}
+		wantNarrow(t, draw(t, Table, file))
+	})
+}
