@@ -10,11 +10,12 @@ import (
 	"syscall"
 
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/subject"
 )
 
 func main() {
 	if lab.IsChild() {
-		if err := lab.RunChild(); err != nil {
+		if err := subject.RunChild(subject.BuiltIn()); err != nil {
 			fmt.Fprintln(os.Stderr, err)
 			os.Exit(1)
 		}

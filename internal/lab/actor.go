@@ -86,7 +86,7 @@ func (r Role[P]) Start(sandbox *Sandbox, params P, via ...string) (*Actor, error
 }
 
 func (s *Sandbox) startActor(role string, brief briefing) (*Actor, error) {
-	args, err := childArgs("actor", role)
+	args, err := ChildArgs("actor", role)
 	if err != nil {
 		return nil, err
 	}
@@ -94,13 +94,13 @@ func (s *Sandbox) startActor(role string, brief briefing) (*Actor, error) {
 		return nil, fmt.Errorf("more than %d actors at once", MaxActors)
 	}
 	makeRoom := sync.OnceFunc(func() { s.lab.actors.Release(1) })
-	s.onClose(makeRoom)
+	s.OnClose(makeRoom)
 	conn, theirs, err := tether.SocketPair()
 	if err != nil {
 		return nil, err
 	}
 	defer theirs.Close()
-	s.onClose(func() { _ = conn.Close() })
+	s.OnClose(func() { _ = conn.Close() })
 	process, err := s.lab.workspace.Start(proc.Command{Name: "the " + role, Args: args, Files: []*os.File{theirs}})
 	if err != nil {
 		return nil, err
@@ -121,7 +121,7 @@ func (s *Sandbox) startActor(role string, brief briefing) (*Actor, error) {
 			}
 		})
 	}()
-	s.onClose(func() {
+	s.OnClose(func() {
 		process.Close()
 		<-heardAll
 	})

@@ -2,67 +2,146 @@ package lab
 
 import (
 	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdlab/etcdlab/internal/wire"
 )
+
+// This file has what a sandbox does for clients in other processes, which etcdlab does not control.
 
 // LockFolder is what Python's etcd3 and etcd3gw put before the name of a lock.
 const LockFolder = "/locks/"
 
-// AdoptForeign has the sandbox also remove what clients that are not ours leave behind: keys named
-// after its prefix, and the leases that were seen on them. Call it before such a client starts.
-func (s *Sandbox) AdoptForeign() error {
-	client := s.lab.admin
-	now, err := client.Get(s.ctx, s.Prefix, clientv3.WithCountOnly())
+// foreign is what such clients have been seen to leave in etcd.
+type foreign struct {
+	once sync.Once
+	// prefixes are the sandbox's prefix, with whatever a client has put before it.
+	prefixes sync.Map
+	// leases were seen on keys. They may serve something else too.
+	leases sync.Map
+}
+
+// Adopt is the hook of somebody else's client. It has the sandbox remove the leases that the
+// client is granted, and the keys that it names after the sandbox's prefix.
+func (s *Sandbox) Adopt(m wire.Message) error {
+	if lease, granted := m.Granted(); granted {
+		s.adopt(lease)
+	}
+	for put := range m.Puts() {
+		if before, _, found := strings.Cut(put.Key, s.Prefix); found {
+			s.foreign.prefixes.LoadOrStore(before+s.Prefix, nil)
+		}
+	}
+	return nil
+}
+
+// AdoptForeign has the sandbox clean up after a command whose messages Adopt may not get to see,
+// because it speaks TLS or goes round its link. Call it before such a command starts.
+func (s *Sandbox) AdoptForeign() (err error) {
+	s.foreign.once.Do(func() {
+		var watching sync.WaitGroup
+		s.OnClose(func() {
+			watching.Wait()
+			s.removeForeign()
+		})
+		for _, prefix := range []string{s.Prefix, LockFolder + s.Prefix} {
+			s.foreign.prefixes.Store(prefix, nil)
+			if s.lab.config.Secure != nil && err == nil {
+				err = s.watchLeases(prefix, &watching)
+			}
+		}
+	})
+	return err
+}
+
+func (s *Sandbox) watchLeases(prefix string, watching *sync.WaitGroup) error {
+	now, err := s.lab.admin.Get(s.ctx, s.Prefix, clientv3.WithCountOnly())
 	if err != nil {
 		return err
 	}
-	var mu sync.Mutex
-	leases := map[clientv3.LeaseID]bool{}
-	var watching sync.WaitGroup
-	prefixes := []string{s.Prefix, LockFolder + s.Prefix}
-	for _, prefix := range prefixes {
-		watching.Go(func() {
-			for response := range client.Watch(s.ctx, prefix, clientv3.WithPrefix(), clientv3.WithRev(now.Header.Revision+1)) {
-				mu.Lock()
-				for _, event := range response.Events {
-					leases[clientv3.LeaseID(event.Kv.Lease)] = true
-				}
-				mu.Unlock()
+	watching.Go(func() {
+		for response := range s.lab.admin.Watch(s.ctx, prefix, clientv3.WithPrefix(), clientv3.WithRev(now.Header.Revision+1)) {
+			for _, event := range response.Events {
+				s.foreign.leases.Store(clientv3.LeaseID(event.Kv.Lease), nil)
 			}
-		})
-	}
-	s.onClose(func() {
-		watching.Wait()
-		for _, prefix := range prefixes {
-			s.lab.tidyIfAllowed(func(ctx context.Context) error {
-				deleted, err := client.Delete(ctx, prefix, clientv3.WithPrefix(), clientv3.WithPrevKV())
-				if err == nil {
-					for _, key := range deleted.PrevKvs {
-						leases[clientv3.LeaseID(key.Lease)] = true
-					}
-				}
-				return err
-			})
-		}
-		delete(leases, clientv3.NoLease)
-		for lease := range leases {
-			s.lab.tidyIfAllowed(func(ctx context.Context) error {
-				// A lease that still has keys serves something else too.
-				state, err := client.TimeToLive(ctx, lease, clientv3.WithAttachedKeys())
-				if err == nil && state.TTL >= 0 && len(state.Keys) == 0 {
-					s.adopt(state.ID)
-				}
-				return err
-			})
 		}
 	})
 	return nil
 }
 
+func (s *Sandbox) removeForeign() {
+	client := s.lab.admin
+	for prefix := range s.foreign.prefixes.Range {
+		s.lab.tidyIfAllowed(func(ctx context.Context) error {
+			deleted, err := client.Delete(ctx, prefix.(string), clientv3.WithPrefix(), clientv3.WithPrevKV())
+			if err == nil {
+				for _, key := range deleted.PrevKvs {
+					s.foreign.leases.Store(clientv3.LeaseID(key.Lease), nil)
+				}
+			}
+			return err
+		})
+	}
+	s.foreign.leases.Delete(clientv3.NoLease)
+	for lease := range s.foreign.leases.Range {
+		s.lab.tidyIfAllowed(func(ctx context.Context) error {
+			// A lease that still has keys serves something else too.
+			state, err := client.TimeToLive(ctx, lease.(clientv3.LeaseID), clientv3.WithAttachedKeys())
+			if err == nil && state.TTL >= 0 && len(state.Keys) == 0 {
+				s.adopt(state.ID)
+			}
+			return err
+		})
+	}
+}
+
 // tidyIfAllowed leaves it to the rest of the sandbox's clean-up to report that etcd is away.
 func (l *Lab) tidyIfAllowed(request func(context.Context) error) {
 	_ = l.tidy(func(ctx context.Context) error { return unless(request(ctx), rpctypes.ErrPermissionDenied) })
+}
+
+// Environ returns the environment for somebody else's command, without the named variables.
+func (s *Sandbox) Environ(unset ...string) []string {
+	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return slices.Contains(unset, name) || s.lab.misleads(name)
+	})
+}
+
+// misleads reports whether a variable would lead a command elsewhere than to its link, or break it there.
+func (l *Lab) misleads(name string) bool {
+	setting, forEtcdctl := strings.CutPrefix(name, "ETCDCTL_")
+	if !forEtcdctl {
+		return slices.Contains([]string{"http_proxy", "https_proxy", "all_proxy", "grpc_proxy"}, strings.ToLower(name))
+	}
+	ourOwn := len(l.config.Endpoints) == 0 // it knows no certificate and no user
+	return ourOwn || slices.Contains([]string{"ENDPOINTS", "DISCOVERY_SRV", "DISCOVERY_SRV_NAME", "API"}, setting)
+}
+
+// Password returns etcd's, if there is one, so that it can be kept out of what a command has logged.
+func (s *Sandbox) Password() string {
+	if auth := s.lab.config.Auth; auth != nil {
+		return auth.Password
+	}
+	return ""
+}
+
+// ListenUnix returns a new socket in the lab's folder.
+func (s *Sandbox) ListenUnix() (net.Listener, error) {
+	listener, err := net.Listen("unix", filepath.Join(s.lab.workspace.Folder, rand.Text()[:10]))
+	if err != nil {
+		return nil, fmt.Errorf("no socket for the job (%w); set TMPDIR to a folder with a short path", errors.Unwrap(err))
+	}
+	return listener, nil
 }

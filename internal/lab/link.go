@@ -35,7 +35,7 @@ func (s *Sandbox) Link(to ...string) (*Link, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.onClose(link.running.Wait)
+	s.OnClose(link.running.Wait)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i, endpoint := range link.endpoints {

@@ -138,7 +138,7 @@ func (m *Member) start() (err error) {
 	l, configPath := m.lab, m.dataDir()+".json"
 	args := []string{l.config.EtcdBin, "--config-file", configPath}
 	if l.config.EtcdBin == "" {
-		if args, err = childArgs("member", configPath); err != nil {
+		if args, err = ChildArgs("member", configPath); err != nil {
 			return err
 		}
 	}

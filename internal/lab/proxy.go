@@ -27,7 +27,7 @@ func (l *Lab) StartProxy(ctx context.Context, via ...string) (endpoint string, e
 	words := []string{"grpc-proxy", "start", "--endpoints", strings.Join(via, ","), "--listen-addr", endpoint, "--advertise-client-url", endpoint}
 	args := append([]string{l.config.EtcdBin}, words...)
 	if l.config.EtcdBin == "" {
-		if args, err = childArgs("proxy", strings.Join(words, " ")); err != nil {
+		if args, err = ChildArgs("proxy", strings.Join(words, " ")); err != nil {
 			return "", err
 		}
 	}

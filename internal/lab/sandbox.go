@@ -22,7 +22,9 @@ type Sandbox struct {
 	cancel context.CancelCauseFunc
 
 	mu      sync.Mutex
+	closing bool
 	closers []func()
+	foreign foreign
 	leases  []clientv3.LeaseID
 	links   map[string]string
 }
@@ -47,7 +49,7 @@ func (s *Sandbox) Connect(options ...Option) (*clientv3.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.onClose(func() { _ = client.Close() })
+	s.OnClose(func() { _ = client.Close() })
 	return client, nil
 }
 
@@ -59,10 +61,18 @@ func (s *Sandbox) access() access {
 	return a
 }
 
-func (s *Sandbox) onClose(closer func()) {
+// OnClose has Close call a function, before it removes keys and leases. Once the sandbox is
+// closing, the function is called at once.
+func (s *Sandbox) OnClose(closer func()) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.closers = append(s.closers, closer)
+	closing := s.closing
+	if !closing {
+		s.closers = append(s.closers, closer)
+	}
+	s.mu.Unlock()
+	if closing {
+		closer()
+	}
 }
 
 func (s *Sandbox) adopt(lease clientv3.LeaseID) {
@@ -74,6 +84,9 @@ func (s *Sandbox) adopt(lease clientv3.LeaseID) {
 // Close stops whatever still runs at the sandbox, and then removes its keys and leases.
 func (s *Sandbox) Close() error {
 	s.cancel(nil)
+	s.mu.Lock()
+	s.closing = true
+	s.mu.Unlock()
 	for _, closer := range slices.Backward(take(&s.mu, &s.closers)) {
 		closer()
 	}

@@ -48,7 +48,7 @@ func (r Role[P]) StartUnder(ctx context.Context, sandbox *Sandbox, wrapper Wrapp
 	var started *Job
 	returned := make(chan struct{})
 	defer close(returned)
-	sandbox.onClose(func() {
+	sandbox.OnClose(func() {
 		if <-returned; started != nil {
 			started.close()
 		}
@@ -85,7 +85,7 @@ func (r Role[P]) StartUnder(ctx context.Context, sandbox *Sandbox, wrapper Wrapp
 }
 
 func (s *Sandbox) startWrapper(wrapper Wrapper, socket string, output *os.File) (*tether.Family, error) {
-	job, err := childArgs("job", socket)
+	job, err := ChildArgs("old-job", socket)
 	if err != nil {
 		return nil, err
 	}
@@ -103,16 +103,6 @@ func (s *Sandbox) startWrapper(wrapper Wrapper, socket string, output *os.File) 
 		return nil, fmt.Errorf("starting the wrapper: %w", err)
 	}
 	return family, nil
-}
-
-// misleads reports whether a variable would lead a wrapper elsewhere than to its link, or break it there.
-func (l *Lab) misleads(name string) bool {
-	setting, forEtcdctl := strings.CutPrefix(name, "ETCDCTL_")
-	if !forEtcdctl {
-		return slices.Contains([]string{"http_proxy", "https_proxy", "all_proxy", "grpc_proxy"}, strings.ToLower(name))
-	}
-	ourOwn := len(l.config.Endpoints) == 0 // it knows no certificate and no user
-	return ourOwn || slices.Contains([]string{"ENDPOINTS", "DISCOVERY_SRV", "DISCOVERY_SRV_NAME", "API"}, setting)
 }
 
 // awaitJob fails once the job can no longer come, or is no longer wanted.

@@ -1,0 +1,178 @@
+package subject
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/etcdlab/etcdlab/internal/await"
+	"github.com/etcdlab/etcdlab/internal/clock"
+	"github.com/etcdlab/etcdlab/internal/fault"
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/wire"
+)
+
+// Params are the settings of a client's session. They can be sent to another process.
+type Params struct {
+	TTL time.Duration
+	// Backoff is the longest pause between two tries of the cas lock.
+	Backoff time.Duration
+	// Reads is the share of acquisitions that a read-write lock makes as a reader, drawn from Seed.
+	Reads float64
+	Seed  uint64
+	// Address is what a registry lists.
+	Address string
+}
+
+// DefaultBackoff is for experiments that have no flag for Params.Backoff.
+const DefaultBackoff = 20 * time.Millisecond
+
+// Options say how to open a client.
+type Options struct {
+	Params
+	// Via names the endpoints to use. Without any, the client uses the whole cluster.
+	Via []string
+	// Linked asks for a Link. A subject that is not linked in always has one.
+	Linked bool
+	// Victim asks for a Process. A subject that is not linked in always has one.
+	Victim bool
+	// Hook sees the client's messages. For a linked-in victim it can neither hold them up nor lose them.
+	Hook wire.Hook
+	// Pool has the connections that linked-in clients share. Its hook then stands in for Hook.
+	Pool *Pool
+}
+
+// Client is one session of a subject. It ends with its sandbox.
+type Client struct {
+	// Process and Link are nil unless the options asked for them, or the subject's form needs them.
+	fault.Process
+	Link *lab.Link
+	// KillHolder is set for a subject with the ability Job. It kills only the process that has the lock.
+	KillHolder func() (clock.Instant, error)
+	*Traffic
+
+	subject Subject
+	sandbox *lab.Sandbox
+	acquire func(ctx context.Context, name string) (*Hold, error)
+	log     *logTail
+	// startup is how long the subject takes to ask for a lock at all, as far as is known.
+	startup func() time.Duration
+}
+
+// Open starts a client, and returns once it is ready to acquire. ctx bounds only that wait.
+func (s Subject) Open(ctx context.Context, sandbox *lab.Sandbox, options Options) (*Client, error) {
+	c := &Client{Traffic: newTraffic(sandbox.Prefix), subject: s, sandbox: sandbox, startup: func() time.Duration { return 0 }}
+	if err := s.Form.open(ctx, c, options); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// hook is what the client's form attaches to its connection.
+func (c *Client) hook(options Options) wire.Hook {
+	if options.Hook == nil {
+		return c.see
+	}
+	return wire.Join(options.Hook, c.see)
+}
+
+// Startup is how long the subject takes from the call to Acquire until it asks etcd. For a wrapper,
+// which is started anew each time, it is known once one of its clients has held.
+func (c *Client) Startup() time.Duration { return c.startup() }
+
+// Log returns the last lines that the client's process has logged.
+func (c *Client) Log() []string { return c.log.lines() }
+
+// Acquire waits until the client holds the name, which has to begin with the sandbox's prefix.
+func (c *Client) Acquire(ctx context.Context, name string) (*Hold, error) {
+	c.begin(name)
+	return c.finishAcquire(ctx, name)
+}
+
+func (c *Client) finishAcquire(ctx context.Context, name string) (*Hold, error) {
+	hold, err := c.acquire(ctx, name)
+	joined := c.end(name)
+	if err != nil {
+		return nil, err
+	}
+	hold.Joined = joined
+	return hold, nil
+}
+
+// Call is a call to Acquire that runs in the background.
+type Call struct {
+	// Done is closed once the call has returned. Only then may Hold, Err and At be read.
+	Done chan struct{}
+	Hold *Hold
+	Err  error
+	// At is when the client entered, or got its error.
+	At clock.Instant
+
+	client   *Client
+	name     string
+	answered int64
+}
+
+// Begin calls Acquire in the background. As in a user's program, the call's context ends as soon as
+// it has returned.
+func (c *Client) Begin(ctx context.Context, name string) *Call {
+	call := &Call{Done: make(chan struct{}), client: c, name: name, answered: c.answers.Load()}
+	c.begin(name)
+	go func() {
+		defer close(call.Done)
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		if call.Hold, call.Err = c.finishAcquire(ctx, name); call.Err == nil {
+			call.At = call.Hold.Since
+		} else {
+			call.At = clock.Now()
+		}
+	}()
+	return call
+}
+
+// Joined returns the revision at which the call joined the queue, or 0 if it has not been seen to.
+func (call *Call) Joined() int64 {
+	if joined, open := call.client.joined(call.name); open && !await.Closed(call.Done) {
+		return joined
+	}
+	if <-call.Done; call.Err != nil {
+		return 0
+	}
+	return call.Hold.Joined
+}
+
+// askLimit is ample for an interpreter to start on a busy machine.
+const askLimit = 20 * time.Second
+
+var errNeverAsked = errors.New("was never seen to ask etcd for the lock; it has to use the endpoints that it is given")
+
+// AwaitAsked waits until the call has returned, or etcd has been seen to answer it. For a subject that
+// queues, that answer has to be its place in the queue.
+func (call *Call) AwaitAsked(ctx context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, askLimit, fmt.Errorf("%s %w", call.client.subject.Title(), errNeverAsked))
+	defer cancel()
+	for !call.hasAsked() {
+		if err := await.Sleep(ctx, 5*time.Millisecond); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (call *Call) hasAsked() bool {
+	switch c := call.client; {
+	case await.Closed(call.Done):
+		return true
+	case c.Opaque():
+		return c.Link.Used()
+	case c.subject.Can(FIFO) && !c.waitsInEtcd.Load():
+		return call.Joined() != 0
+	default:
+		return c.answers.Load() > call.answered
+	}
+}
+
+// Opaque reports whether the client's messages cannot be read, as when it speaks TLS over its link.
+func (c *Client) Opaque() bool { return c.Link != nil && c.Link.Opaque() }

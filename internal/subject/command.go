@@ -1,0 +1,191 @@
+package subject
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/mattn/go-shellwords"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/tether"
+	"github.com/etcdlab/etcdlab/internal/wire"
+)
+
+// This file has what drivers and wrappers share: both are somebody else's command.
+
+// template is a command line with placeholders.
+type template []string
+
+// placeholder does not match a shell's ${name}.
+var placeholder = regexp.MustCompile(`(?:^|[^$])(\{[a-z]+\})`)
+
+func parseTemplate(flag, text string, placeholders []string) (template, error) {
+	parser := shellwords.NewParser()
+	words, err := parser.Parse(text)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%s has an open quote, or a parenthesis outside quotes", flag)
+	case parser.Position >= 0:
+		return nil, fmt.Errorf("%s runs without a shell, so quote ; & | < and >, or put them in a script", flag)
+	case len(words) == 0:
+		return nil, fmt.Errorf("%s needs a command", flag)
+	}
+	for _, word := range words {
+		if strings.ContainsAny(word, " \t\n") {
+			continue // It is a script, with braces of its own.
+		}
+		for _, match := range placeholder.FindAllStringSubmatch(word, -1) {
+			if !slices.Contains(placeholders, match[1]) {
+				return nil, fmt.Errorf("%s knows %s, but not %s", flag, strings.Join(placeholders, ", "), match[1])
+			}
+		}
+	}
+	return words, nil
+}
+
+// fill works on words that are split already, so that each stays one.
+func (t template) fill(endpoints []string, ttl time.Duration, name string) (words []string) {
+	fill := strings.NewReplacer("${", "${", "{endpoints}", strings.Join(endpoints, ","), "{ttl}", fmt.Sprint(int(ttl/time.Second)), "{name}", name)
+	for _, word := range t {
+		words = append(words, fill.Replace(word))
+	}
+	return words
+}
+
+// caveat names the placeholders that the template lacks.
+func (t template) caveat(placeholders []string) string {
+	lacking := slices.DeleteFunc(slices.Clone(placeholders), func(p string) bool { return strings.Contains(strings.Join(t, " "), p) })
+	if len(lacking) == 0 {
+		return ""
+	}
+	return "the command was not given " + strings.Join(lacking, " or ")
+}
+
+// openLink gives a command's client the link through which it is watched and struck.
+func (c *Client) openLink(options Options) (err error) {
+	if err := c.sandbox.AdoptForeign(); err != nil {
+		return err
+	}
+	if c.Link, err = c.sandbox.Link(options.Via...); err != nil {
+		return err
+	}
+	c.Link.Tap(wire.Join(c.sandbox.Adopt, c.hook(options)))
+	c.log = &logTail{password: c.sandbox.Password()}
+	return nil
+}
+
+// family is a command and all that it has started.
+type family struct {
+	*tether.Family
+	// logged is closed once its log has been read to the end.
+	logged chan struct{}
+}
+
+// startFamily runs a command that cannot outlive the sandbox. A nil stdin is empty, and a nil stdout goes to the log.
+func (c *Client) startFamily(words, unset []string, stdin, stdout *os.File) (*family, error) {
+	if stdin == nil {
+		empty, err := os.Open(os.DevNull)
+		if err != nil {
+			return nil, err
+		}
+		defer empty.Close()
+		stdin = empty
+	}
+	log, stderr, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer stderr.Close()
+	if stdout == nil {
+		stdout = stderr
+	}
+	started, err := tether.Start(tether.Command{Args: words, Env: c.sandbox.Environ(unset...)}, stdin, stdout, stderr)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot be started: %w", err), log.Close())
+	}
+	f := &family{started, make(chan struct{})}
+	go func() {
+		defer close(f.logged)
+		defer log.Close()
+		if _, err := io.Copy(c.log, log); err != nil {
+			c.fail(err)
+		}
+	}()
+	return f, nil
+}
+
+// fail ends the trial for something that the command did wrong, and quotes its log.
+func (c *Client) fail(misdeed error) { c.sandbox.Fail(c.blame(misdeed)) }
+
+func (c *Client) blame(misdeed error) error {
+	if lines := c.Log(); len(lines) > 0 {
+		return fmt.Errorf("%s %w; its log ends with:\n%s", c.subject.Name, misdeed, strings.Join(lines, "\n"))
+	}
+	return fmt.Errorf("%s %w, and logged nothing", c.subject.Name, misdeed)
+}
+
+// kill returns the moment just before the signal.
+func (f *family) kill(signal func(syscall.Signal) error) (clock.Instant, error) {
+	at, err := clock.Now(), signal(syscall.SIGKILL)
+	if err == nil && f.Exit().Status.Signal() != syscall.SIGKILL {
+		err = errors.New("the command " + f.ending())
+	}
+	return at, missed(err)
+}
+
+func (f *family) freeze() (clock.Instant, error) { return clock.Now(), missed(f.Freeze()) }
+
+func (f *family) thaw() (clock.Instant, error) {
+	at := clock.Now()
+	f.Thaw()
+	return at, nil
+}
+
+func missed(err error) error {
+	if err != nil {
+		return fmt.Errorf("the fault missed: %w", err)
+	}
+	return nil
+}
+
+// ending waits for the command to end, and says how it did.
+func (f *family) ending() string {
+	if status := f.Exit().Status; status.Signaled() {
+		return fmt.Sprintf("ended by the signal %q", status.Signal())
+	}
+	return fmt.Sprintf("exited with status %d", f.Exit().Status.ExitStatus())
+}
+
+// close kills whatever is left, and waits until all that it logged has been read.
+func (f *family) close() {
+	if f.Close() == nil {
+		<-f.logged
+	}
+}
+
+// rehearse opens a client in a sandbox of its own and passes it to use, so that a command that cannot
+// work at all is reported before any trial.
+func rehearse(ctx context.Context, l *lab.Lab, s Subject, options Options, use func(context.Context, *Client) error) (err error) {
+	sandbox := l.NewSandbox(ctx)
+	defer func() { err = errors.Join(err, sandbox.Close()) }()
+	client, err := s.Open(sandbox.Context(), sandbox, options)
+	if err == nil {
+		err = use(sandbox.Context(), client)
+	}
+	if err != nil && sandbox.Context().Err() != nil {
+		return context.Cause(sandbox.Context())
+	}
+	return err
+}
+
+// rehearsalTTL is long enough for any etcd, and short enough to be gone soon if etcdlab is killed.
+const rehearsalTTL = time.Minute

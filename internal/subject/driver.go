@@ -1,0 +1,190 @@
+package subject
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync/atomic"
+	"time"
+	"unicode"
+
+	"github.com/etcdlab/etcdlab/driver"
+	"github.com/etcdlab/etcdlab/internal/await"
+	"github.com/etcdlab/etcdlab/internal/clock"
+	"github.com/etcdlab/etcdlab/internal/lab"
+)
+
+var driverPlaceholders = []string{"{endpoints}", "{ttl}"}
+
+const (
+	// answerLimit is how long a driver may take to start, or to acquire or release a free lock.
+	answerLimit = 10 * time.Second
+	maxNameSize = 40
+)
+
+// driverForm is a program that speaks the driver protocol. One process is one client.
+type driverForm struct {
+	template template
+	// several says that it may be given more than one endpoint.
+	several bool
+	// firstIsDown puts an endpoint that refuses connections before the others.
+	firstIsDown bool
+	// startLimit is longer in trials, where many start at once, than for the first one.
+	startLimit time.Duration
+	// introduced gets its ready line.
+	introduced func(driver.Line)
+}
+
+func (d driverForm) cost() int { return 2 }
+
+func (d driverForm) abilities() []Ability {
+	if d.several {
+		return []Ability{Resident, Endpoints}
+	}
+	return []Ability{Resident}
+}
+
+func (d driverForm) open(ctx context.Context, c *Client, options Options) error {
+	if err := c.openLink(options); err != nil {
+		return err
+	}
+	endpoints := c.Link.Endpoints()
+	if !d.several {
+		endpoints = endpoints[:1]
+	}
+	if d.firstIsDown {
+		down, err := c.sandbox.Link(options.Via...)
+		if err != nil {
+			return err
+		}
+		down.Refuse()
+		endpoints = slices.Concat(down.Endpoints(), endpoints)
+	}
+	r, err := startDriver(c, d.template.fill(endpoints, options.TTL, ""))
+	if err != nil {
+		return fmt.Errorf("%s %w", c.subject.Name, err)
+	}
+	c.acquire, r.cancels = r.acquire, c.subject.Can(Cancel)
+	defer c.failAfter(d.startLimit, `did not say "ready"`)()
+	select {
+	case ready := <-r.ready:
+		if d.introduced != nil {
+			d.introduced(ready)
+		}
+		return nil
+	case <-c.sandbox.Context().Done():
+		return context.Cause(c.sandbox.Context())
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// failAfter ends the trial unless it is stopped in time. It counts short sleeps, so that a pause of
+// etcdlab's own is not held against the command.
+func (c *Client) failAfter(limit time.Duration, silence string) (stop func()) {
+	ctx, stop := context.WithCancel(c.sandbox.Context())
+	go func() {
+		const steps = 50
+		for range steps {
+			if await.Sleep(ctx, limit/steps) != nil {
+				return
+			}
+		}
+		c.fail(fmt.Errorf("%s within %v (it has to flush its output after each line)", silence, limit))
+	}()
+	return stop
+}
+
+// driverProcess strikes a driver and all that it has started.
+type driverProcess struct {
+	*family
+	killed atomic.Bool
+}
+
+func (p *driverProcess) Freeze() (clock.Instant, error) { return p.freeze() }
+func (p *driverProcess) Thaw() (clock.Instant, error)   { return p.thaw() }
+
+func (p *driverProcess) Kill() (clock.Instant, error) {
+	p.killed.Store(true)
+	defer p.close()
+	return p.kill(p.SignalGroup)
+}
+
+func startDriver(c *Client, words []string) (*remote, error) {
+	stdin, to, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer stdin.Close()
+	from, stdout, err := os.Pipe()
+	if err != nil {
+		return nil, errors.Join(err, to.Close())
+	}
+	defer stdout.Close()
+	f, err := c.startFamily(words, nil, stdin, stdout)
+	if err != nil {
+		return nil, errors.Join(err, to.Close(), from.Close())
+	}
+	process, r := &driverProcess{family: f}, newRemote(c.sandbox.Context(), to, nil)
+	c.Process = process
+	c.sandbox.OnClose(f.close)
+	go func() {
+		defer to.Close()
+		defer from.Close()
+		r.listen(from, func(misdeed error) {
+			if process.killed.Load() {
+				return
+			}
+			if misdeed == nil {
+				misdeed = errors.New(f.ending() + " before its input had ended")
+			}
+			f.close()
+			c.fail(misdeed)
+		})
+	}()
+	return r, nil
+}
+
+// introduceDriver starts a driver, learns its name and its abilities, and has it take a free lock.
+func introduceDriver(ctx context.Context, l *lab.Lab, text string, command template) (Subject, error) {
+	s := Subject{Name: fmt.Sprintf("the driver %.60q", text), Flags: []string{"--driver", text}, Caveat: command.caveat(driverPlaceholders)}
+	var ready driver.Line
+	s.Form = driverForm{template: command, startLimit: answerLimit, introduced: func(line driver.Line) { ready = line }}
+	options, began := Options{Params: Params{TTL: rehearsalTTL}}, time.Now()
+	if err := rehearse(ctx, l, s, options, takeFreeLock); err != nil {
+		return s, err
+	}
+	if len(ready.ID) > maxNameSize || slices.ContainsFunc([]rune(ready.ID), func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return s, fmt.Errorf("%s calls itself %.60q; a name has to be printable, and at most %d bytes long", s.Name, ready.ID, maxNameSize)
+	}
+	s.Name = ready.ID
+	for _, ability := range []Ability{Token, Lost, Cancel, Concurrent, FIFO} {
+		if slices.Contains(ready.Words, string(ability)) {
+			s.Abilities = append(s.Abilities, ability)
+		}
+	}
+
+	// Not every library takes a list of endpoints. One that does gets past a first one that is down.
+	s.Form = driverForm{template: command, startLimit: answerLimit, several: true, firstIsDown: true}
+	options.Via = l.Endpoints()[:1]
+	trying, stop := context.WithTimeout(ctx, 2*time.Second+3*time.Since(began))
+	defer stop()
+	several := rehearse(trying, l, s, options, takeFreeLock) == nil
+	s.Form = driverForm{template: command, startLimit: 6 * answerLimit, several: several}
+	return s, context.Cause(ctx)
+}
+
+func takeFreeLock(ctx context.Context, c *Client) error {
+	stop := c.failAfter(answerLimit, `did not answer "acquire" for a free lock`)
+	hold, err := c.Acquire(ctx, c.sandbox.Prefix+"lock")
+	if stop(); err != nil {
+		return c.blame(fmt.Errorf("could not acquire a free lock: %w", err))
+	}
+	defer c.failAfter(answerLimit, `did not answer "release"`)()
+	if err := hold.Release(ctx); err != nil {
+		return c.blame(fmt.Errorf("could not release its lock: %w", err))
+	}
+	return nil
+}

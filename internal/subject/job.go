@@ -1,0 +1,79 @@
+package subject
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strconv"
+
+	"github.com/etcdlab/etcdlab/driver"
+	"github.com/etcdlab/etcdlab/internal/await"
+	"github.com/etcdlab/etcdlab/internal/clock"
+	"github.com/etcdlab/etcdlab/internal/wire"
+)
+
+func (w *wrapperClient) greetJob(conn net.Conn, f *family) (*Hold, error) {
+	life := w.sandbox.Context()
+	r := newRemote(life, conn, wire.Join())
+	hangUp := context.AfterFunc(life, func() { _ = conn.Close() })
+	go r.listen(conn, func(error) { _, _ = hangUp(), conn.Close() })
+	var began driver.Line
+	select {
+	case began = <-r.ready:
+	case <-r.ended.Done():
+		return nil, errors.New("the job ended as soon as it had begun")
+	}
+	hold, err := r.acquire(life, cmp.Or(w.tokenEnv, "-"))
+	if err != nil {
+		return nil, fmt.Errorf("the job ended as soon as it had begun: %w", err)
+	}
+	since, err := strconv.ParseInt(began.ID, 10, 64)
+	hold.Since, hold.belief = clock.Instant(since), jobBelief{hold.belief, f}
+	hold.Probe() // A job may be killed at any moment, so it has to say all the time that it works.
+	return hold, err
+}
+
+// jobBelief lasts for as long as the job's process does.
+type jobBelief struct {
+	belief
+	wrapper *family
+}
+
+// Release ends the job, and waits for the wrapper to do what it does then.
+func (b jobBelief) Release(ctx context.Context) error {
+	stoppedEarly := b.Err()
+	_ = b.belief.Release(ctx) // The job exits rather than answer.
+	lingering, stop := context.WithTimeout(ctx, lingerLimit)
+	defer stop()
+	_, _ = await.Receive(lingering, b.wrapper.Exited())
+	if stoppedEarly != nil {
+		return errors.New("the job had ended before its time")
+	}
+	return context.Cause(ctx)
+}
+
+// runJob is the child's side. It gives the instant at which it began as its name. The name that it
+// is asked to acquire is that of the variable with its token, which counts as 0 if it is no number.
+func runJob(socket string) error {
+	began := clock.Now()
+	conn, err := net.Dial("unix", socket)
+	if err != nil {
+		return err
+	}
+	c := &child{out: conn}
+	c.say(began, driver.VerbReady, fmt.Sprint(int64(began)))
+	return c.serve(bufio.NewScanner(conn), Session{Acquire: func(_ context.Context, variable string) (Held, error) {
+		token, err := strconv.ParseInt(os.Getenv(variable), 10, 64)
+		if err != nil {
+			token = 0
+		}
+		return Plain(context.Background(), token, func(context.Context) error {
+			os.Exit(0)
+			return nil
+		}), nil
+	}})
+}

@@ -1,0 +1,129 @@
+package subject
+
+import (
+	"cmp"
+	"context"
+	"sync/atomic"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/locks"
+	"github.com/etcdlab/etcdlab/session"
+)
+
+// Library is the form of a subject that is linked in. It opens a session on a connection.
+type Library func(context.Context, Connection, Params) (Session, error)
+
+// Session is what a library gives a client.
+type Session struct {
+	Lease   clientv3.LeaseID
+	Acquire func(ctx context.Context, name string) (Held, error)
+}
+
+// Held is an acquisition as a library gives it. A *locks.Held is one.
+type Held interface {
+	Token() locks.Token
+	// Context ends when the library says that the lock may be lost.
+	Context() context.Context
+	Err() error
+	Release(context.Context) error
+}
+
+// Shared marks a reader's Held.
+type Shared struct{ Held }
+
+// Connection is an etcd client, with the keeper that renews our sessions on it.
+type Connection struct {
+	Client *clientv3.Client
+	Keeper *session.Keeper
+}
+
+// Connect returns a connection that ends with the sandbox.
+func Connect(sandbox *lab.Sandbox, options ...lab.Option) (Connection, error) {
+	client, err := sandbox.Connect(options...)
+	if err != nil {
+		return Connection{}, err
+	}
+	return Connection{client, session.NewKeeper(client)}, nil
+}
+
+// Leased ties a key to a lease that is kept alive, so that the key goes even if etcdlab is killed.
+func (via Connection) Leased(ctx context.Context) (clientv3.OpOption, error) {
+	s, err := via.Keeper.Open(ctx, time.Minute)
+	if err != nil {
+		return nil, err
+	}
+	return clientv3.WithLease(s.Lease()), nil
+}
+
+func (Library) abilities() []Ability { return []Ability{Resident, Endpoints, Credentials, Probed} }
+func (Library) cost() int            { return 0 }
+
+func (library Library) open(ctx context.Context, c *Client, options Options) (err error) {
+	if options.Linked {
+		if c.Link, err = c.sandbox.Link(options.Via...); err != nil {
+			return err
+		}
+		options.Via = c.Link.Endpoints()
+	}
+	if options.Victim {
+		return startVictim(ctx, c, options)
+	}
+	via, err := c.connect(options)
+	if err != nil {
+		return err
+	}
+	s, err := library(ctx, via, options.Params)
+	if err != nil {
+		return err
+	}
+	if options.Pool != nil {
+		options.Pool.clients.Store(s.Lease, c.Traffic)
+		c.lease.Store(int64(s.Lease))
+	}
+	c.acquire = func(ctx context.Context, name string) (*Hold, error) {
+		held, err := s.Acquire(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		_, shared := held.(Shared)
+		return &Hold{Token: int64(held.Token()), Shared: shared, Since: clock.Now(), belief: &localBelief{Held: held}}, nil
+	}
+	return nil
+}
+
+func (c *Client) connect(options Options) (Connection, error) {
+	switch {
+	case options.Pool != nil:
+		return options.Pool.next()
+	case len(options.Via) > 0:
+		return Connect(c.sandbox, lab.Tap(c.hook(options)), lab.Via(options.Via...))
+	default:
+		return Connect(c.sandbox, lab.Tap(c.hook(options)))
+	}
+}
+
+// localBelief asks a library that runs in this process.
+type localBelief struct {
+	Held
+	last atomic.Int64
+}
+
+func (b *localBelief) Probe() {}
+
+// Err takes either sign of a loss, since a user may look at only one of them.
+func (b *localBelief) Err() error { return cmp.Or(b.Held.Err(), context.Cause(b.Context())) }
+
+// LastHeld reads the clock before it asks, so that a slow machine cannot lengthen the belief. It
+// takes either sign that the library still holds, since a user may look at only one of them.
+func (b *localBelief) LastHeld() (clock.Instant, bool) {
+	now := clock.Now()
+	ended := b.Held.Err() != nil && b.Context().Err() != nil
+	if !ended {
+		b.last.Store(int64(now))
+	}
+	return clock.Instant(b.last.Load()), ended
+}

@@ -1,0 +1,102 @@
+// Package subject has the locks, elections and registries that are put to the test. A subject says
+// what it can do, and gives clients that look alike whether it is linked in, a driver or a wrapper.
+package subject
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"slices"
+
+	"github.com/etcdlab/etcdlab/driver"
+)
+
+// Subject is a lock, an election or a registry. All three are acquired and released: to campaign
+// or to register is to acquire, and to resign or to withdraw is to release.
+type Subject struct {
+	Name string
+	// Alias is its name where subjects of all kinds stand together, if that differs.
+	Alias     string
+	Kind      Kind
+	Abilities []Ability
+	Form      Form
+	// Observe is set for a subject that has the ability Observed. It yields the leader, or the sorted
+	// addresses of the instances, whenever the subject's own observer is told of a change.
+	Observe func(ctx context.Context, via Connection, name string) iter.Seq2[[]string, error]
+	// Flaws are the traps and checks that it is known to fail.
+	Flaws []string
+	// Control marks a subject that is broken on purpose. It meets only the traps that it has to fail.
+	Control bool
+	// Flags are the words of a command line that name the subject, if it is not built in.
+	Flags []string
+	// Caveat names something about how it was given that may be to blame if it fails.
+	Caveat string
+}
+
+// Kind says what a subject is for.
+type Kind int
+
+// The kinds. A driver does not say which it is, and counts as a lock.
+const (
+	Lock Kind = iota
+	Election
+	Registry
+)
+
+// Ability is something that a subject can do besides acquire and release.
+type Ability = driver.Ability
+
+// The abilities that a driver can claim.
+const (
+	Token      = driver.Token
+	Lost       = driver.Lost
+	Cancel     = driver.Cancel
+	Concurrent = driver.Concurrent
+	FIFO       = driver.FIFO
+)
+
+// The abilities that follow from a subject's form, or that only linked-in subjects have.
+const (
+	// Resident means that a client lives on from one acquisition to the next, and reports its errors.
+	Resident Ability = "resident"
+	// Endpoints means that a client can be given several, and works if one of them does.
+	Endpoints Ability = "endpoints"
+	// Credentials means that a client logs in as the lab's user, even if the lab made that user up.
+	Credentials Ability = "credentials"
+	// Probed means that a holder can be asked whether it still holds, and answers by its own clock.
+	Probed Ability = "probed"
+	// Job means that the work runs in another process than the one that has the lock.
+	Job Ability = "job"
+	// Readers means that some holders may share the lock.
+	Readers Ability = "readers"
+	// Observed means that Subject.Observe is set.
+	Observed Ability = "observed"
+)
+
+// Can reports whether the subject has all of the abilities.
+func (s Subject) Can(abilities ...Ability) bool { return len(s.Lacks(abilities...)) == 0 }
+
+// Lacks returns those of the abilities that the subject does not have.
+func (s Subject) Lacks(abilities ...Ability) []Ability {
+	return slices.DeleteFunc(slices.Clone(abilities), func(a Ability) bool {
+		return slices.Contains(s.Abilities, a) || slices.Contains(s.Form.abilities(), a)
+	})
+}
+
+// Title is the subject's name among subjects of all kinds.
+func (s Subject) Title() string { return cmp.Or(s.Alias, s.Name) }
+
+// HasFlaw reports whether the subject is known to fail a trap or a check.
+func (s Subject) HasFlaw(name string) bool { return slices.Contains(s.Flaws, name) }
+
+// Cost is what starting one client is worth in victims, for sharing out the machine. A client that
+// is a goroutine costs nothing.
+func (s Subject) Cost() int { return s.Form.cost() }
+
+// Form is how a subject's code is run: a Library, a driver or a wrapper.
+type Form interface {
+	// open gives a new client its session, and its process if it has one.
+	open(context.Context, *Client, Options) error
+	abilities() []Ability
+	cost() int
+}

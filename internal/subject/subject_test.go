@@ -1,0 +1,121 @@
+package subject_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/etcdlab/etcdlab/internal/await"
+	"github.com/etcdlab/etcdlab/internal/clock"
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/subject"
+	"github.com/etcdlab/etcdlab/internal/subject/subjecttest"
+)
+
+func TestMain(m *testing.M) { subjecttest.Main(m) }
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+var patient = subject.Params{TTL: time.Minute}
+
+func TestVictimHoldsUntilItIsKilledAndItsLeaseGoesWithTheSandbox(t *testing.T) {
+	t.Parallel()
+	ctx, sandbox, queue := labtest.Context(t), labtest.Sandbox(t), subject.BuiltIn().Named("queue")
+	name := sandbox.Prefix + "lock"
+	victim := must(queue.Open(ctx, sandbox, subject.Options{Params: patient, Victim: true}))
+	hold := must(victim.Acquire(ctx, name))
+	waiting := must(queue.Open(ctx, sandbox, subject.Options{Params: patient})).Begin(ctx, name)
+	if err := waiting.AwaitAsked(ctx); err != nil || hold.Joined == 0 || waiting.Joined() <= hold.Joined {
+		t.Fatalf("joined at %d and %d: %v", hold.Joined, waiting.Joined(), err)
+	}
+	if !must(hold.HeldAfter(ctx, clock.Now())) {
+		t.Error("a healthy victim was not seen to hold")
+	}
+	must(victim.Freeze())
+	must(victim.Thaw())
+	must(victim.Kill())
+	if must(hold.HeldAfter(ctx, clock.Now())) || sandbox.Context().Err() != nil {
+		t.Errorf("a dead victim holds, or failed its trial: %v", context.Cause(sandbox.Context()))
+	}
+	if _, err := victim.Freeze(); err == nil {
+		t.Error("a fault that missed was no error")
+	}
+	if err := sandbox.Close(); err != nil {
+		t.Fatal(err)
+	}
+	if left := must(labtest.Client(t, labtest.Sandbox(t)).TimeToLive(ctx, victim.Lease())); victim.Lease() == 0 || left.TTL >= 0 {
+		t.Errorf("lease %x has %d s left", victim.Lease(), left.TTL)
+	}
+}
+
+func TestVictimIsToldOfALossAndObeysCancel(t *testing.T) {
+	t.Parallel()
+	ctx, sandbox, queue := labtest.Context(t), labtest.Sandbox(t), subject.BuiltIn().Named("queue")
+	name, options := sandbox.Prefix+"lock", subject.Options{Params: subject.Params{TTL: 5 * time.Second}, Victim: true}
+	victim := must(queue.Open(ctx, sandbox, options))
+	hold := must(victim.Acquire(ctx, name))
+	waiting, giveUp := context.WithCancel(ctx)
+	call := must(queue.Open(ctx, sandbox, options)).Begin(waiting, name)
+	must(0, call.AwaitAsked(ctx))
+	giveUp()
+	if must(await.Receive(ctx, call.Done)); call.Err == nil {
+		t.Error("a cancelled call entered")
+	}
+	must(labtest.Client(t, sandbox).Revoke(ctx, victim.Lease()))
+	must(await.Receive(ctx, hold.Context().Done()))
+}
+
+func resolveDriver(t *testing.T, script string) ([]subject.Subject, error) {
+	selection, flags := subject.Select(subject.BuiltIn(), "queue"), pflag.NewFlagSet("", pflag.ContinueOnError)
+	selection.Flags(flags, "lock", "")
+	must(0, flags.Set("driver", "sh -c '"+script+"' {endpoints} {ttl}"))
+	return selection.Resolve(labtest.Context(t), runner.Setup{Lab: func() (*lab.Lab, error) { return labtest.Shared(), nil }})
+}
+
+func TestDriverGivesItsNameAndAbilities(t *testing.T) {
+	t.Parallel()
+	subjects := must(resolveDriver(t, `echo ready mine token telepathy; while read verb id name; do echo ${verb}d $id; done`))
+	if s := subjects[0]; len(subjects) != 1 || s.Name != "mine" || !s.Can(subject.Token) || s.Can(subject.Lost) || s.Can("telepathy") {
+		t.Errorf("got %+v", subjects)
+	}
+}
+
+func TestDriverThatMisbehavesIsQuoted(t *testing.T) {
+	t.Parallel()
+	for script, want := range map[string]string{
+		`echo no such module >&2; exit 4`:                       "status 4 before its input had ended; its log ends with:\nno such module",
+		`echo hello; sleep 60`:                                  `said "hello"`,
+		`echo acquired 1; sleep 60`:                             "has to come first",
+		`echo ready x; read l; echo acquired 7; sleep 60`:       "answers nothing that it was asked",
+		`echo ready x; read l; echo released 1; sleep 60`:       "answers nothing that it was asked",
+		`echo ready x; read l; echo acquired 1 abc; sleep 60`:   "token",
+		`echo ready x; read l; echo failed 1 no luck; sleep 60`: `could not acquire a free lock: the subject answered "no luck"`,
+		`echo ready x; yes ""`:                                  "floods its output",
+		`echo ready x; read l; yes lost 1`:                      "floods its output",
+		`echo ready x; cat /dev/zero`:                           "a line of more than",
+		`echo ready x; sleep 600`:                               `did not answer "acquire"`,
+		`trap "" TERM; sleep 600`:                               `did not say "ready"`,
+	} {
+		t.Run(want, func(t *testing.T) {
+			t.Parallel()
+			if strings.HasPrefix(want, "did not") && testing.Short() {
+				t.Skip("waits out a time limit")
+			}
+			_, err := resolveDriver(t, script)
+			if _, unmeasured := errors.AsType[runner.MeasureError](err); !unmeasured || !strings.Contains(err.Error(), want) {
+				t.Errorf("%s: got %v", script, err)
+			}
+		})
+	}
+}

@@ -1,0 +1,83 @@
+package subject
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net"
+	"os"
+
+	"github.com/etcdlab/etcdlab/driver"
+	"github.com/etcdlab/etcdlab/internal/clock"
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/wire"
+	"github.com/etcdlab/etcdlab/session"
+)
+
+// briefing is the first line that a victim reads. It may hold a password, so it does not go on the
+// command line or in the environment, where others could read it.
+type briefing struct {
+	Access lab.Access
+	Params Params
+}
+
+// startVictim runs a linked-in subject's client in a process of its own: etcdlab again.
+func startVictim(ctx context.Context, c *Client, options Options) error {
+	process, conn, err := c.sandbox.StartChild(victimPart, c.subject.Name)
+	if err != nil {
+		return err
+	}
+	r := newRemote(c.sandbox.Context(), conn, wire.Join(c.sandbox.AdoptRequested, c.hook(options)))
+	c.Process, c.acquire = process, r.acquire
+	go func() {
+		defer conn.Close()
+		r.listen(conn, func(misdeed error) {
+			if misdeed != nil {
+				c.sandbox.Fail(fmt.Errorf("the victim %w", misdeed))
+			} else if exit := process.Wait(); process.Crashed() {
+				c.sandbox.Fail(exit)
+			}
+		})
+	}()
+	// Closing the sandbox waits for the victim's last words, which may name a lease to revoke.
+	c.sandbox.OnClose(func() {
+		process.Close()
+		<-r.ended.Done()
+	})
+	if err := json.NewEncoder(conn).Encode(briefing{c.sandbox.Access(options.Via...), options.Params}); err != nil {
+		return err
+	}
+	select {
+	case <-r.ready:
+		return nil
+	case <-c.sandbox.Context().Done():
+		return context.Cause(c.sandbox.Context())
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// runVictim is the child's side.
+func runVictim(s Subject) error {
+	conn, err := net.FileConn(os.NewFile(3, "etcdlab"))
+	if err != nil {
+		return err
+	}
+	lines, c := bufio.NewScanner(conn), &child{out: conn}
+	lines.Scan()
+	var brief briefing
+	if err := json.Unmarshal(lines.Bytes(), &brief); err != nil {
+		return err
+	}
+	client, err := brief.Access.Connect(lab.Tap(c.forward))
+	if err != nil {
+		return err
+	}
+	opened, err := s.Form.(Library)(context.Background(), Connection{client, session.NewKeeper(client)}, brief.Params)
+	if err != nil {
+		return err
+	}
+	c.say(clock.Now(), driver.VerbReady, s.Name)
+	return c.serve(lines, opened)
+}
