@@ -122,7 +122,8 @@ func (s *server) obey(ctx context.Context, text string) error {
 		}
 	case VerbRelease:
 		if a == nil || a.release == nil {
-			return errors.New("that ID holds no lock")
+			s.fail(line.ID, errors.New("that ID holds no lock"))
+			return nil
 		}
 		delete(s.open, line.ID)
 		close(a.release)

@@ -116,6 +116,7 @@ func (r *relay) peek(n int) ([]byte, error) {
 			return nil, err
 		}
 		if r.readErr != nil {
+			_ = r.pass(len(r.buffer)) // the start of a frame that will never be whole
 			r.ended = true
 			return nil, r.readErr
 		}
