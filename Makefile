@@ -14,8 +14,16 @@ build:
 test:
 	go test $(if $(filter 1,$(shell go env CGO_ENABLED)),-race) -parallel 6 ./...
 
-lint: $(LINT)
+# The examples and scripts in other languages are linted too. flake8 and mypy come from the system.
+PYTHON_FILES = $(shell git ls-files '*.py')
+lint: $(LINT) examples/node_modules
 	$(LINT) run
+	flake8 --max-line-length 150 $(PYTHON_FILES)
+	mypy --strict --ignore-missing-imports --cache-dir bin/mypy $(PYTHON_FILES)
+	npm run --silent --prefix examples lint
+
+examples/node_modules: examples/package-lock.json
+	npm ci --prefix examples --ignore-scripts --no-audit --no-fund
 
 $(LINT):
 	GOBIN="$(CURDIR)/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

@@ -90,4 +90,6 @@ require (
 	sigs.k8s.io/yaml v1.6.0 // indirect
 )
 
+ignore node_modules
+
 tool golang.org/x/perf/cmd/benchstat

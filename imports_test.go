@@ -19,6 +19,7 @@ var (
 		"internal/option", "internal/clock", "driver", "internal/wire", "internal/history", "internal/tether", "internal/proc", "internal/lab", "internal/fault", "internal/lab/labtest", "internal/libtest",
 		"internal/explain", "internal/runner", "internal/runner/runnertest", "internal/subject", "internal/subject/subjecttest",
 		"scenarios", "cmd/etcdlab", "scripts/chart", "scripts/targets",
+		"examples/drivers/stock", "examples/drivers/queue",
 	})
 )
 

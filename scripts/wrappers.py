@@ -9,6 +9,7 @@ import re
 import shlex
 import subprocess
 import sys
+from typing import Any
 
 ETCDLAB = "bin/etcdlab"
 PAGE = pathlib.Path("docs/your-lock.md")
@@ -17,17 +18,17 @@ TRAPS = ["contend", "long-hold", "crash", "pause", "cut-off"]
 TTL = "5s"
 
 
-def output(*command):
+def output(*command: str) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
 
 
-def python(library):
+def python(library: str) -> tuple[str, str, str, None]:
     template = f"{shlex.quote(sys.executable)} examples/lock_{library}.py {{endpoints}} {{ttl}} {{name}}"
     return f"`python3-{library}`", importlib.metadata.version(library), template, None
 
 
 # Each is a title, a version, a template, and the variable with its token.
-WRAPPERS = [
+WRAPPERS: list[tuple[str, str, str, str | None]] = [
     ("`etcdlab lock`", "", ETCDLAB + " lock --endpoints {endpoints} --ttl {ttl} {name} --", "ETCDLAB_TOKEN"),
     ("`etcdctl lock`", output("etcdctl", "version").split()[2], "etcdctl --endpoints={endpoints} lock --ttl {ttl} {name} --", "ETCD_LOCK_REV"),
     python("etcd3"),
@@ -36,15 +37,15 @@ WRAPPERS = [
 ]
 
 
-def check(*flags):
+def check(*flags: str) -> Any:
     run = subprocess.run([ETCDLAB, "check", "--ttl", TTL, "--format", "json", *flags], stdout=subprocess.PIPE)
     if run.returncode not in (0, 1):
         sys.exit(f"{flags} was inconclusive, so {PAGE} is unchanged")
     return json.loads(run.stdout)
 
 
-excludes = {title: [] for title, *_ in WRAPPERS}
-for (a, _, first, _), (b, _, second, _) in itertools.combinations(WRAPPERS, 2):
+excludes: dict[str, list[str]] = {title: [] for title, *_ in WRAPPERS}
+for (a, first), (b, second) in itertools.combinations([(wrapper[0], wrapper[2]) for wrapper in WRAPPERS], 2):
     results = check("--traps", "mixed", "--wrap", first, "--wrap", second)["results"]
     if all(result["checks"]["mixed"]["observed"] == "held" for result in results[:2]):
         excludes[a].append(b)

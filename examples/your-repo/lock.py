@@ -3,6 +3,7 @@
 import base64
 import http.client
 import json
+import logging
 import random
 import threading
 import time
@@ -44,6 +45,7 @@ class Etcd:
             return reply
         except (OSError, ValueError, http.client.HTTPException) as error:
             self.endpoints = endpoints[1:] + endpoints[:1]
+            logging.warning("%s at %s failed: %r", path, endpoints[0], error)
             raise Unavailable(f"{path}: {error}") from error
         finally:
             connection.close()

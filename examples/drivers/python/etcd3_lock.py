@@ -19,8 +19,8 @@ def new_lock(name: str) -> blocking.Lock:
     lock = client.lock(name, ttl=ttl)
     return blocking.Lock(
         # In version 0.12 with tenacity 8, any longer timeout raises a TypeError when the lock is busy.
-        try_acquire=lambda: lock.acquire(timeout=0),
-        refresh=lambda: lock.refresh()[0].TTL > 0 and lock.is_acquired(),
+        try_acquire=lambda: bool(lock.acquire(timeout=0)),
+        refresh=lambda: bool(lock.refresh()[0].TTL > 0 and lock.is_acquired()),
         release=lock.release,
     )
 

@@ -19,7 +19,7 @@ def new_lock(name: str) -> blocking.Lock:
     lock = client.lock(name, ttl=ttl)
     return blocking.Lock(
         try_acquire=lock.acquire,
-        refresh=lambda: lock.refresh() > 0 and lock.is_acquired(),
+        refresh=lambda: bool(lock.refresh() > 0 and lock.is_acquired()),
         release=lock.release,
     )
 
