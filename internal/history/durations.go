@@ -1,6 +1,7 @@
 package history
 
 import (
+	"encoding/json"
 	"sync"
 	"time"
 
@@ -45,4 +46,35 @@ func (d *Durations) Max() time.Duration { return d.max }
 // Distribution encodes the histogram for a result file.
 func (d *Durations) Distribution() (report.Distribution, error) {
 	return report.NewDistribution(d.histogram)
+}
+
+// Merge adds the durations of another histogram.
+func (d *Durations) Merge(other *Durations) {
+	d.max = max(d.max, other.max)
+	d.histogram.Merge(other.histogram) // Both have the same range, so nothing is dropped.
+}
+
+type encodedDurations struct {
+	Histogram report.Distribution `json:"histogram"`
+	Max       time.Duration       `json:"max"`
+}
+
+// MarshalJSON keeps the exact maximum beside the histogram.
+func (d *Durations) MarshalJSON() ([]byte, error) {
+	histogram, err := d.Distribution()
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(encodedDurations{histogram, d.max})
+}
+
+// UnmarshalJSON reads what MarshalJSON wrote.
+func (d *Durations) UnmarshalJSON(data []byte) error {
+	var encoded encodedDurations
+	err := json.Unmarshal(data, &encoded)
+	if err == nil {
+		d.max = encoded.Max
+		d.histogram, err = encoded.Histogram.Histogram()
+	}
+	return err
 }
