@@ -10,7 +10,7 @@ import (
 const module = "github.com/etcdlab/etcdlab/"
 
 var (
-	libraryParts = []string{"internal/await", "internal/connect", "internal/retry", "internal/watch", "session", "internal/claim", "locks", "election", "discovery"}
+	libraryParts = []string{"internal/await", "internal/connect", "internal/retry", "internal/watch", "session", "internal/claim", "locks", "locks/lockstest", "election", "discovery"}
 	// layers may each import only those before them.
 	layers = slices.Concat([]string{
 		"report/internal/words", "report/internal/stats", "report", "report/internal/reporttest",

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/client/v3/concurrency"
 	"go.etcd.io/etcd/server/v3/lease"
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
 
@@ -26,12 +28,14 @@ import (
 
 var rounds = flag.Int("rounds", 1, "rounds of exploration for each cast; every 11 try each fault at each step of one schedule")
 
-// A cast has a letter for each contender: a writer, a reader, a writer that only tries, or a user of the queue lock.
-var casts = []string{"www", "wrrw", "wtr", "qqq"}
+// A cast has a word for each client, and in it a letter for each contender, which has a session of its own:
+// the Queue lock, the same with a Value, a Writer, a Reader, a writer that only Tries, the CAS lock, or stock's Mutex.
+// A digit after a letter picks another name. The last cast has enough names on one client for batches.
+var casts = []string{"q w q", "w r r w", "w t r", "v q m w", "c q r c", "qqwqqq q", "qq1q2q3q4w5r6q7q q1"}
 
 const (
 	turnsEach = 2
-	maxSteps  = 1000
+	maxSteps  = 3000
 )
 
 // A fault befalls one contender between two moves.
@@ -54,11 +58,16 @@ var faults = []fault{
 	{"gives up", quits, func(c *contender) { c.giveUp() }},
 	{"dies", loses, func(c *contender) {
 		_ = c.client.Close()
-		c.offer(c.name+"'s lease expires", c.revoke)
+		for _, other := range c.run.contenders {
+			if other.client == c.client {
+				other.harmed = true
+				c.offer(other.name+"'s lease expires", func() { c.revoke(other.lease) })
+			}
+		}
 	}},
-	{"has its lease revoked", loses, func(c *contender) { c.revoke() }},
-	{"has its node deleted", loses, func(c *contender) {
-		c.remove(func(kv *mvccpb.KeyValue) bool { return isNode(kv) && kv.Lease == int64(c.lease) })
+	{"has its lease revoked", loses, func(c *contender) { c.revoke(c.lease) }},
+	{"has its keys deleted", loses, func(c *contender) {
+		c.remove(func(kv *mvccpb.KeyValue) bool { return kv.Lease == int64(c.lease) })
 	}},
 	{"will lose a request", passes, func(c *contender) { c.loseRequest = true }},
 	{"will lose a reply", passes, func(c *contender) { c.loseReply = true }},
@@ -98,7 +107,7 @@ func plots(cast string, rounds int, length func(plot) int) iter.Seq[plot] {
 
 // explore returns the first violation of the kind sought, or of any if that is nil, with the moves that led to it.
 func explore(t *testing.T, cast string, rounds int, seeded bug, sought error) (err error) {
-	store, runs := newStore(t), 0
+	store, runs, batches := newStore(t), 0, 0
 	play := func(p plot) (steps int) {
 		runs++
 		synctest.Test(t, func(*testing.T) {
@@ -106,6 +115,7 @@ func explore(t *testing.T, cast string, rounds int, seeded bug, sought error) (e
 			if steps = r.play(); r.violation != nil && err == nil && (sought == nil || errors.Is(r.violation, sought)) {
 				err = fmt.Errorf("%w\nseed %d:\n%s", r.violation, p.seed, strings.Join(slices.Compact(r.story), "\n"))
 			}
+			batches += r.batches
 		})
 		return steps
 	}
@@ -114,7 +124,9 @@ func explore(t *testing.T, cast string, rounds int, seeded bug, sought error) (e
 			break
 		}
 	}
-	t.Logf("%d runs", runs)
+	if t.Logf("%d runs, %d batches", runs, batches); strings.Contains(cast, "7") && batches == 0 {
+		t.Error("nothing was batched")
+	}
 	return err
 }
 
@@ -130,8 +142,9 @@ func TestExplore(t *testing.T) {
 
 // A bug is seeded between the real code and the store, as if the code had been written wrongly.
 type bug struct {
-	edit func(*pb.TxnRequest) // of each transaction, and each within it
-	deaf bool                 // to deletions
+	edit    func(*pb.TxnRequest) // of each transaction, and each within it
+	deaf    bool                 // to deletions
+	unswept bool                 // a session does not see its leftovers
 }
 
 func (b bug) rewrite(request *pb.TxnRequest) {
@@ -146,55 +159,75 @@ func (b bug) rewrite(request *pb.TxnRequest) {
 
 func TestExploreCatchesSeededBugs(t *testing.T) {
 	t.Parallel()
-	unconditional := func(key func(*pb.RequestOp) []byte, part string) bug {
+	edit := func(edit func(*pb.TxnRequest)) bug { return bug{edit: edit} }
+	passes := func(txn *pb.TxnRequest) bool { return txn.Success[0].GetRequestPut().GetIgnoreLease() }
+	ranges := func(edit func(*pb.RangeRequest)) bug {
 		return bug{edit: func(txn *pb.TxnRequest) {
-			if strings.Contains(string(key(txn.Success[0])), part) {
-				txn.Compare = nil
+			if scan := txn.Success[0].GetRequestRange(); len(scan.GetRangeEnd()) > 0 {
+				edit(scan)
 			}
 		}}
 	}
-	put := func(op *pb.RequestOp) []byte { return op.GetRequestPut().GetKey() }
-	deleted := func(op *pb.RequestOp) []byte { return op.GetRequestDeleteRange().GetKey() }
 	for name, seeded := range map[string]struct {
+		cast string
 		bug
 		want error
 	}{
-		"a baton goes to a node that is gone": {unconditional(put, "/inbox/"), errOutOfTurn},
-		"a late release is not guarded":       {unconditional(deleted, "/node/"), errEvicted},
-		"nobody notices a death":              {bug{deaf: true}, errStuck},
-		"a missing tail means a free lock": {bug{edit: func(txn *pb.TxnRequest) {
-			if scan := txn.Success[0].GetRequestRange(); scan != nil && len(txn.Failure) > 0 {
-				scan.RangeEnd = nil
+		"a baton goes to a later key of the same name": {"q q q q", edit(func(txn *pb.TxnRequest) {
+			if passes(txn) {
+				txn.Compare = txn.Compare[1:]
 			}
-		}}, errOutOfTurn},
-		"the tail stays": {bug{edit: func(txn *pb.TxnRequest) {
-			if strings.HasSuffix(string(deleted(txn.Success[0])), "/tail") {
-				txn.Success = nil
+		}), errOutOfTurn},
+		"a baton skips a waiter": {"q q q q", ranges(func(scan *pb.RangeRequest) {
+			if scan.MinCreateRevision > 0 {
+				scan.MinCreateRevision++
 			}
-		}}, errSlow},
+		}), errOutOfTurn},
+		"no baton arrives": {"q q q", edit(func(txn *pb.TxnRequest) {
+			if passes(txn) {
+				txn.Success[0].GetRequestPut().Value = []byte("~queue")
+			}
+		}), errSlow},
+		"a late release is not guarded": {"q q q", edit(func(txn *pb.TxnRequest) {
+			if libtest.Deletes(txn.Success[0]) && !txn.Success[0].GetRequestDeleteRange().PrevKv {
+				txn.Compare = nil
+			}
+		}), errEvicted},
+		"one kind does not see another": {"q w q", ranges(func(scan *pb.RangeRequest) {
+			scan.RangeEnd[len(scan.RangeEnd)-1] = '/'
+			scan.RangeEnd = append(scan.RangeEnd, '~')
+		}), errOutOfTurn},
+		"a batch's callers get each other's replies": {casts[len(casts)-1], edit(func(txn *pb.TxnRequest) {
+			joins := func(op *pb.RequestOp) bool { return op.GetRequestTxn().Success[0].GetRequestRange() != nil }
+			if isBatch(txn) && joins(txn.Success[0]) && joins(txn.Success[1]) {
+				txn.Success[0], txn.Success[1] = txn.Success[1], txn.Success[0]
+			}
+		}), errOutOfTurn},
+		"nobody notices a death": {"q q q", bug{deaf: true}, errStuck},
+		"a late join stays":      {"q q q", bug{unswept: true}, errStuck},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			libtest.Is(t, explore(t, "www", 20, seeded.bug, seeded.want), seeded.want)
+			libtest.Is(t, explore(t, seeded.cast, 20, seeded.bug, seeded.want), seeded.want)
 		})
 	}
 }
 
 var (
-	errOutOfTurn = errors.New("entered, though no revision showed its node and no older rival")
-	errEvicted   = errors.New("a contender deleted a holder's node")
+	errOutOfTurn = errors.New("entered, though no revision showed its key and no older rival")
+	errEvicted   = errors.New("a contender deleted a holder's key")
+	errToken     = errors.New("a token did not grow")
 	errFailed    = errors.New("a call failed for no reason")
 	errStuck     = errors.New("a contender never finished, or a key stayed")
-	errSlow      = errors.New("a hand-off waited for a timer, with no fault but giving up")
+	errSlow      = errors.New("a hand-off waited for a timer, with no fault")
 )
 
 // A run plays a plot and judges it.
 type run struct {
 	*sim
 	plot
-	contenders []*contender
+	contenders []*contender // in the order of their leases
 	playing    int
-	cleared    map[int64]bool // the nodes, by token, that have had no older rival at some revision
 	story      []string
 	violation  error
 }
@@ -202,34 +235,74 @@ type run struct {
 type contender struct {
 	*simConn
 	run    *run
+	name   string
+	role   byte
+	lock   string
+	lease  clientv3.LeaseID
 	client *clientv3.Client
 	giveUp func()
-	inside int64 // its token
-	harmed bool  // by a fault that may cost it its node or its wait
+
+	cleared        map[int64]bool // its keys, by token, that have had no older rival at some revision
+	inside, latest int64          // its tokens
+	harmed         bool           // by a fault that may cost it its key or its wait
 }
 
+// An acquire returns a token, and the way to release.
+type acquire func(context.Context) (int64, func(context.Context) error, error)
+
+var roles = regexp.MustCompile(`[a-z]\d?`)
+
 func newRun(store mvcc.KV, prefix string, p plot, seeded bug) *run {
-	r := &run{plot: p, playing: len(p.cast), cleared: map[int64]bool{}}
+	r := &run{plot: p}
 	r.sim = &sim{store: store, leases: &lease.FakeLessor{LeaseSet: map[lease.LeaseID]struct{}{}}, prefix: prefix, bug: seeded, written: r.inspect}
 	r.publish()
-	for i, role := range p.cast {
-		c := &contender{simConn: &simConn{sim: r.sim, name: fmt.Sprintf("%c%d", role, i+1), lease: clientv3.LeaseID(i + 1)}, run: r, giveUp: func() {}}
-		c.client = c.simConn.client()
-		s := libtest.Must(session.NewKeeper(c.client).Open(context.Background(), libtest.LongTTL))
-		lock := map[rune]newLock{'w': handoff, 't': handoff, 'r': reader, 'q': queue}[role](s, prefix+"jobs")
-		acquire := lock.Acquire
-		if role == 't' {
-			acquire = lock.TryAcquire
+	var ways []acquire
+	for i, word := range strings.Fields(p.cast) {
+		conn := &simConn{sim: r.sim, name: fmt.Sprint("client ", i+1)}
+		client := conn.client()
+		keeper := session.NewKeeper(client)
+		for _, role := range roles.FindAllString(word, -1) {
+			s := libtest.Must(keeper.Open(context.Background(), libtest.LongTTL))
+			c := &contender{
+				simConn: conn, run: r, name: fmt.Sprintf("%c%d", role[0], s.Lease()), role: role[0], lock: prefix + "jobs" + role[1:],
+				lease: s.Lease(), client: client, giveUp: func() {}, cleared: map[int64]bool{},
+			}
+			r.contenders, ways = append(r.contenders, c), append(ways, c.way(s))
 		}
-		r.contenders = append(r.contenders, c)
-		go c.contend(acquire)
+	}
+	r.playing = len(ways)
+	for i, c := range r.contenders {
+		go c.contend(ways[i])
 	}
 	return r
 }
 
+func (c *contender) way(s *session.Session) acquire {
+	if c.role == 'm' {
+		mutex := concurrency.NewMutex(libtest.Must(concurrency.NewSession(c.client, concurrency.WithLease(c.lease))), c.lock)
+		return func(ctx context.Context) (int64, func(context.Context) error, error) {
+			err := mutex.Lock(ctx)
+			owner := mutex.IsOwner()
+			return owner.GetCompare().GetCreateRevision(), mutex.Unlock, err
+		}
+	}
+	lock := map[byte]newLock{'q': queue, 'v': valued, 'w': handoff, 't': handoff, 'r': reader, 'c': cas}[c.role](s, c.lock)
+	acquire := lock.Acquire
+	if c.role == 't' {
+		acquire = lock.TryAcquire
+	}
+	return func(ctx context.Context) (int64, func(context.Context) error, error) {
+		held, err := acquire(ctx)
+		if err != nil {
+			return 0, nil, err
+		}
+		return int64(held.Token()), held.Release, nil
+	}
+}
+
 func (r *run) play() (steps int) {
 	order, victims := rand.New(rand.NewPCG(r.seed, 2)), rand.New(rand.NewPCG(r.seed, 3))
-	calm := r.cast[0] != 'q' // so far, batons alone should do
+	calm := !strings.ContainsAny(r.cast, "tcm") // so far, no timer should be needed
 	for over := false; !over; steps++ {
 		synctest.Wait()
 		r.Lock()
@@ -237,9 +310,9 @@ func (r *run) play() (steps int) {
 		switch f, due := r.faults[steps]; {
 		case r.violation != nil:
 			over = true
-		case due:
+		case due && victim.role != 'm': // stock's lock survives few of them
 			r.story = append(r.story, "! "+victim.name+" "+f.name)
-			calm = calm && f.harm == quits
+			calm = false
 			victim.harmed = victim.harmed || f.harm != passes
 			f.strike(victim)
 		case len(r.moves) > 0 && (calm || order.IntN(12) > 0):
@@ -295,39 +368,36 @@ func (r *run) violate(err error) {
 	}
 }
 
-func isNode(kv *mvccpb.KeyValue) bool {
-	return !strings.HasSuffix(string(kv.Key), "/tail") && !strings.Contains(string(kv.Key), "/inbox/")
-}
-
 // inspect looks at each revision, and trusts nothing that the locks say.
 func (r *run) inspect() {
-	nodes := slices.DeleteFunc(slices.Clone(r.keys), func(kv *mvccpb.KeyValue) bool { return !isNode(kv) })
-	reads := func(kv *mvccpb.KeyValue) bool { return r.cast[kv.Lease-1] == 'r' }
-	for _, node := range nodes {
-		r.cleared[node.CreateRevision] = !slices.ContainsFunc(nodes, func(other *mvccpb.KeyValue) bool {
-			return other.CreateRevision < node.CreateRevision && (!reads(node) || !reads(other))
+	owner := func(kv *mvccpb.KeyValue) *contender { return r.contenders[kv.Lease-1] }
+	for _, key := range r.keys {
+		c := owner(key)
+		c.cleared[key.CreateRevision] = c.cleared[key.CreateRevision] || !slices.ContainsFunc(r.keys, func(kv *mvccpb.KeyValue) bool {
+			other := owner(kv)
+			return other != c && other.lock == c.lock && kv.CreateRevision <= key.CreateRevision && (c.role != 'r' || other.role != 'r')
 		})
 	}
 	for _, c := range r.contenders {
-		if c.inside != 0 && !c.harmed && !slices.ContainsFunc(nodes, func(kv *mvccpb.KeyValue) bool { return kv.CreateRevision == c.inside }) {
+		if c.inside != 0 && !c.harmed && !slices.ContainsFunc(r.keys, func(kv *mvccpb.KeyValue) bool { return owner(kv) == c && kv.CreateRevision == c.inside }) {
 			r.violate(errEvicted)
 		}
 	}
 }
 
-func (c *contender) contend(acquire func(context.Context) (*locks.Held, error)) {
+func (c *contender) contend(acquire acquire) {
 	for range turnsEach {
 		ctx, giveUp := context.WithCancel(context.Background())
 		c.act("arrives", func() { c.giveUp = giveUp })
-		held, err := acquire(ctx)
+		token, release, err := acquire(ctx)
 		giveUp()
 		if err == nil {
-			c.enter(int64(held.Token()))
+			c.enter(token)
 			c.act("is done", func() { c.inside = 0 })
-			err = held.Release(context.Background())
+			err = release(context.Background())
 		}
 		c.Lock()
-		if busy := c.name[0] == 't' && errors.Is(err, locks.ErrBusy); err != nil && !busy && !c.harmed && c.client.Ctx().Err() == nil {
+		if busy := c.role == 't' && errors.Is(err, locks.ErrBusy); err != nil && !busy && !c.harmed && c.client.Ctx().Err() == nil {
 			c.run.violate(fmt.Errorf("%w: %w", errFailed, err))
 		}
 		c.Unlock()
@@ -341,9 +411,13 @@ func (c *contender) enter(token int64) {
 	c.Lock()
 	defer c.Unlock()
 	c.run.story = append(c.run.story, c.name+" enters")
-	if c.inside = token; !c.run.cleared[token] {
+	if !c.cleared[token] {
 		c.run.violate(errOutOfTurn)
 	}
+	if token <= c.latest {
+		c.run.violate(errToken)
+	}
+	c.inside, c.latest = token, token
 }
 
 // act waits until the explorer lets the contender go on.

@@ -100,8 +100,14 @@ func TestNextAcquisitionWaitsForADeleteInFlight(t *testing.T) {
 	eachLock(t, func(r rig) {
 		var fault libtest.Fault
 		lock, land := r.lock(fault.Option()), make(chan struct{})
-		fault.Next(libtest.Deletes, func(send libtest.Send) error { <-land; return send() })
-		libtest.Is(r, r.acquire(lock).Release(r.briefly()), context.DeadlineExceeded)
+		held := r.acquire(lock)
+		ctx, giveUp := context.WithCancel(r.ctx)
+		fault.Next(libtest.Deletes, func(libtest.Send) error {
+			fault.Next(libtest.Deletes, func(send libtest.Send) error { <-land; return send() })
+			giveUp()
+			return context.Canceled
+		})
+		libtest.Is(r, held.Release(ctx), context.Canceled)
 		next := libtest.Go(r.ctx, lock.Acquire)
 		next.StaysBlocked(r)
 		close(land)

@@ -18,6 +18,8 @@ var (
 	ErrReleased = claim.ErrReleased
 	// ErrBusy matches the error of a TryAcquire that would have had to wait.
 	ErrBusy = claim.ErrBusy
+	// ErrNoName matches the error of a lock whose name is empty.
+	ErrNoName = claim.ErrNoName
 )
 
 // A Lock admits one holder at a time, also among goroutines that share it or its session.
@@ -51,11 +53,14 @@ func (r *recipe) acquire(ctx context.Context, manner claim.Manner) (*Held, error
 // Held is one acquisition of a lock. It is safe for concurrent use.
 type Held struct {
 	name  string
-	claim tenure
+	claim Hold
 }
 
-// A tenure is a claim, or one level of an [Owner]'s hold on it.
-type tenure interface {
+// NewHeld is for other implementations of [Lock], such as the fake in package lockstest.
+func NewHeld(name string, hold Hold) *Held { return &Held{name, hold} }
+
+// A Hold is what stands behind a [Held], whose methods of the same names say what these must do.
+type Hold interface {
 	Token() int64
 	Context() context.Context
 	Err() error

@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
 
@@ -26,9 +24,15 @@ type newLock func(*session.Session, string) locks.Lock
 func queue(s *session.Session, name string) locks.Lock   { return locks.NewQueue(s, name) }
 func handoff(s *session.Session, name string) locks.Lock { return locks.NewHandoff(s, name) }
 func reader(s *session.Session, name string) locks.Lock  { return locks.NewRW(s, name).Reader() }
+func valued(s *session.Session, name string) locks.Lock {
+	return locks.New(s, name, locks.WithValue("a value"))
+}
+
 func cas(s *session.Session, name string) locks.Lock {
 	return locks.NewCAS(s, name, 20*time.Millisecond)
 }
+
+var kindsByName = map[string]newLock{"cas": cas, "queue": queue, "valued": valued, "handoff": handoff, "reader": reader}
 
 // A rig is one lock name on the shared etcd.
 type rig struct {
@@ -46,7 +50,7 @@ func newRig(t testing.TB, kind newLock) rig {
 	return rig{t, labtest.Context(t), sandbox, labtest.Client(t, sandbox), sandbox.Prefix + "jobs", kind, kind}
 }
 
-func eachLock(t *testing.T, test func(rig)) { each(t, test, "cas", "queue", "handoff") }
+func eachLock(t *testing.T, test func(rig)) { each(t, test, "cas", "queue", "handoff", "valued") }
 
 // eachSide adds the readers of the read-write lock, whose writers are the hand-off lock.
 func eachSide(t *testing.T, test func(rig)) { each(t, test, "cas", "queue", "handoff", "reader") }
@@ -58,7 +62,7 @@ func each(t *testing.T, test func(rig), kinds ...string) {
 	for _, name := range kinds {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t, map[string]newLock{"cas": cas, "queue": queue, "handoff": handoff, "reader": reader}[name])
+			r := newRig(t, kindsByName[name])
 			if name == "reader" {
 				r.rival = handoff
 			}
@@ -86,15 +90,17 @@ func (r rig) release(held *locks.Held) {
 	libtest.Is(r, held.Release(r.ctx), nil)
 }
 
+func (r rig) contenders() []locks.Contender {
+	return libtest.Must(locks.Contenders(r.ctx, r.outside, r.name))
+}
+
 // awaitKeys waits until n contenders have a key. For none, it wants no key of any kind.
 func (r rig) awaitKeys(n int) {
 	r.Helper()
-	labtest.Eventually(r, "the keys are as expected", func() bool {
-		keys := libtest.Must(r.outside.Get(r.ctx, r.name, clientv3.WithPrefix())).Kvs
-		return n == len(slices.DeleteFunc(keys, func(kv *mvccpb.KeyValue) bool {
-			return n > 0 && !isNode(kv)
-		}))
-	})
+	if n == 0 {
+		libtest.AwaitKeys(r, r.outside, r.name, 0)
+	}
+	labtest.Eventually(r, "the contenders are as expected", func() bool { return len(r.contenders()) == n })
 }
 
 func (r rig) owns(held *locks.Held) bool {
@@ -290,13 +296,14 @@ func TestBadNames(t *testing.T) {
 	libtest.Must(r.outside.Put(r.ctx, r.name, "data"))
 	for lock, want := range map[locks.Lock]string{
 		handoff(s, ""): "empty", handoff(s, "a/~handoff/node"): "reserved",
+		locks.New(s, r.name, locks.WithValue("~queue")): "reserved",
 		queue(s, ""): "empty", cas(s, ""): "empty", cas(s, r.name): "no lease", locks.NewCAS(s, r.name, -1): "negative",
 	} {
 		if _, err := lock.Acquire(r.ctx); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error that says %q", err, want)
 		}
 	}
-	r.awaitKeys(1)
+	libtest.AwaitKeys(t, r.outside, r.name, 1)
 }
 
 func TestTryAcquire(t *testing.T) {

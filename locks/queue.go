@@ -13,9 +13,11 @@ type Option func(*options)
 type options struct{ value string }
 
 // WithValue stores a description of the caller in its key, for [Contenders] and etcdctl to show.
+// A long queue of such callers moves more slowly, since each has to read the queue to learn that its turn has come.
 func WithValue(value string) Option { return func(o *options) { o.value = value } }
 
-// New returns a first come, first served lock. Its keys are name/<lease>, as concurrency.Mutex's are.
+// New returns a first come, first served lock. Its keys are name/<lease>, so on the same name it
+// excludes concurrency.Mutex and "etcdctl lock", as well as every other lock of this package.
 // The token is the revision at which the caller joined the queue.
 func New(s *session.Session, name string, opts ...Option) Lock {
 	var o options
@@ -23,6 +25,9 @@ func New(s *session.Session, name string, opts ...Option) Lock {
 		opt(&o)
 	}
 	return &recipe{name, func(ctx context.Context, manner claim.Manner) (*claim.Claim, error) {
+		if o.value == "" {
+			return claim.Lock(ctx, s, name, manner)
+		}
 		return claim.Queue(ctx, s, name, o.value, manner)
 	}}
 }

@@ -133,6 +133,7 @@ func TestWaiterDoesNotTrustAMemberThatLags(t *testing.T) {
 	waiter := libtest.Go(r.ctx, r.lock(lab.Dial(lagging)).Acquire)
 	r.awaitKeys(2)
 	waiter.StaysBlocked(t)
+	waiter.StaysBlocked(t) // after so long, it looks before it enters
 	r.release(held)
 	if libtest.Must(waiter.Wait()); staleReads.Load() == 0 {
 		t.Error("the fault missed")

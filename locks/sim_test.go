@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -32,6 +33,8 @@ type sim struct {
 	leases     *lease.FakeLessor
 	prefix     string
 	bug        bug
+	granted    int64
+	batches    int // requests that carried the transactions of several callers
 
 	moves   []move
 	watches []*simWatch
@@ -113,34 +116,62 @@ func (s *sim) publish() {
 type simConn struct {
 	pb.KVClient
 	*sim
-	name  string
-	lease clientv3.LeaseID
+	name string
 
 	loseRequest, loseReply, delay, refuse bool  // each befalls the next write
 	lagsAt                                int64 // the revision at which serializable reads are stuck
 }
 
 func (w *simConn) client() *clientv3.Client {
-	w.leases.LeaseSet[lease.LeaseID(w.lease)] = struct{}{}
 	client := libtest.Must(clientv3.New(clientv3.Config{Endpoints: []string{"127.0.0.1:0"}, Logger: zap.NewNop()})) // never dialled
-	client.KV, client.Watcher, client.Lease = clientv3.NewKVFromKVClient(w, nil), w, granter{id: w.lease}
+	client.KV, client.Watcher, client.Lease = clientv3.NewKVFromKVClient(w, nil), w, granter{sim: w.sim}
 	return client
 }
 
 type granter struct {
 	clientv3.Lease
-	id clientv3.LeaseID
+	sim *sim
 }
 
 func (granter) Close() error { return nil }
 
 func (g granter) Grant(_ context.Context, ttl int64) (*clientv3.LeaseGrantResponse, error) {
-	return &clientv3.LeaseGrantResponse{ID: g.id, TTL: ttl}, nil
+	g.sim.Lock()
+	defer g.sim.Unlock()
+	g.sim.granted++
+	g.sim.leases.LeaseSet[lease.LeaseID(g.sim.granted)] = struct{}{}
+	return &clientv3.LeaseGrantResponse{ID: clientv3.LeaseID(g.sim.granted), TTL: ttl}, nil
 }
 
-func (w *simConn) revoke() {
-	delete(w.leases.LeaseSet, lease.LeaseID(w.lease))
-	w.remove(func(kv *mvccpb.KeyValue) bool { return kv.Lease == int64(w.lease) })
+func (granter) KeepAlive(ctx context.Context, _ clientv3.LeaseID) (<-chan *clientv3.LeaseKeepAliveResponse, error) {
+	renewals := make(chan *clientv3.LeaseKeepAliveResponse)
+	context.AfterFunc(ctx, func() { close(renewals) })
+	return renewals, nil
+}
+
+func (g granter) TimeToLive(_ context.Context, id clientv3.LeaseID, _ ...clientv3.LeaseOption) (*clientv3.LeaseTimeToLiveResponse, error) {
+	g.sim.Lock()
+	defer g.sim.Unlock()
+	resp := new(clientv3.LeaseTimeToLiveResponse)
+	for _, kv := range g.sim.keys {
+		if kv.Lease == int64(id) && !g.sim.bug.unswept {
+			resp.Keys = append(resp.Keys, kv.Key)
+		}
+	}
+	return resp, nil
+}
+
+func (s *sim) revoke(id clientv3.LeaseID) {
+	delete(s.leases.LeaseSet, lease.LeaseID(id))
+	s.remove(func(kv *mvccpb.KeyValue) bool { return kv.Lease == int64(id) })
+}
+
+func (w *simConn) DeleteRange(ctx context.Context, request *pb.DeleteRangeRequest, _ ...grpc.CallOption) (*pb.DeleteRangeResponse, error) {
+	resp, err := w.Txn(ctx, &pb.TxnRequest{Success: []*pb.RequestOp{{Request: &pb.RequestOp_RequestDeleteRange{RequestDeleteRange: request}}}})
+	if err != nil {
+		return nil, err
+	}
+	return resp.Responses[0].GetResponseDeleteRange(), nil
 }
 
 func (w *simConn) Range(ctx context.Context, request *pb.RangeRequest, _ ...grpc.CallOption) (*pb.RangeResponse, error) {
@@ -167,6 +198,9 @@ func (w *simConn) Txn(ctx context.Context, request *pb.TxnRequest, _ ...grpc.Cal
 		return struck
 	}
 	w.Lock()
+	if isBatch(request) {
+		w.batches++
+	}
 	w.offer(name, func() {
 		switch {
 		case strikes(&w.refuse):
@@ -203,16 +237,27 @@ func (w *simConn) Txn(ctx context.Context, request *pb.TxnRequest, _ ...grpc.Cal
 // late marks a write that its sender has given up on.
 const late = ", late"
 
+func isBatch(request *pb.TxnRequest) bool {
+	return len(request.Compare) == 0 && len(request.Success) > 1 && request.Success[0].GetRequestTxn() != nil
+}
+
 func describe(request *pb.TxnRequest) string {
-	switch op := request.Success[0]; {
-	case libtest.Puts(op):
-		return "joins"
-	case libtest.Deletes(op):
-		return "leaves"
-	case op.GetRequestRange() != nil:
-		return "reads " + string(op.GetRequestRange().Key)
+	switch first, last := request.Success[0], request.Success[len(request.Success)-1]; {
+	case first.GetRequestTxn() != nil:
+		var parts []string
+		for _, op := range request.Success {
+			parts = append(parts, describe(op.GetRequestTxn()))
+		}
+		slices.Sort(parts)
+		return "batches [" + strings.Join(parts, ", ") + "]"
+	case libtest.Deletes(first):
+		return "deletes " + string(first.GetRequestDeleteRange().Key)
+	case libtest.Puts(first):
+		return "puts " + string(first.GetRequestPut().Key)
+	case libtest.Puts(last):
+		return "puts " + string(last.GetRequestPut().Key)
 	}
-	return "sends batons"
+	return "reads " + string(request.Success[0].GetRequestRange().Key)
 }
 
 type laggingStore struct {
@@ -300,14 +345,19 @@ func (w *simWatch) end() {
 }
 
 func (w *simWatch) catchUp() {
+	var events []*mvccpb.Event
 	for _, event := range w.events[w.read:] {
 		filtered := w.op.IsFilterPut()
 		if event.Type == mvccpb.Event_DELETE {
 			filtered = w.op.IsFilterDelete() || w.bug.deaf
 		}
-		if !filtered && event.Kv.ModRevision >= w.from && string(event.Kv.Key) == string(w.op.KeyBytes()) {
-			w.send(clientv3.WatchResponse{Events: []*mvccpb.Event{event}})
+		key, from, to := string(event.Kv.Key), string(w.op.KeyBytes()), string(w.op.RangeBytes())
+		if !filtered && event.Kv.ModRevision >= w.from && (key == from || from < key && key < to) {
+			events = append(events, event)
 		}
+	}
+	if len(events) > 0 { // etcd never splits a revision
+		w.send(clientv3.WatchResponse{Header: &pb.ResponseHeader{Revision: w.rev}, Events: events})
 	}
 	w.read = len(w.events)
 }

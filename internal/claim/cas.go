@@ -2,6 +2,7 @@ package claim
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -10,29 +11,43 @@ import (
 	"github.com/etcdlab/etcdlab/session"
 )
 
-// CAS tries to create the key until it succeeds, sleeping up to backoff between tries.
-func CAS(ctx context.Context, s *session.Session, key string, backoff time.Duration, manner Manner) (*Claim, error) {
-	if key == "" {
-		return nil, ErrNoName
-	}
+// CAS tries to create the key of that name until it succeeds, sleeping up to backoff between tries.
+// Along with it, it creates a key in the name's queue, so that it excludes every other kind of lock.
+func CAS(ctx context.Context, s *session.Session, name string, backoff time.Duration, manner Manner) (*Claim, error) {
 	if backoff < 0 {
 		return nil, fmt.Errorf("the back-off %v is negative", backoff)
 	}
-	return win(ctx, s, key, manner, func(ctx, patient context.Context, c *Claim) error {
+	c := &Claim{name: name, value: casMark}
+	return c.win(ctx, s, Prefix(name)+hex(s.Lease()), manner, func(ctx context.Context) error {
 		for {
-			kv, _, err := c.create(ctx, patient, "")
-			if err != nil || c.slot.owns(kv) {
+			if err := c.swap(ctx); !errors.Is(err, ErrBusy) || manner == Try {
 				return err
 			}
-			if kv.Lease == 0 {
-				return fmt.Errorf("key %q exists and has no lease, so it is not a lock: choose another name", key)
-			}
-			if manner == Try {
-				return ErrBusy
+			if c.created != 0 {
+				if resp, err := c.delete(ctx, 0); resp == nil {
+					return err
+				}
+				c.created, c.unsure = 0, false
 			}
 			if err := await.Sleep(ctx, rand.N(backoff+1)); err != nil {
 				return err
 			}
 		}
 	})
+}
+
+// swap makes one try. If only the queue was in its way, it leaves its keys to be deleted.
+func (c *Claim) swap(ctx context.Context) error {
+	resp, err := c.create(ctx, c.rivals(newest(firstPage)...))
+	switch {
+	case err != nil:
+		return err
+	case resp.Succeeded:
+		return c.await(ctx, c.waiter(Try), pageOf(resp.Responses[:1]))
+	case c.created != 0:
+		return c.await(ctx, c.waiter(Try), unread)
+	case only(resp.Responses[1]).Lease == 0:
+		return fmt.Errorf("key %q exists and has no lease, so it is not a lock: choose another name", c.name)
+	}
+	return ErrBusy
 }

@@ -1,5 +1,5 @@
 // Package claim holds what locks and elections share: winning a key on a session, keeping an eye
-// on it, and removing it whatever becomes of the requests.
+// on it, and removing it whatever becomes of the requests. docs/lock-design.md says why it is safe.
 //
 // Three rules make lost and late requests harmless. A key is created only if it is absent. It is
 // changed or deleted only at its create revision. And a session makes no new claim to a key until
@@ -7,18 +7,16 @@
 package claim
 
 import (
+	"container/list"
 	"context"
 	"errors"
 	"fmt"
-	"sync"
+	"sync/atomic"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/mvccpb"
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdlab/etcdlab/internal/await"
-	"github.com/etcdlab/etcdlab/internal/retry"
 	"github.com/etcdlab/etcdlab/internal/watch"
 	"github.com/etcdlab/etcdlab/session"
 )
@@ -46,154 +44,137 @@ const watchAfter = 100 * time.Millisecond
 
 // A Claim is a key that a session contends with, and then holds.
 type Claim struct {
-	slot    *slot
-	ctx     context.Context
-	end     context.CancelCauseFunc
+	name   string
+	value  string
+	shared bool // whether it is a reader's
+
+	ctx  context.Context
+	end  context.CancelCauseFunc
+	slot *slot
+	// These are guarded by the slot's mutex.
+	inSlot, inLine *list.Element
+	turn           chan struct{}      // closed when the claim's turn in the slot comes; nil if it came at once
+	lookOut        chan time.Duration // receives once no older claim of the client is in the queue
+
 	created int64 // the key's create revision; 0 until there is one
 	seen    int64 // a revision at which the key existed
+	unsure  bool  // whether a write to create or delete the key may have been applied unnoticed
 
+	successors chan baton // receives those known to be next, if anybody may be counting on a baton
+	unlooked   bool       // whether it gave up while it was still counting on batons alone
+
+	won      time.Time
+	watching *time.Timer
 	writing  chan struct{} // a lock on modified
 	modified int64
 
-	leave      func() error  // deletes the key; a contest may replace it
+	leaving    atomic.Bool
 	removed    chan struct{} // closed once removalErr is set
 	removalErr error
 }
 
-// A contest creates the claim's key and returns once it has won. Its requests are made under
-// patient if their outcome has to be learnt even after the caller has left, and else under ctx.
-type contest func(ctx, patient context.Context, c *Claim) error
-
-// win runs a contest. One goroutine takes the claim through its whole life, so that the caller can
-// leave at any moment and the key is still removed. It ends with the session at the latest.
-func win(ctx context.Context, s *session.Session, key string, manner Manner, run contest) (*Claim, error) {
+// win takes the claim's turn at a key, and runs a contest, which creates the key and returns once it has won.
+func (c *Claim) win(ctx context.Context, s *session.Session, key string, manner Manner, contest func(context.Context) error) (_ *Claim, err error) {
+	asked := time.Now()
+	defer func() {
+		s.Report(session.Event{Kind: session.Waited, Name: c.name, Duration: time.Since(asked), Err: err})
+	}()
+	if c.name == "" {
+		return nil, ErrNoName
+	}
 	if err := errors.Join(s.Err(), ctx.Err()); err != nil {
 		return nil, err
 	}
-	slot := openSlot(s, key)
-	if !slot.admit(manner) {
-		slot.close()
-		return nil, errSlotTaken
-	}
-	dismiss := sync.OnceFunc(slot.dismiss)
-	if err := slot.lock(ctx); err != nil {
-		dismiss()
-		slot.close()
+	c.ctx, c.end = context.WithCancelCause(s.Context())
+	if err := stateOf(s).enter(c, key, manner); err != nil {
+		c.end(err)
 		return nil, err
 	}
-	c := &Claim{slot: slot, writing: make(chan struct{}, 1), removed: make(chan struct{})}
-	var cancel context.CancelCauseFunc
-	c.ctx, cancel = context.WithCancelCause(s.Context())
-	c.end = func(cause error) {
-		dismiss()
-		cancel(cause)
-	}
-	c.leave = func() error {
-		_, err := slot.delete(c.created)
-		return err
-	}
-	outcome := make(chan error, 1)
-	go func() {
-		defer slot.close()
-		defer slot.unlock()
-		err := run(withValues(c.ctx, ctx), withValues(s.Context(), ctx), c)
-		outcome <- err
-		if err == nil {
-			c.hold()
-		}
-		c.remove()
-	}()
+	c.writing, c.removed = make(chan struct{}, 1), make(chan struct{})
 
-	var err error
-	select {
-	case err = <-outcome:
-	case <-c.ctx.Done():
-	case <-ctx.Done():
-		err = ctx.Err()
-	}
-	if lost := c.Err(); lost != nil {
-		err = lost
+	stop := context.AfterFunc(ctx, func() { c.end(ctx.Err()) })
+	if c.turn != nil {
+		_, err = await.Receive(c.ctx, c.turn)
 	}
 	if err == nil {
+		err = contest(withValues(c.ctx, ctx))
+	}
+	if err == nil {
+		c.won = time.Now()
+	}
+	if !stop() {
+		c.end(ctx.Err())
+	}
+	if ended := c.Err(); ended != nil {
+		err = ended
+	}
+	if err == nil {
+		c.watching = time.AfterFunc(watchAfter, c.hold)
 		return c, nil
 	}
+
 	c.end(err)
+	if c.created == 0 && !c.unsure {
+		c.slot.exit(c, "")
+		return nil, err
+	}
+	go c.remove(withValues(s.Context(), ctx))
 	if errors.Is(err, ErrBusy) { // or its key would turn away the next to try
-		select {
-		case <-c.removed:
-		case <-ctx.Done():
-		}
+		_, _ = await.Receive(ctx, c.removed)
 	}
 	return nil, err
 }
 
-// create puts the key if it is absent, and returns it as it then is, whoever's it may be.
-// If it puts the key, it does also at the same revision; those are the reply's last responses.
-func (c *Claim) create(ctx, patient context.Context, value string, also ...clientv3.Op) (*mvccpb.KeyValue, *clientv3.TxnResponse, error) {
-	if err := c.slot.gate.enter(ctx); err != nil {
-		return nil, nil, err
+// keys returns the claim's key, and after it the one that a compare-and-swap lock has as well.
+func (c *Claim) keys() []string {
+	if c.value == casMark {
+		return []string{c.slot.key, c.name}
 	}
-	defer c.slot.gate.exit()
-	key, lease := c.slot.key, c.slot.session.Lease()
-	resp, err := retry.SendPatiently(ctx, patient, c.slot.client, func(attempt context.Context) (*clientv3.TxnResponse, error) {
-		resp, err := c.slot.client.Txn(attempt).
-			If(clientv3.Compare(clientv3.CreateRevision(key), "=", 0)).
-			Then(append([]clientv3.Op{clientv3.OpPut(key, value, clientv3.WithLease(lease))}, also...)...).
-			Else(clientv3.OpGet(key)).
-			Commit()
-		if retry.InDoubt(err) {
-			c.slot.startSweeping()
-		}
-		return resp, err
-	})
-	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
-		return nil, nil, fmt.Errorf("%w: lease %x was revoked or has expired", session.ErrLost, lease)
-	}
-	if err != nil {
-		return nil, nil, err
-	}
-	rev := resp.Header.Revision
-	kv := &mvccpb.KeyValue{Value: []byte(value), Lease: int64(lease), CreateRevision: rev, ModRevision: rev}
-	if !resp.Succeeded {
-		kv = resp.Responses[0].GetResponseRange().Kvs[0]
-	}
-	if c.slot.owns(kv) { // new, or made by a request whose reply was lost
-		c.created, c.modified, c.seen = kv.CreateRevision, kv.ModRevision, rev
-	}
-	return kv, resp, nil
+	return []string{c.slot.key}
 }
 
-// hold returns when the claim has ended, and ends it if somebody deletes the key.
+// hold waits until the claim has ended, and cleans up unless Release does.
 func (c *Claim) hold() {
-	if await.Sleep(c.ctx, watchAfter) != nil {
-		return
+	for _, key := range c.keys()[1:] {
+		go c.watch(key)
 	}
-	for c.ctx.Err() == nil {
-		for resp := range watch.Responses(c.ctx, c.slot.client, c.slot.key, clientv3.WithRev(c.seen), clientv3.WithFilterPut()) {
+	c.watch(c.slot.key)
+	if c.leaving.CompareAndSwap(false, true) {
+		c.reportHold()
+		c.remove(c.slot.session.Context())
+	}
+}
+
+// watch returns when the claim has ended, and ends it if somebody deletes the key.
+func (c *Claim) watch(key string) {
+	for seen := c.seen; c.ctx.Err() == nil; {
+		for resp := range watch.Responses(c.ctx, c.slot.client, key, clientv3.WithRev(seen), clientv3.WithFilterPut()) {
 			if len(resp.Events) > 0 {
-				c.end(c.slot.errDeleted())
+				c.end(errDeleted(key))
 				return
 			}
 		}
 		if c.ctx.Err() != nil {
 			return
 		}
-		if kv, rev, err := get(c.ctx, c.slot.client, c.slot.key, 0); err == nil {
-			c.seen = rev
-			if kv.GetCreateRevision() != c.created {
-				c.end(c.slot.errDeleted())
+		if kv, rev, err := get(c.ctx, c.slot.client, key, 0); err == nil {
+			if seen = rev; kv.GetCreateRevision() != c.created {
+				c.end(errDeleted(key))
 			}
 		}
 	}
 }
 
-// remove deletes the key. It reports the first outcome to Release, but does not give up on a refusal.
-func (c *Claim) remove() {
-	if c.created != 0 {
-		c.removalErr = c.leave()
+func (c *Claim) reportHold() {
+	event := session.Event{Kind: session.Held, Name: c.name, Duration: time.Since(c.won)}
+	if err := context.Cause(c.ctx); errors.Is(err, session.ErrLost) {
+		event.Err = err
 	}
-	close(c.removed)
-	c.slot.remove(c.created)
+	c.slot.session.Report(event)
+}
+
+func errDeleted(key string) error {
+	return fmt.Errorf("%w: key %q was deleted, or its lease ended", session.ErrLost, key)
 }
 
 // Token returns the key's create revision.
@@ -215,14 +196,25 @@ func (c *Claim) Fence() clientv3.Cmp { return createdAt(c.slot.key, c.created) }
 
 // Release ends the claim, and waits until the key is deleted or ctx ends.
 func (c *Claim) Release(ctx context.Context) error {
-	if c.Err() == nil {
-		c.end(ErrReleased)
-	}
-	if err := c.Err(); !errors.Is(err, ErrReleased) {
-		return err
-	}
+	first := c.Err() == nil && c.leaving.CompareAndSwap(false, true)
+	c.end(ErrReleased)
 	if errors.Is(context.Cause(ctx), ErrReleased) { // the claim's own, which has only just ended
 		ctx = context.WithoutCancel(ctx)
+	}
+	if first {
+		c.watching.Stop()
+		c.reportHold()
+		removing, cancel := context.WithCancel(withValues(c.slot.session.Context(), ctx))
+		stop := context.AfterFunc(ctx, cancel)
+		c.remove(removing)
+		stop()
+		cancel()
+	}
+	if err := context.Cause(c.ctx); !errors.Is(err, ErrReleased) {
+		return err
+	}
+	if await.Closed(c.removed) {
+		return c.removalErr
 	}
 	select {
 	case <-c.removed:
@@ -249,13 +241,10 @@ func (c *Claim) Set(ctx context.Context, value string) error {
 	}
 	key := c.slot.key
 	for {
-		resp, err := retry.Send(ctx, c.slot.client, func(ctx context.Context) (*clientv3.TxnResponse, error) {
-			return c.slot.client.Txn(ctx).
-				If(c.Fence(), clientv3.Compare(clientv3.ModRevision(key), "=", c.modified)).
-				Then(clientv3.OpPut(key, value, clientv3.WithLease(c.slot.session.Lease()))).
-				Else(clientv3.OpGet(key)).
-				Commit()
-		})
+		resp, err := send(ctx, c.slot.client, clientv3.OpTxn(
+			[]clientv3.Cmp{c.Fence(), clientv3.Compare(clientv3.ModRevision(key), "=", c.modified)},
+			[]clientv3.Op{clientv3.OpPut(key, value, clientv3.WithLease(c.slot.session.Lease()))},
+			[]clientv3.Op{clientv3.OpGet(key)}))
 		if err != nil {
 			return err
 		}
@@ -263,11 +252,11 @@ func (c *Claim) Set(ctx context.Context, value string) error {
 			c.modified = resp.Header.Revision
 			return nil
 		}
-		kvs := resp.Responses[0].GetResponseRange().Kvs
-		if len(kvs) == 0 || kvs[0].CreateRevision != c.created {
-			c.end(c.slot.errDeleted())
+		kv := only(resp.Responses[0])
+		if kv.GetCreateRevision() != c.created {
+			c.end(errDeleted(key))
 			return c.Err()
 		}
-		c.modified = kvs[0].ModRevision
+		c.modified = kv.ModRevision
 	}
 }

@@ -11,29 +11,42 @@ import (
 	"github.com/etcdlab/etcdlab/internal/watch"
 )
 
-// lingering is how long an inbox stays watched after a wait, so that the next one need not set up a watch.
-const lingering = 10 * time.Second
+// lingering is how long a key stays watched after a wait, so that a caller that comes straight back need not set up a watch.
+const lingering = 500 * time.Millisecond
 
-// An inbox follows what is put under one key.
+// An inbox follows what is put in a slot's key.
 type inbox struct {
 	latest await.Latest[*mvccpb.KeyValue]
 	expiry *time.Timer
 }
 
 // listen returns the slot's inbox, which is followed until the caller lets it linger.
-func (sl *slot) listen(key string) *inbox {
+// If there is none, it starts one only if that is needed, and else returns nil.
+func (sl *slot) listen(needed bool) *inbox {
+	sl.mu.Lock()
+	defer sl.mu.Unlock()
 	if sl.inbox != nil && sl.inbox.expiry.Stop() {
 		return sl.inbox
 	}
+	if !needed {
+		return nil
+	}
 	ctx, cancel := context.WithCancel(sl.session.Context())
-	in := &inbox{await.NewLatest[*mvccpb.KeyValue](), time.AfterFunc(lingering, cancel)}
+	in := &inbox{latest: await.NewLatest[*mvccpb.KeyValue]()}
+	in.expiry = time.AfterFunc(time.Hour, func() {
+		cancel()
+		sl.mu.Lock()
+		defer sl.mu.Unlock()
+		if sl.inbox == in {
+			sl.inbox = nil
+			sl.dropIfUnused()
+		}
+	})
 	in.expiry.Stop()
 	sl.inbox = in
-	openSlot(sl.session, sl.key)
 	go func() {
-		defer sl.close()
 		for ctx.Err() == nil {
-			if in.follow(ctx, sl.client, key) != nil {
+			if in.follow(ctx, sl.client, sl.key) != nil {
 				_ = await.Sleep(ctx, refusalPause)
 			}
 		}

@@ -1,75 +1,104 @@
 package claim
 
 import (
-	"fmt"
+	"context"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// reserved is in no lock's name, so nobody else's keys are among a hand-off queue's.
-const reserved = "/~handoff"
+// A name has one queue, whose order is that of create revisions. Its keys are spelled in three ways:
+//
+//	name/<lease>                       as in etcd's concurrency package
+//	name/~handoff/node/w<lease>        a read-write lock's writer
+//	name/~handoff/node/r<lease>-<n>    one of its readers
+const (
+	reserved = "/~handoff"
+	nodes    = reserved + "/node/"
+	writers  = nodes + "w"
+	readers  = nodes + "r"
+)
 
-// A layout is the prefix of a hand-off queue's keys.
-type layout string
+// These values mark a key as this package's. Any other value is the caller's own.
+const (
+	// takesBatons says that the key's predecessor may overwrite it with a baton.
+	takesBatons = "~queue"
+	// batonMark begins a baton.
+	batonMark = "~baton "
+	// casMark says that the key named after the lock itself was created along with this one.
+	casMark = "~cas"
+)
 
-func layoutOf(name string) layout { return layout(name + reserved + "/") }
+func marked(value string) bool { return value == casMark || withoutBaton(value) == takesBatons }
 
-func (l layout) nodes() string          { return string(l) + "node/" }
-func (l layout) node(id nodeID) string  { return l.nodes() + string(id) }
-func (l layout) inbox(id nodeID) string { return string(l) + "inbox/" + string(id) }
-func (l layout) tail() string           { return string(l) + "tail" }
-
-// rivals is the prefix of the nodes that cannot hold together with this one.
-func (l layout) rivals(id nodeID) string {
-	if id.writes() {
-		return l.nodes()
+// withoutBaton returns the value that a key was created with.
+func withoutBaton(value string) string {
+	if strings.HasPrefix(value, batonMark) {
+		return takesBatons
 	}
-	return l.nodes() + "w"
+	return value
 }
 
-// A nodeID is w<lease> or r<lease>-<n>. It says all that a scan needs, so that scans read keys only.
-type nodeID string
-
-func writerID(lease clientv3.LeaseID) nodeID        { return nodeID(fmt.Sprintf("w%x", lease)) }
-func readerID(lease clientv3.LeaseID, n int) nodeID { return nodeID(fmt.Sprintf("r%x-%d", lease, n)) }
-
-func (id nodeID) writes() bool { return strings.HasPrefix(string(id), "w") }
-
-func (id nodeID) lease() clientv3.LeaseID {
-	hex, _, _ := strings.Cut(strings.TrimLeft(string(id), "rw"), "-")
-	lease, _ := strconv.ParseInt(hex, 16, 64)
-	return clientv3.LeaseID(lease)
-}
-
-// A place tells a node from the earlier and later ones of the same ID.
-type place struct {
-	id      nodeID
-	created int64
-}
-
-func (p place) writes() bool   { return p.id.writes() }
-func (p place) String() string { return string(p.id) + "@" + strconv.FormatInt(p.created, 10) + " " }
-
-// A baton lists places: first the one that it lets in, then the writers that follow it with nobody in between.
-type baton string
-
-// batonOf lists the writers at the start of a queue.
-func batonOf(queue []place) baton {
-	var b strings.Builder
-	for _, p := range queue {
-		if !p.writes() {
-			break
-		}
-		b.WriteString(p.String())
+// Value returns what a contender says about itself.
+func Value(kv *mvccpb.KeyValue) string {
+	if value := string(kv.Value); !marked(value) {
+		return value
 	}
-	return baton(b.String())
+	return ""
 }
 
-func (b baton) cut() (first place, rest baton) {
-	head, tail, _ := strings.Cut(string(b), " ")
-	id, revision, _ := strings.Cut(head, "@")
-	created, _ := strconv.ParseInt(revision, 10, 64) // 0 is nobody's
-	return place{nodeID(id), created}, baton(tail)
+// Prefix is where a queue's keys are, as in etcd's concurrency package.
+func Prefix(name string) string { return name + "/" }
+
+func hex(lease clientv3.LeaseID) string { return strconv.FormatInt(int64(lease), 16) }
+
+var (
+	anyLease   = regexp.MustCompile(`^-?[0-9a-f]{1,16}$`)
+	usualLease = regexp.MustCompile(`^[0-9a-f]{12,16}$`)
+)
+
+// IsContender reports whether a key is a place in the named queue. It is if it is named after its
+// own lease, which data and the keys of nested names are not. A key that has been written again may
+// have changed its lease while its holder holds on, so then any name like a lease's counts.
+func IsContender(name string, kv *mvccpb.KeyValue) bool {
+	last := kv.Key[len(Prefix(name)):]
+	return isNode(name, kv) || kv.Lease != 0 && string(last) == hex(clientv3.LeaseID(kv.Lease)) || kv.Version > 1 && usualLease.Match(last)
+}
+
+// mayContend is IsContender for a key that was read without its lease. It errs towards yes.
+func mayContend(name string, kv *mvccpb.KeyValue) bool {
+	return isNode(name, kv) || anyLease.Match(kv.Key[len(Prefix(name)):])
+}
+
+func isNode(name string, kv *mvccpb.KeyValue) bool {
+	return strings.HasPrefix(string(kv.Key[len(name):]), nodes)
+}
+
+// IsReader reports whether a contender shares the lock with other readers.
+func IsReader(name string, kv *mvccpb.KeyValue) bool {
+	return strings.HasPrefix(string(kv.Key[len(name):]), readers)
+}
+
+// nameOf returns the name of the queue that a key on that lease would belong to.
+func nameOf(key string, lease clientv3.LeaseID) (name string, ok bool) {
+	if name, ok = strings.CutSuffix(key, "/"+hex(lease)); !ok {
+		name, _, ok = strings.Cut(key, reserved+"/")
+	}
+	return name, ok
+}
+
+// List returns the keys of a name's contenders, oldest first.
+func List(ctx context.Context, kv clientv3.KV, name string) ([]*mvccpb.KeyValue, error) {
+	if name == "" {
+		return nil, ErrNoName
+	}
+	resp, err := kv.Get(ctx, Prefix(name), clientv3.WithPrefix(), clientv3.WithSort(clientv3.SortByCreateRevision, clientv3.SortAscend))
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(resp.Kvs, func(kv *mvccpb.KeyValue) bool { return !IsContender(name, kv) }), nil
 }

@@ -2,154 +2,135 @@ package claim
 
 import (
 	"context"
-	"slices"
+	"strings"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/etcdlab/etcdlab/internal/retry"
+	"github.com/etcdlab/etcdlab/internal/await"
 )
 
-const (
-	// frontPage is how many nodes a scan of the front reads, and so how many hand-offs share its cost.
-	frontPage = 128
-	// maxBatons keeps a transaction within etcd's default limit of 128 operations.
-	maxBatons = 100
-)
+// refusalPause is the wait before clean-up repeats a request that etcd refused.
+const refusalPause = time.Second
 
-// leave deletes the node, and lets in those whom it kept out.
-func (n *node) leave() error {
-	if !n.held {
-		return n.giveUp()
+// remove deletes the claim's key, gives up its turn, and then reports to Release. If ctx ends or
+// etcd refuses, it goes on in the background until the key is gone or the session has ended.
+func (c *Claim) remove(ctx context.Context) {
+	alive := c.slot.session.Context()
+	passed, gone, err := c.leave(ctx)
+	switch {
+	case gone || alive.Err() != nil:
+		c.slot.exit(c, passed)
+	case ctx.Err() != nil:
+		go c.remove(withValues(alive, ctx))
+		return
+	default:
+		go func(ctx context.Context) {
+			for !gone && await.Sleep(ctx, refusalPause) == nil {
+				_, gone, _ = c.leave(ctx)
+			}
+			c.slot.exit(c, "")
+		}(withValues(alive, ctx))
 	}
-	if n.id.writes() && n.behind == "" && !n.waitingSince.IsZero() {
-		n.learnWhoIsNext()
+	c.removalErr = err
+	close(c.removed)
+}
+
+// leave makes one attempt to delete the key, and returns the baton that it passed on.
+func (c *Claim) leave(ctx context.Context) (passed baton, gone bool, err error) {
+	if err := context.Cause(ctx); err != nil {
+		return "", false, err
 	}
-	if n.behind == "" {
-		return n.leaveThenWake()
+	if c.won.IsZero() {
+		gone, err = c.giveUp(ctx)
+		return "", gone, err
 	}
-	resp, err := n.delete(n.pass(n.behind))
-	if resp == nil { // a baton can be refused, for want of space or permission, where a deletion is not
-		return n.leaveThenWake()
+	if c.successors != nil {
+		if passed, err = await.Receive(ctx, c.successors); err != nil {
+			return "", false, err
+		}
+		c.successors <- passed // for the next attempt
 	}
-	if !resp.Succeeded || !last(resp).GetResponseTxn().Succeeded {
-		n.wake(resp.Header.Revision)
+	if passed != "" {
+		resp, err := c.delete(ctx, len(passed), passed.pass(c.name))
+		if resp != nil {
+			if resp.Succeeded && last(resp).GetResponseTxn().Succeeded {
+				return passed, true, err
+			}
+			if !resp.Succeeded || passed.missed(last(resp).GetResponseTxn()) {
+				go c.wake(resp.Header.Revision)
+			}
+			return "", true, err
+		}
+		// A baton can be refused, for want of space, where a deletion is not.
 	}
+	resp, err := c.delete(ctx, 0)
+	return "", resp != nil, err
+}
+
+// giveUp deletes the key of a claim that never won.
+func (c *Claim) giveUp(ctx context.Context) (gone bool, err error) {
+	sl := c.slot
+	if err := sl.line.enterGate(ctx); err != nil {
+		return false, err
+	}
+	defer sl.line.exitGate()
+	if c.created == 0 { // its join went unanswered; the sweeper finds whatever this misses
+		if kv, _, err := get(ctx, sl.client, sl.key, 0); err == nil && sl.isLeftover(kv) {
+			err = sl.discard(ctx, kv)
+			return err == nil, err
+		}
+		return true, nil
+	}
+	resp, err := c.delete(ctx, 0)
+	if resp == nil {
+		return false, err
+	}
+	hadBaton := resp.Succeeded && strings.HasPrefix(string(resp.Responses[0].GetResponseDeleteRange().PrevKvs[0].Value), batonMark)
+	if hadBaton || c.unlooked {
+		go c.wake(resp.Header.Revision)
+	}
+	return true, err
+}
+
+// delete deletes the claim's keys, and does also if it finds them there. There is a reply if they
+// are gone, and with it an error that matches session.ErrLost if somebody else had deleted one.
+func (c *Claim) delete(ctx context.Context, size int, also ...clientv3.Op) (*clientv3.TxnResponse, error) {
+	var opts []clientv3.OpOption
+	if c.won.IsZero() {
+		opts = append(opts, clientv3.WithPrevKV())
+	}
+	resp, inDoubt, err := c.slot.write(ctx, deletion(c.keys(), c.created, opts, also), size)
+	if c.unsure = c.unsure || inDoubt; err != nil {
+		return nil, err
+	}
+	c.slot.sweeper.deleted(c)
+	if !resp.Succeeded && !c.unsure {
+		return resp, errDeleted(c.slot.key)
+	}
+	return resp, nil
+}
+
+// discard deletes a key that no claim is using. The caller has the slot's turn.
+func (sl *slot) discard(ctx context.Context, kv *mvccpb.KeyValue) error {
+	keys := []string{sl.key}
+	if string(kv.Value) == casMark {
+		keys = append(keys, sl.line.name)
+	}
+	_, _, err := sl.write(ctx, deletion(keys, kv.CreateRevision, nil, nil), 0)
 	return err
 }
 
-func (n *node) leaveThenWake() error {
-	resp, err := n.delete(clientv3.OpGet(n.rivals(n.id), clientv3.WithPrefix(), clientv3.WithCountOnly()))
-	if resp != nil && (!resp.Succeeded || last(resp).GetResponseRange().Count > 0) {
-		n.wake(resp.Header.Revision)
-	}
-	return err
-}
-
-// giveUp wakes the front if a baton had just come, or if the node leaves before it has had a look of
-// its own: else a stream of impatient waiters could miss a holder's death for ever. Those that have
-// waited longer spare etcd the scan, since they may be leaving a long queue by the thousand.
-func (n *node) giveUp() error {
-	if err := n.slot.gate.enter(n.slot.session.Context()); err != nil {
-		return err
-	}
-	defer n.slot.gate.exit()
-	if n.waitingSince.IsZero() || time.Since(n.waitingSince) < patience {
-		return n.leaveThenWake()
-	}
-	resp, err := n.delete()
-	if resp != nil && last(resp).GetResponseDeleteRange().Deleted > 0 {
-		n.wake(resp.Header.Revision)
-	}
-	return err
-}
-
-// delete deletes the node along with what belongs to it, and does also if it finds it there.
-func (n *node) delete(also ...clientv3.Op) (*clientv3.TxnResponse, error) {
-	if n.tailless {
-		return n.slot.delete(n.created, append([]clientv3.Op{clientv3.OpDelete(n.inbox(n.id))}, also...)...)
-	}
-	return n.slot.delete(n.created, append(n.tidy(n.created), also...)...)
-}
-
-// tidy deletes the tail, if it still names the node that was created at a revision, and last the node's baton.
-func (n *node) tidy(created int64) []clientv3.Op {
-	return []clientv3.Op{
-		when(clientv3.Compare(clientv3.ModRevision(n.tail()), "=", created), clientv3.OpDelete(n.tail())),
-		clientv3.OpDelete(n.inbox(n.id)),
-	}
-}
-
-// pass puts a baton in the inbox of the first node that it names, if that node still exists.
-func (n *node) pass(b baton) clientv3.Op {
-	to, _ := b.cut()
-	return when(createdAt(n.node(to.id), to.created), clientv3.OpPut(n.inbox(to.id), string(b), clientv3.WithLease(to.id.lease())))
-}
-
-func (n *node) learnWhoIsNext() {
-	ctx, cancel := context.WithTimeout(n.slot.session.Context(), patience)
-	defer cancel()
-	front, _ := n.front(ctx, n.seen, frontPage)
-	n.behind = batonOf(slices.DeleteFunc(front, func(p place) bool { return p.created == n.created }))
-}
-
-// wake sends batons to the nodes that this one kept out, and that nothing does now that it is gone.
-// It gives up after patience, by when they are looking for themselves.
-func (n *node) wake(gone int64) {
-	ctx, cancel := context.WithTimeout(n.slot.session.Context(), patience)
-	defer cancel()
-	for {
-		front, more := n.front(ctx, gone, frontPage)
-		if more && n.id.writes() && !slices.ContainsFunc(front, place.writes) {
-			front, _ = n.front(ctx, gone, 0) // the readers go on past the page
-		}
-		missed := false
-		for passes := range slices.Chunk(n.admit(front), maxBatons) {
-			resp, err := retry.Send(ctx, n.slot.client, func(ctx context.Context) (*clientv3.TxnResponse, error) {
-				return n.slot.client.Txn(ctx).Then(passes...).Commit()
-			})
-			if err != nil {
-				return
-			}
-			for _, pass := range resp.Responses {
-				missed = missed || !pass.GetResponseTxn().Succeeded
-			}
-			gone = resp.Header.Revision
-		}
-		if !missed {
-			return
+// deletion deletes those of the keys that were created at a revision. It succeeds, and does also, if all were.
+func deletion(keys []string, created int64, opts []clientv3.OpOption, also []clientv3.Op) clientv3.Op {
+	var present []clientv3.Cmp
+	var all, each []clientv3.Op
+	for _, key := range keys {
+		present, all = append(present, createdAt(key, created)), append(all, clientv3.OpDelete(key, opts...))
+		if len(keys) > 1 {
+			each = append(each, clientv3.OpTxn([]clientv3.Cmp{createdAt(key, created)}, []clientv3.Op{clientv3.OpDelete(key)}, nil))
 		}
 	}
-}
-
-// admit passes to the writer at the front, or to the readers there, if this node had been in their way.
-func (n *node) admit(front []place) (passes []clientv3.Op) {
-	for i, p := range front {
-		if p.writes() {
-			if i == 0 && p.created > n.created {
-				passes = append(passes, n.pass(batonOf(front)))
-			}
-			break
-		}
-		if n.id.writes() && p.created > n.created {
-			passes = append(passes, n.pass(baton(p.String())))
-		}
-	}
-	return passes
-}
-
-// front reads the oldest nodes, oldest first, at a revision from atLeast on. If it cannot, it returns none.
-func (n *node) front(ctx context.Context, atLeast, limit int64) (front []place, more bool) {
-	resp, err := readSince(ctx, n.slot.client, atLeast, func(opts ...clientv3.OpOption) clientv3.Op {
-		return clientv3.OpGet(n.nodes(), append(opts, clientv3.WithPrefix(), clientv3.WithKeysOnly(), clientv3.WithLimit(limit),
-			clientv3.WithSort(clientv3.SortByCreateRevision, clientv3.SortAscend))...)
-	})
-	if err != nil {
-		return nil, false
-	}
-	page := resp.Responses[0].GetResponseRange()
-	for _, kv := range page.Kvs {
-		front = append(front, place{nodeID(kv.Key[len(n.nodes()):]), kv.CreateRevision})
-	}
-	return front, page.More
+	return clientv3.OpTxn(present, append(all, also...), each)
 }

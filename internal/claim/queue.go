@@ -3,54 +3,161 @@ package claim
 import (
 	"context"
 	"fmt"
-	"regexp"
-	"strconv"
+	"slices"
+	"strings"
+	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdlab/etcdlab/session"
 )
 
-// Prefix is where a queue's keys are, as in etcd's concurrency package.
-func Prefix(name string) string { return name + "/" }
-
-// IsContender reports whether a key is a place in the named queue. It is if it is named after its
-// own lease, which data and the keys of nested names are not. A key that has been written again may
-// have changed its lease while its holder holds on, so then any name like a lease's counts.
-func IsContender(name string, kv *mvccpb.KeyValue) bool {
-	return kv.Lease != 0 && string(kv.Key) == queueKey(name, kv.Lease) || kv.Version > 1 && leaseLike.Match(kv.Key[len(Prefix(name)):])
+// Queue joins the named queue with a value, which stays as it is, and waits until no contender is older.
+func Queue(ctx context.Context, s *session.Session, name, value string, manner Manner) (*Claim, error) {
+	if marked(value) {
+		return nil, fmt.Errorf("the value %q is reserved for the locks' own use: choose another", value)
+	}
+	return (&Claim{name: name, value: value}).queue(ctx, s, Prefix(name)+hex(s.Lease()), manner)
 }
 
-var leaseLike = regexp.MustCompile(`^[0-9a-f]{12,16}$`)
+// Lock is [Queue] for a caller that has no value to show, so that its key can take batons.
+func Lock(ctx context.Context, s *session.Session, name string, manner Manner) (*Claim, error) {
+	return (&Claim{name: name, value: takesBatons}).queue(ctx, s, Prefix(name)+hex(s.Lease()), manner)
+}
 
-func queueKey(name string, lease int64) string { return Prefix(name) + strconv.FormatInt(lease, 16) }
-
-// Queue joins the named queue, and waits until no contender is older.
-func Queue(ctx context.Context, s *session.Session, name, value string, manner Manner) (*Claim, error) {
-	if name == "" {
-		return nil, ErrNoName
+// Write is [Lock] with the key of a read-write lock's writer.
+func Write(ctx context.Context, s *session.Session, name string, manner Manner) (*Claim, error) {
+	if strings.Contains(name, reserved) {
+		return nil, errReserved
 	}
-	ahead := line{prefix: Prefix(name), blocks: func(kv *mvccpb.KeyValue) bool { return IsContender(name, kv) }}
-	return win(ctx, s, queueKey(name, int64(s.Lease())), manner, func(ctx, patient context.Context, c *Claim) error {
-		kv, resp, err := c.create(ctx, patient, value, ahead.newest(firstPage))
+	return (&Claim{name: name, value: takesBatons}).queue(ctx, s, name+writers+hex(s.Lease()), manner)
+}
+
+// Read joins the named queue, and waits until every older contender is a reader.
+func Read(ctx context.Context, s *session.Session, name string, manner Manner) (*Claim, error) {
+	if strings.Contains(name, reserved) {
+		return nil, errReserved
+	}
+	return (&Claim{name: name, shared: true}).queue(ctx, s, name+readers+hex(s.Lease())+"-", manner)
+}
+
+var errReserved = fmt.Errorf("%q is reserved for the lock's own keys: choose another name", reserved)
+
+func (c *Claim) queue(ctx context.Context, s *session.Session, key string, manner Manner) (*Claim, error) {
+	deadline, _ := ctx.Deadline()
+	return c.win(ctx, s, key, manner, func(ctx context.Context) error {
+		if c.value == takesBatons && manner == Wait {
+			return c.queueForBaton(ctx, deadline)
+		}
+		ahead, err := c.join(ctx, c.rivals(newest(firstPage)...))
 		if err != nil {
 			return err
 		}
-		if !c.slot.owns(kv) {
-			return fmt.Errorf("key %q exists, but not on this session's lease", c.slot.key)
-		}
-		if string(kv.Value) != value { // left by an earlier call
-			if err := c.Set(ctx, value); err != nil {
-				return err
-			}
-		}
-		page := unread
-		if resp.Succeeded {
-			page = resp.Responses[1].GetResponseRange()
-		}
-		w := c.waiter(ahead, manner)
-		err = w.wait(ctx, page)
-		c.seen = w.seen
-		return err
+		return c.await(ctx, c.waiter(manner), ahead)
 	})
+}
+
+// join creates the key, and returns what the reads found before it.
+func (c *Claim) join(ctx context.Context, reads []clientv3.Op) (page, error) {
+	resp, err := c.create(ctx, reads)
+	if err != nil || !resp.Succeeded || len(reads) == 0 {
+		return unread, err
+	}
+	return pageOf(resp.Responses[:len(reads)]), nil
+}
+
+// queueForBaton joins without a scan. It reads only a sample of the queue, which is all of a short
+// one, and not even that if the client knows from its own claims that the queue is long.
+func (c *Claim) queueForBaton(ctx context.Context, deadline time.Time) error {
+	var reads []clientv3.Op
+	if c.slot.queuedHere() < firstPage {
+		reads = c.rivals(clientv3.WithLimit(firstPage))
+	}
+	ahead, err := c.join(ctx, reads)
+	if err != nil {
+		return err
+	}
+	follows, w := c.slot.enqueue(c), c.waiter(Wait)
+	patience := w.patience(ahead)
+	// Of a client's waiters, only the oldest has to look out for deaths.
+	follows = follows && (patience > 0 || reads == nil)
+	if ahead.more { // a sample may lack the predecessor
+		w.crowded, ahead = ahead.count > crowd || reads == nil, unread
+	} else if before, _ := w.predecessor(ahead); before == nil {
+		return nil
+	}
+
+	inbox := c.slot.listen(follows || patience > 0)
+	if inbox == nil {
+		return c.await(ctx, w, ahead)
+	}
+	defer inbox.linger()
+	looking, cancel := context.WithCancel(ctx)
+	defer cancel()
+	looked := make(chan error, 1)
+	var timer *time.Timer
+	lookAfter := func(patience time.Duration) {
+		if !deadline.IsZero() {
+			patience = min(patience, time.Until(deadline)/2)
+		}
+		timer = time.AfterFunc(patience, func() { looked <- w.wait(looking, ahead) })
+	}
+	if !follows {
+		lookAfter(patience)
+	}
+	for {
+		select {
+		case patience := <-c.lookOut:
+			if timer == nil {
+				lookAfter(patience)
+			}
+		case kv := <-inbox.latest:
+			if rest, ok := strings.CutPrefix(string(kv.Value), batonMark); ok && kv.CreateRevision == c.created {
+				if timer != nil {
+					timer.Stop()
+				}
+				c.seen = kv.ModRevision
+				c.expectSuccessors(ctx, baton(rest))
+				return nil
+			}
+		case err := <-looked:
+			if err == nil {
+				c.enterAfter(ctx, w)
+			}
+			return err
+		case <-ctx.Done():
+			// A stream of waiters that all leave before they look could miss a holder's death for ever.
+			c.unlooked = timer != nil && timer.Stop()
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// patience is how long to count on batons alone. It is 0 unless the
+// sample shows several contenders, all of which take batons and so pass them on.
+func (w *waiter) patience(sample page) time.Duration {
+	if len(sample.keys) == 0 || slices.ContainsFunc(sample.keys, func(kv *mvccpb.KeyValue) bool {
+		return withoutBaton(string(kv.Value)) != takesBatons || !IsContender(w.name, kv)
+	}) {
+		return 0
+	}
+	return patienceFor(sample.count - 1)
+}
+
+// await waits without batons.
+func (c *Claim) await(ctx context.Context, w *waiter, ahead page) error {
+	err := w.wait(ctx, ahead)
+	if err == nil {
+		c.enterAfter(ctx, w)
+	}
+	return err
+}
+
+// enterAfter takes over what a waiter has learnt.
+func (c *Claim) enterAfter(ctx context.Context, w *waiter) {
+	c.seen = w.seen
+	if w.followed && c.value == takesBatons {
+		c.expectSuccessors(ctx, "")
+	}
 }

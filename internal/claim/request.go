@@ -2,16 +2,60 @@ package claim
 
 import (
 	"context"
+	"errors"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc/metadata"
 
 	"github.com/etcdlab/etcdlab/internal/retry"
 )
 
-func createdAt(key string, rev int64) clientv3.Cmp {
-	return clientv3.Compare(clientv3.CreateRevision(key), "=", rev)
+// commit sends a transaction once.
+func commit(ctx context.Context, client *clientv3.Client, txn clientv3.Op) (*clientv3.TxnResponse, error) {
+	resp, err := client.Do(ctx, txn)
+	return resp.Txn(), err
+}
+
+// send sends a transaction until etcd answers it.
+func send(ctx context.Context, client *clientv3.Client, txn clientv3.Op) (*clientv3.TxnResponse, error) {
+	return retry.Send(ctx, client, func(ctx context.Context) (*clientv3.TxnResponse, error) { return commit(ctx, client, txn) })
+}
+
+// write is send for a transaction that creates or deletes the slot's key, and may share a request with
+// those of other names. It also reports whether an attempt may have been applied unnoticed, or may be yet.
+// The size is that of the values in it.
+func (sl *slot) write(ctx context.Context, txn clientv3.Op, size int) (resp *clientv3.TxnResponse, inDoubt bool, err error) {
+	batch := !hasOwnMetadata(ctx) && sl.line.batching.TryLock()
+	if batch {
+		defer sl.line.batching.Unlock()
+	}
+	resp, err = retry.Send(ctx, sl.client, func(ctx context.Context) (resp *clientv3.TxnResponse, err error) {
+		if batch {
+			resp, err = sl.batcher.do(ctx, txn, size+keyMentions*len(sl.key))
+			if refusal, ok := errors.AsType[batchRefusal](err); ok { // perhaps for another caller's fault
+				batch, inDoubt = false, inDoubt || refusal.inDoubt
+			}
+		}
+		if !batch {
+			resp, err = commit(ctx, sl.client, txn)
+		}
+		inDoubt = inDoubt || retry.InDoubt(err)
+		return resp, err
+	})
+	return resp, inDoubt, err
+}
+
+// keyMentions is the most times that a transaction spells out a key, or something about as long.
+const keyMentions = 8
+
+// hasOwnMetadata reports whether a caller has something to tell etcd that would not be true of a batch.
+func hasOwnMetadata(ctx context.Context) bool {
+	md, _ := metadata.FromOutgoingContext(ctx)
+	delete(md, rpctypes.MetadataRequireLeaderKey)
+	return len(md) > 0
 }
 
 // get returns a key, or nil if it is absent, and the revision at which that was so. See readSince for atLeast.
@@ -31,16 +75,14 @@ func get(ctx context.Context, client *clientv3.Client, key string, atLeast int64
 	return resp.Kvs[0], resp.Header.Revision, nil
 }
 
-// readSince makes a read at a revision from atLeast on. The member's own copy is tried first, which
-// keeps a round of Raft out of a hand-off. If atLeast is 0 or the member lags, the read is linearizable.
+// readSince makes reads at a revision from atLeast on. The member's own copy is tried first, which
+// keeps a round of Raft out of a hand-off. If atLeast is 0 or the member lags, they are linearizable.
 func readSince(ctx context.Context, client *clientv3.Client, atLeast int64,
-	read func(...clientv3.OpOption) clientv3.Op, provided ...clientv3.Cmp,
+	reads func(...clientv3.OpOption) []clientv3.Op, provided ...clientv3.Cmp,
 ) (*clientv3.TxnResponse, error) {
-	resp, err := retry.Send(ctx, client, func(ctx context.Context) (*clientv3.TxnResponse, error) {
-		return client.Txn(ctx).If(provided...).Then(read(consistency(atLeast)...)).Commit()
-	})
+	resp, err := send(ctx, client, clientv3.OpTxn(provided, reads(consistency(atLeast)...), nil))
 	if err == nil && resp.Header.Revision < atLeast {
-		return readSince(ctx, client, 0, read, provided...)
+		return readSince(ctx, client, 0, reads, provided...)
 	}
 	return resp, err
 }
@@ -52,10 +94,19 @@ func consistency(atLeast int64) []clientv3.OpOption {
 	return []clientv3.OpOption{clientv3.WithSerializable()}
 }
 
-// when is a transaction within a transaction.
-func when(condition clientv3.Cmp, then clientv3.Op, otherwise ...clientv3.Op) clientv3.Op {
-	return clientv3.OpTxn([]clientv3.Cmp{condition}, []clientv3.Op{then}, otherwise)
+func createdAt(key string, rev int64) clientv3.Cmp {
+	return clientv3.Compare(clientv3.CreateRevision(key), "=", rev)
 }
+
+// only returns the key that a get found, or nil.
+func only(get *pb.ResponseOp) *mvccpb.KeyValue {
+	if kvs := get.GetResponseRange().GetKvs(); len(kvs) > 0 {
+		return kvs[0]
+	}
+	return nil
+}
+
+func last(resp *clientv3.TxnResponse) *pb.ResponseOp { return resp.Responses[len(resp.Responses)-1] }
 
 // withValues returns a context that ends with ctx, and carries the values of another, such as a trace.
 func withValues(ctx, values context.Context) context.Context {
@@ -73,5 +124,3 @@ func (v valued) Value(key any) any {
 	}
 	return v.Context.Value(key)
 }
-
-func last(resp *clientv3.TxnResponse) *pb.ResponseOp { return resp.Responses[len(resp.Responses)-1] }

@@ -1,183 +1,180 @@
 package claim
 
 import (
+	"container/list"
 	"context"
 	"fmt"
-	"slices"
+	"strconv"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/etcdlab/etcdlab/internal/await"
-	"github.com/etcdlab/etcdlab/internal/retry"
-	"github.com/etcdlab/etcdlab/internal/watch"
 	"github.com/etcdlab/etcdlab/session"
 )
 
-// refusalPause is the wait before clean-up repeats a request that etcd refused.
-const refusalPause = time.Second
+// gateWidth is how many of a client's callers may join or give up one name at once. That is enough
+// to share one of etcd's commits. Thousands together would time each other out.
+const gateWidth = 32
 
 var errSlotTaken = fmt.Errorf("%w on this session", ErrBusy)
 
-// A slot is one session's use of one key. etcd cannot tell a session's callers apart, so they take turns here.
-type slot struct {
-	slotID
+// A clientState is what the claims on one client share. It lasts as long as their sessions.
+type clientState struct {
 	client   *clientv3.Client
-	gate     *gate
-	turn     chan struct{}
-	gone     int64 // the newest create revision known to be deleted; guarded by turn
-	sweeping sync.Once
-	callers  atomic.Int64 // those that wait or hold; unlike turn, it does not count clean-up
-	// A hand-off lock's slot has more, guarded by turn.
-	tidy  func(created int64) []clientv3.Op // deletes what was written along with the key
-	inbox *inbox
+	batcher  *batcher
+	sessions int // guarded by statesMu
 
-	users int // guarded by slotsMu
+	mu    sync.Mutex // guards the lines, and the slots of every session
+	lines map[string]*line
 }
 
-type slotID struct {
+// A sessionState is what the claims on one session share.
+type sessionState struct {
+	*clientState
 	session *session.Session
-	key     string
+	slots   map[string]*slot
+	sweeper sweeper
 }
 
 var (
-	slotsMu sync.Mutex
-	slots   = map[slotID]*slot{}
+	statesMu      sync.Mutex
+	clientStates  = map[*clientv3.Client]*clientState{}
+	sessionStates = map[*session.Session]*sessionState{}
 )
 
-func openSlot(s *session.Session, key string) *slot {
-	slotsMu.Lock()
-	defer slotsMu.Unlock()
-	id := slotID{s, key}
-	sl := slots[id]
+func stateOf(s *session.Session) *sessionState {
+	statesMu.Lock()
+	defer statesMu.Unlock()
+	if state := sessionStates[s]; state != nil {
+		return state
+	}
+	shared := clientStates[s.Client()]
+	if shared == nil {
+		shared = &clientState{client: s.Client(), batcher: newBatcher(s.Client()), lines: map[string]*line{}}
+		clientStates[s.Client()] = shared
+	}
+	shared.sessions++
+	state := &sessionState{clientState: shared, session: s, slots: map[string]*slot{}}
+	state.sweeper.state = state
+	sessionStates[s] = state
+	context.AfterFunc(s.Context(), func() {
+		state.sweeper.stop()
+		statesMu.Lock()
+		defer statesMu.Unlock()
+		delete(sessionStates, s)
+		if shared.sessions--; shared.sessions == 0 {
+			delete(clientStates, shared.client)
+		}
+	})
+	return state
+}
+
+// A line is one client's use of one name.
+type line struct {
+	name  string
+	slots int
+	gate  chan struct{}
+	// batching is held while one of the line's writes is with the batcher. Two in one batch would
+	// share a revision, and neither would see the other.
+	batching sync.Mutex
+	// queued has the client's claims that take batons and have a key, oldest first.
+	queued list.List
+}
+
+// A slot is one session's use of one key. etcd cannot tell a session's callers apart, so they take turns here.
+type slot struct {
+	*sessionState
+	key    string
+	line   *line
+	claims list.List // the first has the turn
+	inbox  *inbox
+}
+
+// enter lines a claim up for its key. One that only tries may wait for clean-up, but for no caller.
+func (s *sessionState) enter(c *Claim, key string, manner Manner) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l := s.lines[c.name]
+	if l == nil {
+		l = &line{name: c.name, gate: make(chan struct{}, gateWidth)}
+		s.lines[c.name] = l
+	}
+	if c.shared { // a session's readers must not wait for each other, so each takes a key that is not in use
+		n := l.slots
+		for s.slots[key+strconv.Itoa(n)] != nil {
+			n++
+		}
+		key += strconv.Itoa(n)
+	}
+	sl := s.slots[key]
 	if sl == nil {
-		sl = &slot{slotID: id, client: s.Client(), gate: openGate(s.Client()), turn: make(chan struct{}, 1)}
-		slots[id] = sl
+		sl = &slot{sessionState: s, key: key, line: l}
+		s.slots[key] = sl
+		l.slots++
 	}
-	sl.users++
-	return sl
-}
-
-func (sl *slot) close() {
-	slotsMu.Lock()
-	defer slotsMu.Unlock()
-	if sl.users--; sl.users == 0 {
-		delete(slots, sl.slotID)
-		sl.gate.close()
-	}
-}
-
-// admit counts a caller in, unless it only tries and is not the first.
-func (sl *slot) admit(manner Manner) bool {
-	if manner == Try {
-		return sl.callers.CompareAndSwap(0, 1)
-	}
-	sl.callers.Add(1)
-	return true
-}
-
-func (sl *slot) dismiss() { sl.callers.Add(-1) }
-
-func (sl *slot) lock(ctx context.Context) error {
-	select {
-	case sl.turn <- struct{}{}:
-		return nil
-	case <-sl.session.Context().Done():
-		return sl.session.Err()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (sl *slot) unlock() { <-sl.turn }
-
-func (sl *slot) owns(kv *mvccpb.KeyValue) bool {
-	return kv.GetLease() == int64(sl.session.Lease())
-}
-
-// delete deletes the key that was created at a revision, and does also if it finds it there.
-// The error matches session.ErrLost if somebody else had deleted it.
-func (sl *slot) delete(created int64, also ...clientv3.Op) (*clientv3.TxnResponse, error) {
-	inDoubt := false
-	resp, err := retry.Send(sl.session.Context(), sl.client, func(ctx context.Context) (*clientv3.TxnResponse, error) {
-		resp, err := sl.client.Txn(ctx).If(createdAt(sl.key, created)).
-			Then(append([]clientv3.Op{clientv3.OpDelete(sl.key)}, also...)...).
-			Commit()
-		inDoubt = inDoubt || retry.InDoubt(err)
-		return resp, err
-	})
-	if err != nil {
-		return nil, err
-	}
-	if !resp.Succeeded && sl.tidy != nil { // too rare to weigh down every release as an Else
-		tidied, err := retry.Send(sl.session.Context(), sl.client, func(ctx context.Context) (*clientv3.TxnResponse, error) {
-			return sl.client.Txn(ctx).Then(sl.tidy(created)...).Commit()
-		})
-		if err != nil {
-			return nil, err
-		}
-		resp.Header, resp.Responses = tidied.Header, tidied.Responses
-	}
-	sl.gone = created
-	if !resp.Succeeded && !inDoubt {
-		return resp, sl.errDeleted()
-	}
-	return resp, nil
-}
-
-// remove returns only when the key that was created at a revision is gone, or the session has ended.
-func (sl *slot) remove(created int64) {
-	for ctx := sl.session.Context(); sl.gone < created && ctx.Err() == nil; {
-		var tidy []clientv3.Op
-		if sl.tidy != nil {
-			tidy = sl.tidy(created)
-		}
-		if resp, _ := sl.delete(created, tidy...); resp == nil {
-			_ = await.Sleep(ctx, refusalPause)
+	for e := sl.claims.Front(); manner == Try && e != nil; e = e.Next() {
+		if e.Value.(*Claim).ctx.Err() == nil {
+			return errSlotTaken
 		}
 	}
+	c.slot, c.inSlot = sl, sl.claims.PushBack(c)
+	if sl.claims.Len() > 1 {
+		c.turn = make(chan struct{})
+	}
+	return nil
 }
 
-func (sl *slot) errDeleted() error {
-	return fmt.Errorf("%w: key %q was deleted, or its lease ended", session.ErrLost, sl.key)
-}
-
-// startSweeping is called when a request to create the key went unanswered. It may still be applied
-// at any time, and would leave a key that blocks everybody for as long as the session lives. So for
-// that long the key is watched, and deleted whenever it is the session's but no caller's.
-func (sl *slot) startSweeping() {
-	sl.sweeping.Do(func() {
-		openSlot(sl.session, sl.key)
-		go func() {
-			defer sl.close()
-			for ctx := sl.session.Context(); ctx.Err() == nil; {
-				sl.sweep(ctx)
+// exit lets the slot's next claim have the key. If the claim was the client's oldest in the
+// queue, the one after it takes over the look-out, with the patience that the baton allows.
+func (sl *slot) exit(c *Claim, passed baton) {
+	sl.mu.Lock()
+	defer sl.mu.Unlock()
+	if e := c.inLine; e != nil {
+		if e.Prev() == nil && e.Next() != nil {
+			next := e.Next().Value.(*Claim)
+			select {
+			case next.lookOut <- patienceFor(passed.turnsUntil(next.created)):
+			default:
 			}
-		}()
-	})
+		}
+		sl.line.queued.Remove(e)
+	}
+	if c.inSlot.Prev() == nil && c.inSlot.Next() != nil {
+		close(c.inSlot.Next().Value.(*Claim).turn)
+	}
+	sl.claims.Remove(c.inSlot)
+	sl.dropIfUnused()
 }
 
-// sweep returns once it has removed the session's key, or seen it come. It never waits for its turn
-// with a watch open, since events would pile up meanwhile.
-func (sl *slot) sweep(ctx context.Context) {
-	kv, rev, err := get(ctx, sl.client, sl.key, 0)
-	if err != nil {
-		_ = await.Sleep(ctx, refusalPause)
+func (sl *slot) dropIfUnused() {
+	if sl.claims.Len() > 0 || sl.inbox != nil {
 		return
 	}
-	if sl.owns(kv) {
-		if sl.lock(ctx) == nil { // by then a key that a caller was using is gone
-			defer sl.unlock()
-			sl.remove(kv.CreateRevision)
-		}
-		return
+	delete(sl.slots, sl.key)
+	if sl.line.slots--; sl.line.slots == 0 {
+		delete(sl.lines, sl.line.name)
 	}
-	for resp := range watch.Responses(ctx, sl.client, sl.key, clientv3.WithRev(rev), clientv3.WithFilterDelete()) {
-		if slices.ContainsFunc(resp.Events, func(event *mvccpb.Event) bool { return sl.owns(event.Kv) }) {
-			return
+}
+
+// queuedHere is how many of the client's claims are in the queue, and take batons.
+func (sl *slot) queuedHere() int {
+	sl.mu.Lock()
+	defer sl.mu.Unlock()
+	return sl.line.queued.Len()
+}
+
+// enqueue records that a claim has its key, and reports whether another of the client's is ahead of it.
+func (sl *slot) enqueue(c *Claim) (follows bool) {
+	sl.mu.Lock()
+	defer sl.mu.Unlock()
+	c.lookOut = make(chan time.Duration, 1)
+	for e := sl.line.queued.Back(); e != nil; e = e.Prev() {
+		if e.Value.(*Claim).created < c.created {
+			c.inLine = sl.line.queued.InsertAfter(c, e)
+			return true
 		}
 	}
+	c.inLine = sl.line.queued.PushFront(c)
+	return false
 }

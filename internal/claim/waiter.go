@@ -12,114 +12,193 @@ import (
 	"github.com/etcdlab/etcdlab/internal/watch"
 )
 
-// firstPage is how many keys a look at the queue asks for: one's own, the one before, and a few
-// in case those are not contenders.
-const firstPage = 4
+const (
+	// firstPage is how many keys a look at the queue asks for: the one before the waiter's,
+	// and a few in case that is not a contender.
+	firstPage = 4
+	// crowd is the number of keys above which a look costs enough to be worth making cheaper.
+	crowd = 32
+	// batonGrace lets a baton catch up with the deletion that it was written with.
+	batonGrace = 10 * time.Millisecond
+	// trustWatch is too short for etcd to be restored from a snapshot, which takes keys away without an event.
+	trustWatch = 250 * time.Millisecond
+)
+
+// A page is some of the keys under a name's prefix, as of one revision.
+type page struct {
+	keys     []*mvccpb.KeyValue
+	more     bool  // whether the limit left any out
+	count    int64 // of all keys, whatever their age
+	keysOnly bool
+}
 
 // unread stands for a page when nothing is known of the queue yet.
-var unread = &pb.RangeResponse{More: true}
+var unread = page{more: true}
 
-// A line is the keys that a waiter must let go first, if they are older than its own.
-type line struct {
-	prefix string
-	// blocks picks the contenders. If it is nil, every key is one, and values and leases are not read.
-	blocks func(*mvccpb.KeyValue) bool
-	// grace is how long to wait between a predecessor's going and the next look.
-	grace time.Duration
-}
-
-// newest reads the latest keys to be created, latest first.
-func (l line) newest(limit int64, opts ...clientv3.OpOption) clientv3.Op {
-	if l.blocks == nil {
-		opts = append(opts, clientv3.WithKeysOnly())
+func pageOf(ranges []*pb.ResponseOp) (p page) {
+	for _, op := range ranges {
+		r := op.GetResponseRange()
+		p.keys, p.more, p.count = append(p.keys, r.Kvs...), p.more || r.More, p.count+r.Count
 	}
-	return clientv3.OpGet(l.prefix, append(opts, clientv3.WithPrefix(), clientv3.WithLimit(limit),
-		clientv3.WithSort(clientv3.SortByCreateRevision, clientv3.SortDescend))...)
+	return p
 }
 
-// A waiter watches the key before its own until there is none.
+// rivals reads the keys that cannot hold together with the claim. A reader skips the other readers' range.
+func (c *Claim) rivals(opts ...clientv3.OpOption) []clientv3.Op {
+	between := func(from, to string) clientv3.Op {
+		return clientv3.OpGet(from, append(opts, clientv3.WithRange(to))...)
+	}
+	from, to := Prefix(c.name), clientv3.GetPrefixRangeEnd(Prefix(c.name))
+	if !c.shared {
+		return []clientv3.Op{between(from, to)}
+	}
+	return []clientv3.Op{between(from, c.name+readers), between(clientv3.GetPrefixRangeEnd(c.name+readers), to)}
+}
+
+// newest asks for the latest keys to be created.
+func newest(limit int64) []clientv3.OpOption {
+	return []clientv3.OpOption{clientv3.WithLimit(limit), clientv3.WithSort(clientv3.SortByCreateRevision, clientv3.SortDescend)}
+}
+
+// A waiter watches the key before its own until there is none. It changes nothing in its claim.
 type waiter struct {
-	line
-	slot    *slot
+	claim   *Claim
+	name    string
 	manner  Manner
 	created int64
-	seen    int64 // a revision at which its key existed
-	listed  int64 // one at which its predecessor's did, or 0 if that is hearsay
+	seen    int64 // the revision of its latest page, at which its key existed
+	limit   int64
+
+	crowded  bool // whether looks read keys only
+	misled   bool // whether such a look has taken data for a contender
+	followed bool // whether somebody may have joined while it was not yet first
 }
 
-func (c *Claim) waiter(ahead line, manner Manner) *waiter {
-	return &waiter{ahead, c.slot, manner, c.created, c.seen, c.seen}
+func (c *Claim) waiter(manner Manner) *waiter {
+	return &waiter{claim: c, name: c.name, manner: manner, created: c.created, seen: c.seen, limit: firstPage}
 }
 
-// wait returns once one revision has shown both the waiter's key and no contender before it.
+// wait returns once one revision has had both the waiter's key and no rival before it.
 // Keys only ever join behind, so that stays true for as long as the key exists.
-func (w *waiter) wait(ctx context.Context, page *pb.RangeResponse) (err error) {
-	limit := int64(firstPage)
-	for {
-		atLeast := w.seen
-		switch ahead := w.predecessor(page); {
+func (w *waiter) wait(ctx context.Context, p page) (err error) {
+	for err == nil {
+		switch ahead, sole := w.predecessor(p); {
 		case ahead != nil && w.manner == Try:
 			return ErrBusy
+		case sole && !p.keysOnly && !w.claim.shared:
+			p, err = w.outlastHolder(ctx, ahead)
 		case ahead != nil:
-			if atLeast, err = w.awaitDeletion(ctx, ahead); err != nil {
-				return err
-			}
-			if err := await.Sleep(ctx, w.grace); err != nil {
-				return err
-			}
-		case !page.More:
+			p, err = w.outlast(ctx, ahead, p.keysOnly)
+		case !p.more:
 			return nil
-		case page != unread:
-			limit *= 32
-		}
-		if page, err = w.look(ctx, limit, atLeast); err != nil {
-			return err
-		}
-	}
-}
-
-func (w *waiter) predecessor(page *pb.RangeResponse) *mvccpb.KeyValue {
-	for _, kv := range page.Kvs {
-		if kv.CreateRevision < w.created && (w.blocks == nil || w.blocks(kv)) {
-			return kv
+		default:
+			if len(p.keys) > 0 {
+				w.limit *= 32
+			}
+			p, err = w.look(ctx, w.seen)
 		}
 	}
-	return nil
+	return err
 }
 
-// awaitDeletion returns a revision at which ahead was gone, or 0 if the watch broke.
+// predecessor returns the page's latest rival before the waiter, and whether that is the only one in the queue.
+func (w *waiter) predecessor(p page) (ahead *mvccpb.KeyValue, sole bool) {
+	contends := IsContender
+	if p.keysOnly {
+		contends = mayContend
+	}
+	for _, kv := range p.keys {
+		if kv.CreateRevision < w.created && contends(w.name, kv) {
+			if sole = ahead == nil && !p.more; kv.CreateRevision > ahead.GetCreateRevision() {
+				ahead = kv
+			}
+		}
+	}
+	return ahead, sole
+}
+
+// outlast waits until a key has gone, or the watch breaks, and then looks again.
 //
 // A watch from a past revision waits up to 100 ms for etcd to catch it up. So this one starts
 // from the present, and a read covers the time before it.
-func (w *waiter) awaitDeletion(ctx context.Context, ahead *mvccpb.KeyValue) (int64, error) {
-	key := string(ahead.Key)
-	for resp := range watch.Responses(ctx, w.slot.client, key, clientv3.WithCreatedNotify(), clientv3.WithFilterPut()) {
-		if resp.Created && resp.Header.Revision > w.listed {
-			kv, rev, err := get(ctx, w.slot.client, key, max(resp.Header.Revision, w.seen))
-			if err != nil || kv.GetCreateRevision() != ahead.CreateRevision {
-				return rev, err
+func (w *waiter) outlast(ctx context.Context, ahead *mvccpb.KeyValue, unconfirmed bool) (page, error) {
+	key, client := string(ahead.Key), w.claim.slot.client
+	for resp := range watch.Responses(ctx, client, key, clientv3.WithCreatedNotify(), clientv3.WithFilterPut()) {
+		if resp.Created && (resp.Header.Revision > w.seen || unconfirmed) {
+			kv, rev, err := get(ctx, client, key, max(resp.Header.Revision, w.seen))
+			if err != nil {
+				return unread, err
+			}
+			w.misled = w.misled || kv != nil && !IsContender(w.name, kv)
+			if kv.GetCreateRevision() != ahead.CreateRevision || !IsContender(w.name, kv) {
+				return w.look(ctx, rev)
 			}
 		}
 		for _, event := range resp.Events {
-			if event.Kv.ModRevision > w.seen { // a member that lags may report an earlier key of that name
-				return event.Kv.ModRevision, nil
+			if event.Kv.ModRevision <= w.seen { // a member that lags may report an earlier key of that name
+				continue
 			}
+			if w.crowded && w.claim.value == takesBatons {
+				_ = await.Sleep(ctx, batonGrace)
+			}
+			return w.look(ctx, event.Kv.ModRevision)
 		}
 	}
-	return 0, context.Cause(ctx)
+	return w.look(ctx, 0)
+}
+
+// outlastHolder is outlast for the only rival left. One watch covers that key and the waiter's, so it
+// reports their deletions in order, and the waiter needs no look between a quick release and its entry.
+func (w *waiter) outlastHolder(ctx context.Context, holder *mvccpb.KeyValue) (page, error) {
+	sl, theirs, began := w.claim.slot, string(holder.Key), time.Now()
+	for resp := range watch.Responses(ctx, sl.client, min(theirs, sl.key), clientv3.WithRange(max(theirs, sl.key)+"\x00"),
+		clientv3.WithCreatedNotify(), clientv3.WithFilterPut()) {
+		if resp.Created && resp.Header.Revision > w.seen {
+			p, err := w.look(ctx, resp.Header.Revision)
+			if ahead, _ := w.predecessor(p); err != nil || ahead.GetCreateRevision() != holder.CreateRevision {
+				return p, err
+			}
+		}
+		var released int64
+		for _, event := range resp.Events {
+			switch key := string(event.Kv.Key); {
+			case event.Kv.ModRevision <= w.seen:
+			case key == sl.key:
+				return unread, errDeleted(key)
+			case key == theirs:
+				released = event.Kv.ModRevision
+			}
+		}
+		if released != 0 && time.Since(began) > trustWatch {
+			return w.look(ctx, released)
+		} else if released != 0 {
+			w.seen, w.followed = released, true
+			return page{}, nil
+		}
+	}
+	return w.look(ctx, 0)
 }
 
 // look reads the keys before the waiter's, provided that it still exists. Any revision from atLeast on will do.
-func (w *waiter) look(ctx context.Context, limit, atLeast int64) (*pb.RangeResponse, error) {
-	resp, err := readSince(ctx, w.slot.client, atLeast, func(opts ...clientv3.OpOption) clientv3.Op {
-		return w.newest(limit, append(opts, clientv3.WithMaxCreateRev(w.created-1))...)
-	}, createdAt(w.slot.key, w.created))
+func (w *waiter) look(ctx context.Context, atLeast int64) (page, error) {
+	if err := context.Cause(ctx); err != nil {
+		return unread, err
+	}
+	sl, keysOnly := w.claim.slot, w.crowded && !w.misled && w.manner == Wait
+	resp, err := readSince(ctx, sl.client, atLeast, func(opts ...clientv3.OpOption) []clientv3.Op {
+		if keysOnly {
+			opts = append(opts, clientv3.WithKeysOnly())
+		}
+		return w.claim.rivals(append(append(opts, newest(w.limit)...), clientv3.WithMaxCreateRev(w.created-1))...)
+	}, createdAt(sl.key, w.created))
 	if err != nil {
-		return nil, err
+		return unread, err
 	}
 	if !resp.Succeeded {
-		return nil, w.slot.errDeleted()
+		return unread, errDeleted(sl.key)
 	}
-	w.seen, w.listed = resp.Header.Revision, resp.Header.Revision
-	return resp.Responses[0].GetResponseRange(), nil
+	p := pageOf(resp.Responses)
+	p.keysOnly = keysOnly
+	w.seen, w.crowded, w.followed = resp.Header.Revision, p.count > crowd, p.count > 1
+	return p, nil
 }

@@ -1,0 +1,102 @@
+package locks_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+
+	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/libtest"
+	"github.com/etcdlab/etcdlab/locks"
+	"github.com/etcdlab/etcdlab/session"
+)
+
+func TestWaiterOutlivesEverybodyAhead(t *testing.T) {
+	eachQueue(t, func(r rig) {
+		var doomed []*session.Session
+		for i := range 5 {
+			doomed = append(doomed, r.session())
+			r.join(r.ctx, r.kind(doomed[i], r.name), i+1)
+		}
+		survivor := r.join(r.ctx, r.lock(), 6)
+		for _, i := range []int{4, 1, 0, 2, 3} {
+			survivor.StaysBlocked(r)
+			libtest.Is(r, doomed[i].Close(r.ctx), nil)
+		}
+		r.release(libtest.Must(survivor.Wait()))
+		r.awaitKeys(0)
+	})
+}
+
+// Only the oldest of a client's waiters looks out for deaths, so each has to hand that on.
+func TestWaiterOutlivesEverybodyAheadOnItsOwnClient(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, queue)
+	holder, keeper := r.session(), session.NewKeeper(labtest.Client(t, r.sandbox))
+	r.acquire(queue(holder, r.name))
+	var doomed []*session.Session
+	for i := range 8 {
+		doomed = append(doomed, libtest.Must(keeper.Open(r.ctx, libtest.LongTTL)))
+		r.join(r.ctx, queue(doomed[i], r.name), i+2)
+	}
+	survivor := r.join(r.ctx, queue(libtest.Must(keeper.Open(r.ctx, libtest.LongTTL)), r.name), 10)
+	for _, s := range doomed { // behind their backs
+		libtest.Must(r.outside.Revoke(r.ctx, s.Lease()))
+	}
+	survivor.StaysBlocked(t)
+	libtest.Is(t, holder.Close(r.ctx), nil)
+	r.release(libtest.Must(survivor.Wait()))
+}
+
+func TestReleaseGoesThroughThoughItsBatonIsRefused(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, handoff)
+	var fault libtest.Fault
+	held := r.acquire(r.lock())
+	second, third := r.join(r.ctx, r.lock(fault.Option()), 2), r.join(r.ctx, r.lock(), 3)
+	r.release(held)
+	held = libtest.Must(second.Wait())
+	fault.Next(libtest.Deletes, func(libtest.Send) error { return rpctypes.ErrGRPCNoSpace })
+	r.release(held)
+	if libtest.Must(third.Wait()); !fault.Struck() {
+		t.Error("the fault missed")
+	}
+}
+
+func TestBatonsGoOnPastAWaiterThatGaveUp(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, queue)
+	ctx, giveUp := context.WithCancel(r.ctx)
+	held := r.acquire(r.lock())
+	second, third := r.join(r.ctx, r.lock(), 2), r.join(r.ctx, r.lock(), 3)
+	r.join(ctx, r.lock(), 4)
+	fifth := r.join(r.ctx, r.lock(), 5)
+	r.release(held)
+	r.release(libtest.Must(second.Wait())) // its baton lists the one that is about to give up
+	held = libtest.Must(third.Wait())
+	giveUp()
+	r.awaitKeys(2)
+	r.release(held)
+	libtest.Must(fifth.Wait())
+	labtest.Eventually(t, "the last one gets a baton", func() bool {
+		return libtest.Must(r.outside.Get(r.ctx, r.contenders()[0].Key)).Kvs[0].Version == 2
+	})
+}
+
+// A look at a long queue reads no leases, so data can pass for a contender until it is read in full.
+func TestDataThatLooksLikeAContenderBlocksNobody(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, queue)
+	held := r.acquire(r.lock())
+	for i := range 40 {
+		libtest.Must(r.outside.Put(r.ctx, fmt.Sprintf("%s/%016x", r.name, i), "data"))
+	}
+	waiters := []*libtest.Call[*locks.Held]{r.join(r.ctx, r.lock(), 2), r.join(r.ctx, r.lock(), 3)}
+	for _, waiter := range waiters {
+		waiter.StaysBlocked(t)
+		r.release(held)
+		held = libtest.Must(waiter.Wait())
+	}
+}
