@@ -43,8 +43,14 @@ func (a *Arrival) Served() { a.served = time.Now() }
 // Operation performs an arrival. Its error ends the load, and the context of the other operations.
 type Operation func(context.Context, *Arrival) error
 
-// ErrEnough is returned by an operation that succeeded, and after which no thread may begin another.
-var ErrEnough = errors.New("the load has done enough")
+// An operation that has nothing to do returns one of these. It is not counted, and those that are
+// under way finish.
+var (
+	// ErrDone ends the operation's thread.
+	ErrDone = errors.New("the thread has done its share")
+	// ErrEnough ends every thread.
+	ErrEnough = errors.New("the load has done enough")
+)
 
 // Run performs the load, and returns once every operation has. If it fails, the result has those that succeeded.
 func (p Pace) Run(ctx context.Context, operation Operation) (Result, error) {
@@ -117,11 +123,22 @@ func (l *loop) thread(ctx context.Context, thread int) error {
 		}
 		arrival := &Arrival{Thread: thread, Index: index, Due: due}
 		if l.Threads == 0 {
-			l.running.Go(func() error { return l.perform(ctx, arrival) })
+			l.running.Go(func() error { return l.failure(l.perform(ctx, arrival)) })
 		} else if err := l.perform(ctx, arrival); err != nil {
-			return err
+			return l.failure(err)
 		}
 	}
+}
+
+// failure returns an operation's error, unless that only asks for an end.
+func (l *loop) failure(err error) error {
+	switch {
+	case errors.Is(err, ErrEnough):
+		l.enough()
+	case !errors.Is(err, ErrDone):
+		return err
+	}
+	return nil
 }
 
 // next tells a free thread, which has made so many operations, when its next one is due.
@@ -137,9 +154,7 @@ func (l *loop) next(made int) (due time.Time, more bool) {
 }
 
 func (l *loop) perform(ctx context.Context, arrival *Arrival) error {
-	if err := l.operation(ctx, arrival); errors.Is(err, ErrEnough) {
-		l.enough()
-	} else if err != nil {
+	if err := l.operation(ctx, arrival); err != nil {
 		return err
 	}
 	if arrival.served.IsZero() {

@@ -59,9 +59,9 @@ func TestWaitEndsWhenTheArrivalIsServed(t *testing.T) {
 
 func TestEnoughLetsTheOthersFinishAndAnErrorDoesNot(t *testing.T) {
 	failure := errors.New("failure")
-	for returned, want := range map[error]int64{load.ErrEnough: 3, failure: 0} {
+	for returned, want := range map[error]int64{load.ErrEnough: 2, load.ErrDone: 4, failure: 0} {
 		synctest.Test(t, func(t *testing.T) {
-			got, err := load.Pace{Threads: 3}.Run(t.Context(), func(ctx context.Context, a *load.Arrival) error {
+			got, err := load.Pace{Threads: 3, Iterations: 2}.Run(t.Context(), func(ctx context.Context, a *load.Arrival) error {
 				if a.Thread > 0 {
 					return await.Sleep(ctx, time.Minute)
 				}

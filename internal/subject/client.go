@@ -176,3 +176,7 @@ func (call *Call) hasAsked() bool {
 
 // Opaque reports whether the client's messages cannot be read, as when it speaks TLS over its link.
 func (c *Client) Opaque() bool { return c.Link != nil && c.Link.Opaque() }
+
+// ShowsOrder reports whether the wire shows when the client joins a queue. It does not if the client
+// is opaque, or leaves the waiting to etcd's Lock or Campaign call. That is known once it has asked.
+func (c *Client) ShowsOrder() bool { return !c.Opaque() && !c.waitsInEtcd.Load() }
