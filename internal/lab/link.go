@@ -16,6 +16,7 @@ type Link struct {
 	endpoints    []string
 	running      sync.WaitGroup
 	used, opaque atomic.Bool
+	end          context.CancelFunc
 
 	mu          sync.Mutex
 	connections map[*linkConn]struct{} // those that are open
@@ -52,6 +53,7 @@ func newLink(ctx context.Context, to ...string) (*Link, error) {
 // newLinkAt is newLink with the address to listen at. One that names a port can lead to one endpoint only.
 func newLinkAt(ctx context.Context, address string, to ...string) (*Link, error) {
 	link := &Link{connections: map[*linkConn]struct{}{}, latest: new(atomic.Bool)}
+	ctx, link.end = context.WithCancel(ctx)
 	for _, endpoint := range to {
 		listener, err := net.Listen("tcp", address)
 		if err != nil {
@@ -71,6 +73,9 @@ func newLinkAt(ctx context.Context, address string, to ...string) (*Link, error)
 	}
 	return link, nil
 }
+
+// Close ends the link before its sandbox does.
+func (l *Link) Close() { l.end() }
 
 // Endpoints returns the addresses for the link's clients, in the order of those that it leads to.
 func (l *Link) Endpoints() []string { return l.endpoints }

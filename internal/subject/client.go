@@ -1,9 +1,11 @@
 package subject
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/await"
@@ -58,15 +60,48 @@ type Client struct {
 	log     *logTail
 	// startup is how long the subject takes to ask for a lock at all, as far as is known.
 	startup func() time.Duration
+
+	mu sync.Mutex
+	// abort is set for as long as Open is under way, and makes it fail.
+	abort context.CancelCauseFunc
 }
 
 // Open starts a client, and returns once it is ready to acquire. ctx bounds only that wait.
 func (s Subject) Open(ctx context.Context, sandbox *lab.Sandbox, options Options) (*Client, error) {
 	c := &Client{Traffic: newTraffic(sandbox.Prefix), subject: s, sandbox: sandbox, startup: func() time.Duration { return 0 }}
-	if err := s.Form.open(ctx, c, options); err != nil {
+	ctx, c.abort = context.WithCancelCause(ctx)
+	err := s.Form.open(ctx, c, options)
+	c.mu.Lock()
+	c.abort, err = nil, cmp.Or(context.Cause(ctx), err)
+	c.mu.Unlock()
+	if err != nil {
+		c.Close()
 		return nil, err
 	}
 	return c, nil
+}
+
+// Close kills the client's process and ends its link, where it has them, so that a long trial can
+// replace any number of clients. Its leases and keys stay, as after a crash.
+func (c *Client) Close() {
+	if c.Process != nil {
+		_, _ = c.Kill() // It may be dead already.
+	}
+	if c.Link != nil {
+		c.Link.Close()
+	}
+}
+
+// brokeDown ends the trial, unless the client is still being opened. Then only Open fails, because
+// a program may well give up if it starts while etcd is away.
+func (c *Client) brokeDown(cause error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.abort != nil {
+		c.abort(cause)
+	} else {
+		c.sandbox.Fail(cause)
+	}
 }
 
 // hook is what the client's form attaches to its connection.

@@ -124,7 +124,7 @@ func (c *Client) startFamily(words, unset []string, stdin, stdout *os.File) (*fa
 }
 
 // fail ends the trial for something that the command did wrong, and quotes its log.
-func (c *Client) fail(misdeed error) { c.sandbox.Fail(c.blame(misdeed)) }
+func (c *Client) fail(misdeed error) { c.brokeDown(c.blame(misdeed)) }
 
 func (c *Client) blame(misdeed error) error {
 	if lines := c.Log(); len(lines) > 0 {

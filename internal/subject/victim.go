@@ -36,7 +36,7 @@ func startVictim(ctx context.Context, c *Client, options Options) error {
 			if misdeed != nil {
 				c.sandbox.Fail(fmt.Errorf("the victim %w", misdeed))
 			} else if exit := process.Wait(); process.Crashed() {
-				c.sandbox.Fail(exit)
+				c.brokeDown(exit)
 			}
 		})
 	}()
