@@ -203,7 +203,7 @@ func TestCompare(t *testing.T) {
 		{"control violated", []edit{fifo(report.Violated, report.Violated)}, []edit{fifo(report.Violated, report.Violated)}, report.AsExpected, "Passed"},
 		{"control held", []edit{fifo(report.Violated, report.Violated)}, []edit{fifo(report.Violated, report.Held)}, report.Inconclusive, "undecided"},
 
-		{"case gone", []edit{another("cas", report.Held)}, nil, report.Inconclusive, "with --lock cas"},
+		{"case gone", []edit{another("cas", report.Held)}, nil, report.Inconclusive, "with lock cas"},
 		{"case added", nil, []edit{another("cas", report.Held)}, report.AsExpected, "only NEW"},
 		{"broken case added", nil, []edit{another("cas", report.Violated)}, report.Finding, "FAILING"},
 		{"nothing in common", nil, []edit{func(f *report.File) { f.Results[0].Params["lock"] = "cas" }}, report.Inconclusive, "no case in common"},
@@ -289,5 +289,5 @@ func TestPoolingKeepsTheWorst(t *testing.T) {
 	}
 	run := pooled(t, baseline())
 	reporttest.WantError(t, run.Add(edited(func(f *report.File) { f.Env.Members = 3 })), "3 members")
-	reporttest.WantError(t, run.Add(edited(fsync(0.004, 0))), "fsync 4ms")
+	reporttest.WantError(t, run.Add(edited(fsync(0.01, 0))), "fsync 10ms")
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/etcdlab/etcdlab/report/internal/words"
 )
 
-// opening puts the sections' answers first, unless the verdict has something to warn of.
+// opening puts the sections' answers first, unless the run failed or was inconclusive.
 func opening(f report.File) []statement {
 	var answers []statement
 	if len(f.Claims) > 0 {
@@ -25,7 +25,7 @@ func opening(f report.File) []statement {
 		answers[0].About = ""
 	}
 	v := verdict(f)
-	if v.Tone == good || v.Tone == neutral {
+	if f.Outcome() == report.AsExpected {
 		return append(answers, v)
 	}
 	return append([]statement{v}, answers...)
@@ -51,22 +51,24 @@ func verdict(f report.File) statement {
 	for _, scenario := range scenariosIn(f.Results) {
 		checks = append(checks, casesOf(report.Section{Scenario: scenario}, f.Results).checks()...)
 	}
+	slices.SortStableFunc(checks, bySeverity)
 	failed := func(kind failureKind) []caseCheck {
 		return keep(checks, func(c caseCheck) bool { return c.Observed == report.Violated && c.kind() == kind })
 	}
 	unexpected, expected, controls := failed(unexpectedFailure), failed(expectedFailure), failed(controlFailure)
 	unsafe := keep(expected, func(c caseCheck) bool { return c.Severity == report.Safety })
+	unsafeText := "Safety checks failed, as expected: " + summarize(unsafe) + "."
 
 	var v statement
 	switch outcome := f.Outcome(); {
 	case len(unexpected) > 0:
-		v = statement{Tone: bad, Text: words.Join(" ", "Failed: "+summarize(unexpected)+".", worstImpact(unexpected))}
+		v = statement{Tone: bad, Text: "Failed: " + summarize(unexpected) + ".", Besides: unexpected[0].impact()}
 	case outcome == report.Finding:
 		v = statement{Tone: bad, Text: "Failed: a published claim was not reproduced."}
 	case outcome == report.Inconclusive:
 		v = statement{Tone: doubtful, Text: "Inconclusive: not everything could be measured and judged."}
 	case len(unsafe) > 0:
-		v = statement{Tone: doubtful}
+		v = statement{Tone: doubtful, Text: unsafeText}
 	case len(expected) > 0:
 		v = statement{Tone: doubtful, Text: "Checks failed, as expected: " + summarize(expected) + "."}
 	case len(controls) > 0:
@@ -78,25 +80,18 @@ func verdict(f report.File) statement {
 	default:
 		v = statement{Tone: good, Text: "Every case was measured."}
 	}
-	if len(unsafe) > 0 {
-		v.Text = words.Join(" ", v.Text, "Safety checks failed, as expected: "+summarize(unsafe)+".")
+	if len(unsafe) > 0 && v.Text != unsafeText {
+		v.Besides = words.Join(" ", v.Besides, unsafeText)
 	}
-	v.Text = words.Join(" ", v.Text, reservations(f.Results))
+	v.Besides = words.Join(" ", v.Besides, reservations(f.Results))
 	return v
 }
 
-// summarize names the first few cases with their checks.
+// summarize names the first few cases with their first few checks.
 func summarize(checks []caseCheck) string {
-	const most = 4
-	names := distinct(byCase(checks))
-	if len(names) > most+1 {
-		names = append(names[:most], fmt.Sprintf("and %d more cases", len(names)-most))
-	}
-	return strings.Join(names, "; ")
-}
-
-func worstImpact(checks []caseCheck) string {
-	return slices.MinFunc(checks, bySeverity).impact()
+	const most = 3
+	names := distinct(byCase(checks, most))
+	return strings.Join(firstFew(names, most), "; ")
 }
 
 // reservations warn of what a verdict does not cover.
@@ -111,11 +106,7 @@ func reservations(results []report.Result) string {
 		texts = append(texts, "This run left out "+words.Plural(omitted, "check")+", listed below.")
 	}
 	if disturbed > 0 {
-		texts = append(texts, "Mind the notes on "+words.Plural(disturbed, "case")+", beside the figures.")
+		texts = append(texts, "Notes under the figures say what disturbed "+words.Plural(disturbed, "case")+".")
 	}
 	return strings.Join(texts, " ")
-}
-
-func keep[T any](values []T, wanted func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(values), func(value T) bool { return !wanted(value) })
 }

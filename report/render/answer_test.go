@@ -40,6 +40,7 @@ func TestBannerIsGreenOnlyWithoutFailures(t *testing.T) {
 		{"left out", matrix, bad, "left out 2 checks"},
 		{"tolerated", tolerated, doubtful, "Safety checks failed"},
 		{"first release", first, doubtful, "subject mutex (cut-off, shared-session); subject stock (cut-off, zombie)"},
+		{"first release, one subject", only(first, "stock"), doubtful, "Safety checks failed, as expected: cut-off, zombie."},
 		{"first release, liveness", only(first, "endpoints"), doubtful, "Checks failed, as expected"},
 		{"first release, control", only(first, "queue", "broken"), neutral, "broken on purpose"},
 		{"nothing", report.File{}, doubtful, "nothing was measured"},

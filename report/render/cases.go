@@ -105,3 +105,8 @@ func groupBy[T any, K comparable](values []T, key func(T) K) [][]T {
 	}
 	return groups
 }
+
+// keep returns the values that are wanted.
+func keep[T any](values []T, wanted func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(values), func(value T) bool { return !wanted(value) })
+}

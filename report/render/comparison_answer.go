@@ -163,20 +163,21 @@ func changeNotes(c compare.CaseChange, all []compare.CaseChange) []rankedNote {
 }
 
 // absence names the parameters that no case of NEW has, since those would bring a missing case back.
+// It does not write them as flags, because not every parameter has one.
 func absence(c compare.CaseChange, all []compare.CaseChange) string {
 	if c.Unmatched == compare.Added {
 		return "only NEW has this case, so its figures are not judged"
 	}
-	var flags []string
+	var params []string
 	for _, name := range slices.Sorted(maps.Keys(c.Params)) {
 		inNew := func(o compare.CaseChange) bool {
 			return o.Unmatched != compare.Missing && o.Params[name] == c.Params[name]
 		}
 		if !slices.ContainsFunc(all, inNew) {
-			flags = append(flags, "--"+name+" "+c.Params[name])
+			params = append(params, name+" "+c.Params[name])
 		}
 	}
-	return words.Join(", with ", "only OLD has this case; measure it for NEW too", strings.Join(flags, " "))
+	return words.Join(", with ", "only OLD has this case; measure it for NEW too", strings.Join(params, ", "))
 }
 
 func metricStory(m compare.MetricChange) string {

@@ -22,8 +22,9 @@ type statement struct {
 	// About names the section, if several have an answer.
 	About string
 	Text  string
-	// Tone is set for the verdict only.
-	Tone tone
+	// Tone and Besides are set for the verdict only. Besides follows the text, with less stress.
+	Tone    tone
+	Besides string
 }
 
 // part is a stretch of a document under one heading.

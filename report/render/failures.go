@@ -2,6 +2,7 @@ package render
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -45,7 +46,7 @@ var severities = []report.Severity{report.Safety, report.Liveness, report.Availa
 
 var impacts = map[report.Severity]string{
 	report.Safety:       "Two clients can act as the holder at once, or data can be lost or wrong.",
-	report.Liveness:     "A client can wait for a free lock, or keep a wrong view, for a long time or for ever.",
+	report.Liveness:     "A client can be stuck waiting for a free lock, or keep a wrong view.",
 	report.Availability: "A healthy holder can lose its lock.",
 }
 
@@ -78,21 +79,29 @@ func compareSeverities(a, b report.Severity) int {
 	return cmp.Compare(slices.Index(severities, a), slices.Index(severities, b))
 }
 
-// byCase names each case with its checks: "subject mutex (cut-off, deadline)".
-func byCase(checks []caseCheck) []string {
+// byCase names each case with about that many of its checks at most: "subject mutex (cut-off, deadline)".
+func byCase(checks []caseCheck, most int) []string {
 	var texts []string
 	for _, same := range groupBy(checks, func(c caseCheck) string { return c.caseName }) {
 		var names []string
 		for _, c := range same {
 			names = append(names, c.name)
 		}
-		text := strings.Join(distinct(names), ", ")
+		text := strings.Join(firstFew(distinct(names), most), ", ")
 		if same[0].caseName != "" {
 			text = same[0].caseName + " (" + text + ")"
 		}
 		texts = append(texts, text)
 	}
 	return texts
+}
+
+// firstFew counts the names beyond most, unless there is only one, which takes no more room than its count.
+func firstFew(names []string, most int) []string {
+	if len(names) <= most+1 {
+		return names
+	}
+	return append(names[:most:most], fmt.Sprintf("and %d more", len(names)-most))
 }
 
 func impactOf(c report.Check) string { return cmp.Or(c.Impact, impacts[c.Severity]) }
@@ -140,8 +149,8 @@ func (c caseCheck) kind() failureKind {
 	}
 }
 
-// mostInFull is how many expected failures a terminal shows with their causes and steps. Beyond
-// that they would bury the table, so only their impact and remedy remain.
+// mostInFull is how many expected failures of several cases a terminal shows with their causes and
+// steps. More would bury the table, so only their evidence, impact and remedy remain.
 const mostInFull = 6
 
 // failures explains every check that did not simply pass, whether or not a table has a column for it.
@@ -151,11 +160,12 @@ func (c cases) failures() []list {
 		byKind[check.kind()] = append(byKind[check.kind()], check)
 	}
 	expected := byKind[expectedFailure]
+	inFull := len(expected) <= mostInFull || len(byCase(expected, 0)) == 1
 	return []list{
 		{Title: "Failures, worst first", Notes: failureNotes(byKind[unexpectedFailure], true)},
 		{Title: "Undecided", Notes: failureNotes(byKind[undecided], true)},
 		c.leftOut(),
-		{Title: "Expected failures, worst first", Folded: true, Notes: failureNotes(expected, len(expected) <= mostInFull)},
+		{Title: "Expected failures, worst first", Folded: true, Notes: failureNotes(expected, inFull)},
 		{Title: "Controls, which are broken on purpose", Folded: true, Notes: controlNotes(byKind[controlFailure])},
 	}
 }
@@ -175,21 +185,26 @@ func failureNotes(checks []caseCheck, inFull bool) []note {
 		if first.Severity != "" {
 			n.Text += " (" + string(first.Severity) + ")"
 		}
+		// What a failure would mean is no help to the reader of a check that could not be judged.
+		var impact, why, remedy string
+		if first.Observed == report.Violated {
+			impact, why, remedy = first.impact(), first.Why, first.Remedy
+		}
+		n.Details = []detail{{Name: "impact", Text: impact}}
 		for _, c := range same {
-			n.Details = append(n.Details, present(detail{Name: "seen", Text: words.Join(": ", c.caseName, c.Evidence)})...)
+			n.Details = append(n.Details, detail{Name: "seen", Text: words.Join(": ", c.caseName, c.Evidence)})
 			if inFull {
 				n.Details = append(n.Details, c.trace("")...)
 			} else {
 				n.More = append(n.More, c.trace(c.caseName)...)
 			}
 		}
-		if first.Observed == report.Violated {
-			why := detail{Name: "why", Text: first.Why}
-			if !inFull {
-				n.More, why = append(present(why), n.More...), detail{}
-			}
-			n.Details = append(n.Details, present(detail{Name: "impact", Text: first.impact()}, why, detail{Name: "remedy", Text: first.Remedy})...)
+		if inFull {
+			n.Details = append(n.Details, detail{Name: "why", Text: why})
+		} else {
+			n.More = append(present(detail{Name: "why", Text: why}), n.More...)
 		}
+		n.Details = present(append(n.Details, detail{Name: "remedy", Text: remedy})...)
 		notes = append(notes, n)
 	}
 	return notes
@@ -199,7 +214,7 @@ func failureNotes(checks []caseCheck, inFull bool) []note {
 func controlNotes(checks []caseCheck) []note {
 	var notes []note
 	for _, same := range groupBy(checks, func(c caseCheck) string { return c.caseName }) {
-		n := note{Label: failedBriefly, Text: byCase(same)[0], Figures: evidenceFigures(same)}
+		n := note{Label: failedBriefly, Text: byCase(same, len(same))[0], Figures: evidenceFigures(same)}
 		for _, c := range same {
 			n.More = slices.Concat(n.More, []detail{{Name: "seen", Text: words.Join(": ", c.name, c.Evidence)}}, c.trace(c.name))
 		}
@@ -244,7 +259,7 @@ func (c cases) leftOut() list {
 	reason := func(o caseCheck) string { return o.result.LeftOut[o.name] }
 	l := list{Title: "Left out, and so not passed"}
 	for _, same := range groupBy(omitted, reason) {
-		l.Notes = append(l.Notes, note{Label: leftOut, Text: words.Join(": ", strings.Join(byCase(same), "; "), reason(same[0]))})
+		l.Notes = append(l.Notes, note{Label: leftOut, Text: words.Join(": ", strings.Join(byCase(same, len(same)), "; "), reason(same[0]))})
 	}
 	return l
 }

@@ -99,7 +99,7 @@ func (c cases) trials(table report.Table) []detail {
 	text := fmt.Sprintf("Medians of %d to %d trials, unless a column says otherwise.", least, most)
 	switch {
 	case most == 1:
-		text = "One value each, with no median over trials."
+		text = "Each was measured once."
 	case least == most:
 		text = fmt.Sprintf("Medians of %d trials, unless a column says otherwise.", most)
 	}

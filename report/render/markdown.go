@@ -21,7 +21,7 @@ func (d document) markdown() string {
 	for _, s := range d.Opening {
 		switch {
 		case s.Tone != "":
-			blocks = append(blocks, paragraph("**%s**", s.Text))
+			blocks = append(blocks, paragraph("**%s**", s.Text), paragraph("%s", s.Besides))
 		case s.About != "":
 			blocks = append(blocks, "*"+escapeInline(s.About)+":* "+escapeInline(s.Text)+"\n")
 		default:

@@ -8,6 +8,12 @@ import (
 	"github.com/etcdlab/etcdlab/report"
 )
 
+var severityMeanings = map[report.Severity]string{
+	report.Safety:       "A failure of these means two holders, or lost or wrong data.",
+	report.Liveness:     "A failure of these means a client that waits for a free lock, or keeps a wrong view.",
+	report.Availability: "A failure of these means a healthy holder that loses its lock.",
+}
+
 // matrix draws a transposed table: a column for each case, and a row for each of the table's columns.
 // It leaves out the cases and the rows that would be empty, and sorts the rows by severity.
 func (c cases) matrix(table report.Table) grid {
@@ -42,7 +48,7 @@ func (c cases) matrix(table report.Table) grid {
 			heading := row{Heading: true, Cells: make([]cell, len(g.Columns))}
 			heading.Cells[0].Text = cmp.Or(string(severity), "other")
 			g.Rows = append(g.Rows, heading)
-			terms = append(terms, present(detail{Name: string(severity), Text: impacts[severity]})...)
+			terms = append(terms, present(detail{Name: string(severity), Text: severityMeanings[severity]})...)
 		}
 		for _, column := range alike {
 			g.Rows = append(g.Rows, matrixRow(column, results))

@@ -2,6 +2,7 @@ package render
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/clipperhouse/displaywidth"
@@ -23,7 +24,7 @@ func (d document) terminal() string {
 		}
 	}
 	for _, s := range d.Opening {
-		add(wrap(words.Join(": ", s.About, s.Text), pageWidth)...)
+		add(wrap(words.Join(": ", s.About, words.Join(" ", s.Text, s.Besides)), pageWidth)...)
 	}
 	add(terminalNotes(d.Notes)...)
 	add(wrap(d.Setup, pageWidth)...)
@@ -41,6 +42,9 @@ func (d document) terminal() string {
 		}
 		for _, l := range p.Lists {
 			add(append(underlined(l.Title, "─"), terminalNotes(l.Notes)...)...)
+			if slices.ContainsFunc(l.Notes, func(n note) bool { return len(n.Details) > 0 && len(n.More) > 0 }) {
+				add("The causes and steps of these are shown with --format markdown or --format html.")
+			}
 		}
 		add(wrap(p.Conclusion, pageWidth)...)
 		add(verbatim(p.Command)...)
