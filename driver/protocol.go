@@ -23,6 +23,8 @@ const (
 	Concurrent Ability = "concurrent"
 	// FIFO means that waiters queue, and are served in the order of their arrival.
 	FIFO Ability = "fifo"
+	// Login means that it logs in as $ETCDCTL_USER with $ETCDCTL_PASSWORD, if those are set.
+	Login Ability = "login"
 )
 
 // Verb is the first word of a line.

@@ -77,18 +77,4 @@ func (p soleProcess) KillWrapper() (clock.Instant, error) { return p.Kill() }
 
 func (soleProcess) WorkedAfter(context.Context, clock.Instant) (bool, error) { return false, nil }
 
-// enteredAt is called as soon as a contender has returned. A job knows better, having stamped its own start.
-func enteredAt(held turn) clock.Instant {
-	if job, ok := held.(jobTurn); ok {
-		return job.Since
-	}
-	return clock.Now()
-}
-
-// outlasts reports whether a turn went on after a moment that has just passed.
-func outlasts(ctx context.Context, held turn, moment clock.Instant) (bool, error) {
-	if job, ok := held.(jobTurn); ok {
-		return job.WorkedAfter(ctx, moment)
-	}
-	return held.Context().Err() == nil, nil
-}
+func enteredAt(turn) clock.Instant { return clock.Now() }

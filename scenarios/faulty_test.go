@@ -13,7 +13,7 @@ import (
 )
 
 // faultySubjects prove that the checks can fail.
-var faultySubjects = []subject{
+var faultySubjects = []oldSubject{
 	{name: "careless", family: lockFamily, queued: true, join: careless},
 	{name: "careless-election", family: electionFamily, queued: true, join: careless},
 	{name: "unfair", family: lockFamily, queued: true, join: newestFirst},

@@ -148,7 +148,7 @@ func (s *locksScenario) limit(threads int) time.Duration {
 
 // steady reports whether a lock makes as many requests on any machine. Speed decides how often one
 // without a queue must retry, and who has to wait when arrivals are paced or readers share.
-func (s *locksScenario) steady(lock subject) bool {
+func (s *locksScenario) steady(lock oldSubject) bool {
 	return lock.queued && s.rate == 0 && (!lock.shares || s.reads == 0)
 }
 

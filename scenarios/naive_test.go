@@ -12,10 +12,10 @@ import (
 
 // naiveSubjects are queue locks as people write them, each with the mistake that it is named for.
 // None looks at its own key again, which is all that is wrong with "trusting".
-func naiveSubjects() []subject {
-	var naive []subject
+func naiveSubjects() []oldSubject {
+	var naive []oldSubject
 	for _, mistake := range []subjectName{"trusting", "unrenewed", "leaseless", "tokenless", "heedless", "littering", "forgetful"} {
-		naive = append(naive, subject{name: mistake, family: lockFamily, queued: true, join: naiveLock})
+		naive = append(naive, oldSubject{name: mistake, family: lockFamily, queued: true, join: naiveLock})
 	}
 	return naive
 }

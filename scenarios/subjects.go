@@ -11,28 +11,28 @@ import (
 )
 
 // subjects are the locks, elections and registries that can be put to the test.
-var subjects = []subject{
+var subjects = []oldSubject{
 	{name: "cas", family: lockFamily, join: ourLock(func(s *session.Session, at seat) locks.Lock { return locks.NewCAS(s, at.Name, at.Backoff) })},
 	{name: "queue", family: lockFamily, queued: true, join: ourLock(func(s *session.Session, at seat) locks.Lock { return locks.NewQueue(s, at.Name) })},
 	{name: "handoff", family: lockFamily, queued: true, join: ourLock(func(s *session.Session, at seat) locks.Lock { return locks.NewHandoff(s, at.Name) })},
 	{name: "rw", family: lockFamily, queued: true, shares: true, join: ourRW},
 	{name: "mutex", family: lockFamily, queued: true, join: stockMutex,
-		flaws: []trapName{"cut-off", "stuck-waiter", "shared-session", "nested-name", "deadline", "lost-reply", "silent-member"}},
+		flaws: []string{"cut-off", "stuck-waiter", "shared-session", "nested-name", "deadline", "lost-reply", "silent-member"}},
 	{name: "wrap", family: wrapFamily},
 	{name: "wrap2", family: wrapFamily},
-	{name: control, family: controlFamily, join: brokenLock, flaws: []trapName{"contend"}},
+	{name: control, family: controlFamily, join: brokenLock, flaws: []string{"contend"}},
 	{name: "etcdlab", alias: "election", family: electionFamily, queued: true, join: ourElection, observe: ourObserver},
 	{name: "stock", family: electionFamily, queued: true, join: stockElection, observe: stockObserver,
-		flaws: []trapName{"cut-off", "stuck-waiter", "zombie", "vacancy"}},
+		flaws: []string{"cut-off", "stuck-waiter", "zombie", "vacancy"}},
 	{name: "discovery", family: registryFamily, registry: ourRegistry},
-	{name: "endpoints", family: registryFamily, registry: stockRegistry, flaws: []trapName{"long-outage", "compacted", "stale-member"}},
+	{name: "endpoints", family: registryFamily, registry: stockRegistry, flaws: []string{"long-outage", "compacted", "stale-member"}},
 }
 
 const control subjectName = "broken"
 
 // subject is a lock, an election or a registry. To the experiments the first two are alike: to
 // campaign is to acquire, and to resign is to release.
-type subject struct {
+type oldSubject struct {
 	name subjectName
 	// alias is its name where subjects of all families stand together, if that differs.
 	alias  subjectName
@@ -48,12 +48,10 @@ type subject struct {
 	// registry is set instead of join for service discovery.
 	registry registry
 	// flaws are the traps that it is known to fall into.
-	flaws []trapName
-	// wrapper is the command of a wrap subject, and other that of the second one, if there is one.
-	wrapper, other *wrapper
+	flaws []string
 }
 
-func (s subject) title() subjectName { return cmp.Or(s.alias, s.name) }
+func (s oldSubject) title() subjectName { return cmp.Or(s.alias, s.name) }
 
 type subjectName string
 
@@ -76,8 +74,8 @@ func (f family) verb() string {
 }
 
 // find cannot fail for a name that a flag has accepted.
-func (name subjectName) find() subject {
-	return subjects[slices.IndexFunc(subjects, func(s subject) bool { return s.name == name })]
+func (name subjectName) find() oldSubject {
+	return subjects[slices.IndexFunc(subjects, func(s oldSubject) bool { return s.name == name })]
 }
 
 func (f family) names() []subjectName {

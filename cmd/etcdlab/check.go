@@ -3,11 +3,12 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/scenarios"
 )
 
 func checkCommand() *cobra.Command {
-	check, m := scenarios.NewCheck(), &measurement{trials: 1}
+	check, m := scenarios.NewCheck(subject.BuiltIn()), &measurement{trials: 1}
 	cmd := &cobra.Command{
 		Use:   "check",
 		Short: "Ask whether a lock is safe: spring known traps on it, or soak it in random faults",

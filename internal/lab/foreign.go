@@ -113,10 +113,14 @@ func (l *Lab) tidyIfAllowed(request func(context.Context) error) {
 
 // Environ returns the environment for somebody else's command, without the named variables.
 func (s *Sandbox) Environ(unset ...string) []string {
-	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
+	env := slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return slices.Contains(unset, name) || s.lab.misleads(name)
 	})
+	if config := s.lab.config; config.Passwords {
+		env = append(env, "ETCDCTL_USER="+config.Auth.Username, "ETCDCTL_PASSWORD="+config.Auth.Password)
+	}
+	return env
 }
 
 // misleads reports whether a variable would lead a command elsewhere than to its link, or break it there.
@@ -129,12 +133,12 @@ func (l *Lab) misleads(name string) bool {
 	return ourOwn || slices.Contains([]string{"ENDPOINTS", "DISCOVERY_SRV", "DISCOVERY_SRV_NAME", "API"}, setting)
 }
 
-// Password returns etcd's, if there is one, so that it can be kept out of what a command has logged.
-func (s *Sandbox) Password() string {
-	if auth := s.lab.config.Auth; auth != nil {
-		return auth.Password
+// Redact takes etcd's password out of somebody else's text, which may end up in a result file.
+func (s *Sandbox) Redact(text string) string {
+	if auth := s.lab.config.Auth; auth != nil && auth.Password != "" {
+		return strings.ReplaceAll(text, auth.Password, "(password)")
 	}
-	return ""
+	return text
 }
 
 // ListenUnix returns a new socket in the lab's folder.

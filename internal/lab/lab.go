@@ -45,6 +45,8 @@ type Config struct {
 	Conditions Conditions
 	// Passwords turns authentication on. The lab makes up a user, and puts it into its Config's Auth.
 	Passwords bool
+	// BcryptCost, if set, replaces etcd's default cost of hashing a password.
+	BcryptCost int
 	// TokenTTL, if set, has the members issue JWTs that last this long, in place of simple tokens.
 	TokenTTL time.Duration
 	// Quota is the members' limit on their database, in bytes. 0 keeps etcd's default.

@@ -54,6 +54,7 @@ type memberConfig struct {
 	Heartbeat           int64    `json:"heartbeat-interval"`
 	ElectionTimeout     int64    `json:"election-timeout"`
 	Tokens              string   `json:"auth-token"`
+	BcryptCost          int      `json:"bcrypt-cost,omitempty"`
 	Quota               int64    `json:"quota-backend-bytes"`
 	Logger              string   `json:"logger"`
 	LogLevel            string   `json:"log-level"`
@@ -125,7 +126,7 @@ func (m *Member) configure(state string) error {
 		ListenPeerURLs: "http://" + m.peerAddress, AdvertisePeerURLs: m.peerURL,
 		InitialCluster: strings.Join(peers, ","), State: state, Token: m.lab.id,
 		Heartbeat: conditions.HeartbeatInterval().Milliseconds(), ElectionTimeout: conditions.Election().Milliseconds(),
-		Tokens: m.lab.tokens, Quota: m.lab.config.Quota,
+		Tokens: m.lab.tokens, BcryptCost: m.lab.config.BcryptCost, Quota: m.lab.config.Quota,
 		Logger: "zap", LogLevel: "error", LogOutputs: []string{"stderr"},
 	})
 	if err != nil {

@@ -13,17 +13,17 @@ import (
 // attempt runs a trial once, in a fresh sandbox and within its time. If something that the trial
 // did not ask for spoiled it, the error is a disturbance.
 func (r *run) attempt(ctx context.Context, c *caseRun, t *Trial) (err error) {
-	t.began, t.Lab, t.stalls = clock.Now(), r.lab, r.stalls
+	t.began, t.Lab, t.pauses, t.stalls = clock.Now(), r.lab, r.pauses, r.stalls
 	if c.OwnCluster != nil {
 		if t.Lab, err = lab.Open(ctx, c.cluster); err != nil {
-			return errors.Join(t.pausedBy(r.pauses), err)
+			return errors.Join(t.paused(), err)
 		}
 		t.began, t.stalls = clock.Now(), nil
 	}
 	t.Sandbox = t.Lab.NewSandbox(ctx)
 	err = r.perform(c, t)
 	if ctx.Err() == nil {
-		err = t.disturbedOr(ctx, r.pauses, err)
+		err = t.disturbedOr(ctx, err)
 	}
 	if closeErr := r.cleanUp(t); err == nil {
 		err = closeErr
@@ -35,7 +35,7 @@ func (r *run) perform(c *caseRun, t *Trial) (err error) {
 	// A deadline would travel with every request, and cost etcd a timer for each.
 	defer time.AfterFunc(c.Limit, func() { t.Fail(fmt.Errorf("did not finish within %v", c.Limit)) }).Stop()
 	defer r.pauses.onGap(func() {
-		if paused := t.pausedBy(r.pauses); paused != nil {
+		if paused := t.paused(); paused != nil {
 			t.Fail(paused)
 		}
 	})()

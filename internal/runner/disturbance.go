@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/clock"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/report"
@@ -22,12 +24,15 @@ const (
 	elected disturbance = "etcd elected a new leader, which stops writes and extends every lease"
 )
 
+// Doubt is what a trial returns to be run again, when its outcome may have been the machine's doing.
+const Doubt disturbance = "the first try could not tell, or a holder lost its lock with no overlap, which a starved process can explain"
+
 func (d disturbance) Error() string { return string(d) }
 
 // disturbedOr returns the disturbance that spoiled the trial, and otherwise its own error. A
 // disturbance also explains a failure, so it is looked for either way.
-func (t *Trial) disturbedOr(ctx context.Context, pauses *monitor, err error) error {
-	if paused := t.pausedBy(pauses); paused != nil {
+func (t *Trial) disturbedOr(ctx context.Context, err error) error {
+	if paused := t.paused(); paused != nil {
 		return paused
 	}
 	// A stall is etcd's true latency, so it stays in the figures of a trial that went well.
@@ -43,8 +48,8 @@ func (t *Trial) disturbedOr(ctx context.Context, pauses *monitor, err error) err
 	return err
 }
 
-func (t *Trial) pausedBy(pauses *monitor) error {
-	if pauses.longest(t.began, t.sensitiveUntil()) > 0 {
+func (t *Trial) paused() error {
+	if t.pauses.longest(t.began, t.sensitiveUntil()) > 0 {
 		return paused
 	}
 	return nil
@@ -81,6 +86,24 @@ func (t *Trial) WatchStalls(client *clientv3.Client) {
 		_, err := client.MemberList(ctx)
 		return err
 	})
+}
+
+// EtcdTime reads a clock that runs only while both etcdlab and etcd do. Time limits for a subject
+// use it, so that a slow etcd is not held against the subject. WatchStalls sets it anew.
+func (t *Trial) EtcdTime() time.Duration { return cmp.Or(t.stalls, t.pauses).upFor() }
+
+// Within reports whether something happens within a limit on that clock.
+func (t *Trial) Within(limit time.Duration, happened <-chan struct{}) (bool, error) {
+	for deadline := t.EtcdTime() + limit; limit > 0 && t.EtcdTime() <= deadline; {
+		select {
+		case <-happened:
+			return true, nil
+		case <-t.Context().Done():
+			return false, context.Cause(t.Context())
+		case <-time.After(min(limit, 50*time.Millisecond)):
+		}
+	}
+	return await.Closed(happened), nil
 }
 
 // Unseat strikes etcd's leader, and waits for the one election that the trial may then have.

@@ -23,6 +23,8 @@ type monitor struct {
 
 	mu   sync.Mutex
 	gaps []gap
+	// uptime adds up the time for which the probe has been answering quickly.
+	uptime time.Duration
 	// The probe last returned at answered. The wall clock is kept too, because only it goes on
 	// while the machine is suspended.
 	answered     clock.Instant
@@ -49,17 +51,19 @@ func watch(ctx context.Context, limit time.Duration, probe func(context.Context)
 	go func() {
 		for await.Sleep(ctx, interval) == nil {
 			if probe(ctx) == nil {
-				m.noteAnswer()
+				m.noteAnswer(interval)
 			}
 		}
 	}()
 	return m
 }
 
-func (m *monitor) noteAnswer() {
+func (m *monitor) noteAnswer(interval time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if silence := m.silence(); silence.length > m.limit {
+	silence := m.silence()
+	m.uptime += min(silence.length, 2*interval)
+	if silence.length > m.limit {
 		m.gaps = append(m.gaps, silence)
 		m.endSteady()
 		m.steady, m.endSteady = context.WithCancel(context.Background())
@@ -89,4 +93,10 @@ func (m *monitor) onGap(f func()) (stop func() bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return context.AfterFunc(m.steady, f)
+}
+
+func (m *monitor) upFor() time.Duration {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.uptime
 }

@@ -151,7 +151,7 @@ func (r *run) trial(ctx context.Context, c *caseRun, index int, stagger time.Dur
 		// Trials that were disturbed together may have been the cause, so they spread out further each time.
 		window := time.Duration(attempt) * stagger
 		t := &Trial{
-			Seed: r.seed, Rand: rand.New(rand.NewPCG(uint64(r.seed), uint64(c.number)<<32|uint64(index))), Index: index,
+			Seed: r.seed, Rand: rand.New(rand.NewPCG(uint64(r.seed), uint64(c.number)<<32|uint64(index))), Index: index, Attempt: attempt,
 			of: c.planned(), calm: time.Now().Add(window), record: NewResult(c.plan.Section.Scenario, c.Params),
 		}
 		if await.Sleep(ctx, time.Duration(t.Rand.Float64()*float64(window))) != nil {

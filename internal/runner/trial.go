@@ -25,6 +25,8 @@ type Trial struct {
 	Rand *rand.Rand
 	// Index counts the case's trials from 0.
 	Index int
+	// Attempt counts from 1, and is higher for a trial that is being repeated.
+	Attempt int
 
 	of int
 	// calm is when the trials beside this one have all started.
@@ -33,8 +35,8 @@ type Trial struct {
 
 	began clock.Instant
 	// decided is the instant from which no disturbance can change the outcome, or 0.
-	decided atomic.Int64
-	stalls  *monitor
+	decided        atomic.Int64
+	pauses, stalls *monitor
 	// term is the Raft term that the trial should be in, or 0 if any will do.
 	term uint64
 }

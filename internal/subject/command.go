@@ -79,7 +79,7 @@ func (c *Client) openLink(options Options) (err error) {
 		return err
 	}
 	c.Link.Tap(wire.Join(c.sandbox.Adopt, c.hook(options)))
-	c.log = &logTail{password: c.sandbox.Password()}
+	c.log = &logTail{redact: c.sandbox.Redact}
 	return nil
 }
 

@@ -33,11 +33,13 @@ type driverForm struct {
 	firstIsDown bool
 	// startLimit is longer in trials, where many start at once, than for the first one.
 	startLimit time.Duration
+	// startup is how long it took to get ready when it was alone.
+	startup time.Duration
 	// introduced gets its ready line.
 	introduced func(driver.Line)
 }
 
-func (d driverForm) cost() int { return 2 }
+func (d driverForm) cost() int { return min(2+int(d.startup/(100*time.Millisecond)), 8) }
 
 func (d driverForm) abilities() []Ability {
 	if d.several {
@@ -151,8 +153,9 @@ func startDriver(c *Client, words []string) (*remote, error) {
 func introduceDriver(ctx context.Context, l *lab.Lab, text string, command template) (Subject, error) {
 	s := Subject{Name: fmt.Sprintf("the driver %.60q", text), Flags: []string{"--driver", text}, Caveat: command.caveat(driverPlaceholders)}
 	var ready driver.Line
-	s.Form = driverForm{template: command, startLimit: answerLimit, introduced: func(line driver.Line) { ready = line }}
+	var startup time.Duration
 	options, began := Options{Params: Params{TTL: rehearsalTTL}}, time.Now()
+	s.Form = driverForm{template: command, startLimit: answerLimit, introduced: func(line driver.Line) { ready, startup = line, time.Since(began) }}
 	if err := rehearse(ctx, l, s, options, takeFreeLock); err != nil {
 		return s, err
 	}
@@ -160,7 +163,7 @@ func introduceDriver(ctx context.Context, l *lab.Lab, text string, command templ
 		return s, fmt.Errorf("%s calls itself %.60q; a name has to be printable, and at most %d bytes long", s.Name, ready.ID, maxNameSize)
 	}
 	s.Name = ready.ID
-	for _, ability := range []Ability{Token, Lost, Cancel, Concurrent, FIFO} {
+	for _, ability := range []Ability{Token, Lost, Cancel, Concurrent, FIFO, Login} {
 		if slices.Contains(ready.Words, string(ability)) {
 			s.Abilities = append(s.Abilities, ability)
 		}
@@ -172,7 +175,7 @@ func introduceDriver(ctx context.Context, l *lab.Lab, text string, command templ
 	trying, stop := context.WithTimeout(ctx, 2*time.Second+3*time.Since(began))
 	defer stop()
 	several := rehearse(trying, l, s, options, takeFreeLock) == nil
-	s.Form = driverForm{template: command, startLimit: 6 * answerLimit, several: several}
+	s.Form = driverForm{template: command, startLimit: 6 * answerLimit, several: several, startup: startup}
 	return s, context.Cause(ctx)
 }
 

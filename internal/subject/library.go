@@ -59,7 +59,7 @@ func (via Connection) Leased(ctx context.Context) (clientv3.OpOption, error) {
 	return clientv3.WithLease(s.Lease()), nil
 }
 
-func (Library) abilities() []Ability { return []Ability{Resident, Endpoints, Credentials, Probed} }
+func (Library) abilities() []Ability { return []Ability{Resident, Endpoints, Login, Probed} }
 func (Library) cost() int            { return 0 }
 
 func (library Library) open(ctx context.Context, c *Client, options Options) (err error) {

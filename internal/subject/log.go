@@ -1,7 +1,6 @@
 package subject
 
 import (
-	"bytes"
 	"fmt"
 	"strings"
 	"sync"
@@ -17,7 +16,7 @@ const (
 
 // logTail keeps the end of a log.
 type logTail struct {
-	password string
+	redact func(string) string
 
 	mu   sync.Mutex
 	tail []byte
@@ -47,10 +46,7 @@ func (l *logTail) lines() (lines []string) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	text := string(bytes.ToValidUTF8(bytes.TrimSpace(l.tail), nil))
-	if l.password != "" {
-		text = strings.ReplaceAll(text, l.password, "(password)")
-	}
+	text := l.redact(strings.TrimSpace(string(l.tail)))
 	for line := range strings.Lines(text) {
 		quoted := fmt.Sprintf("%.300q", strings.TrimRight(line, "\r\n")) // This escapes what would steer a terminal.
 		lines = append(lines, strings.NewReplacer(`\"`, `"`, `\\`, `\`, `\t`, "  ").Replace(quoted[1:len(quoted)-1]))

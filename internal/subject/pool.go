@@ -1,6 +1,7 @@
 package subject
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -18,11 +19,11 @@ type Pool struct {
 }
 
 // NewPool returns a pool whose connections show their messages to a hook.
-func NewPool(sandbox *lab.Sandbox, size int, hook wire.Hook) *Pool {
+func NewPool(sandbox *lab.Sandbox, size int, hook wire.Hook, options ...lab.Option) *Pool {
 	p := new(Pool)
 	for range size {
 		p.connections = append(p.connections, sync.OnceValues(func() (Connection, error) {
-			return Connect(sandbox, lab.Tap(wire.Join(hook, p.see)))
+			return Connect(sandbox, append(slices.Clip(options), lab.Tap(wire.Join(hook, p.see)))...)
 		}))
 	}
 	return p

@@ -19,9 +19,12 @@ import (
 // their key's create revision, and their sign of loss is the end of their session.
 
 var (
-	stockMutexFlaws    = []string{"cut-off", "stuck-waiter", "shared-session", "nested-name", "deadline", "lost-reply", "silent-member"}
-	stockElectionFlaws = []string{"cut-off", "stuck-waiter", "zombie", "vacancy"}
-	stockRegistryFlaws = []string{"long-outage", "compacted", "stale-member"}
+	stockMutexFlaws = []string{
+		"cut-off", "shared-session", "stuck-waiter", "nested-name", "deadline", "lost-reply",
+		"stalled-follower", "restore", "silent-member", "short-outage", "dead-connection",
+	}
+	stockElectionFlaws = append([]string{"dead-waiter", "zombie", "vacancy"}, stockMutexFlaws...)
+	stockRegistryFlaws = []string{"stalled-follower", "dead-connection", "long-outage", "compacted", "stale-member", "sibling-service"}
 )
 
 // OnStockSession returns a library whose sessions are those of etcd's concurrency package.

@@ -53,6 +53,7 @@ const (
 	Cancel     = driver.Cancel
 	Concurrent = driver.Concurrent
 	FIFO       = driver.FIFO
+	Login      = driver.Login
 )
 
 // The abilities that follow from a subject's form, or that only linked-in subjects have.
@@ -61,8 +62,6 @@ const (
 	Resident Ability = "resident"
 	// Endpoints means that a client can be given several, and works if one of them does.
 	Endpoints Ability = "endpoints"
-	// Credentials means that a client logs in as the lab's user, even if the lab made that user up.
-	Credentials Ability = "credentials"
 	// Probed means that a holder can be asked whether it still holds, and answers by its own clock.
 	Probed Ability = "probed"
 	// Job means that the work runs in another process than the one that has the lock.

@@ -23,6 +23,11 @@ func faulty() subject.Catalogue {
 		{Name: "deaf-election", Kind: subject.Election, Abilities: queued, Form: altered("etcdlab", deaf)},
 		{Name: "racy", Abilities: []subject.Ability{subject.Token, subject.Lost, subject.Cancel}, Form: subject.LookThenTake(0)},
 		{Name: "alarmist", Abilities: queued, Form: altered("queue", alarmist)},
+		{Name: "lease-token", Abilities: queued, Form: subject.Library(leaseToken)},
+		{Name: "once-only", Abilities: queued, Form: subject.Library(onceOnly)},
+		{Name: "sleeper", Abilities: queued, Form: subject.Library(sleeper)},
+		{Name: "pedantic", Abilities: queued, Form: subject.Library(pedantic)},
+		{Name: "impatient", Abilities: queued, Form: subject.Library(impatient)},
 		{Name: "rude-reader", Abilities: append(slices.Clip(queued), subject.Readers), Form: subject.Library(rudeReader)},
 	}
 }

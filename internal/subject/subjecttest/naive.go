@@ -37,16 +37,21 @@ func (m mistake) open(ctx context.Context, via subject.Connection, p subject.Par
 	if err != nil {
 		return subject.Session{}, err
 	}
-	renewing, attached := client.Ctx(), lease.ID
+	renewing := client.Ctx()
 	if m == unrenewed {
 		renewing = ctx
 	}
+	_, err = client.KeepAlive(renewing, lease.ID)
+	return m.session(client, lease.ID), err
+}
+
+func (m mistake) session(client *clientv3.Client, lease clientv3.LeaseID) subject.Session {
+	attached := lease
 	if m == leaseless {
 		attached = clientv3.NoLease
 	}
-	_, err = client.KeepAlive(renewing, lease.ID)
-	return subject.Session{Lease: lease.ID, Acquire: func(ctx context.Context, name string) (subject.Held, error) {
-		key := fmt.Sprintf("%s/%x", name, lease.ID)
+	return subject.Session{Lease: lease, Acquire: func(ctx context.Context, name string) (subject.Held, error) {
+		key := fmt.Sprintf("%s/%x", name, lease)
 		put, err := client.Put(ctx, key, "", clientv3.WithLease(attached))
 		if err != nil {
 			return nil, err
@@ -66,7 +71,7 @@ func (m mistake) open(ctx context.Context, via subject.Connection, p subject.Par
 			token = 1
 		}
 		return subject.Plain(client.Ctx(), token, release), nil
-	}}, err
+	}}
 }
 
 func (m mistake) wait(ctx context.Context, client *clientv3.Client, name string, joined int64) error {

@@ -1,0 +1,86 @@
+package subjecttest
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/etcdlab/etcdlab/internal/await"
+	"github.com/etcdlab/etcdlab/internal/subject"
+)
+
+// around is stock's mutex, with a function around each call to acquire.
+func around(ctx context.Context, via subject.Connection, p subject.Params,
+	call func(ctx context.Context, acquire func() (subject.Held, error)) (subject.Held, error),
+) (subject.Session, error) {
+	s, err := sound("mutex")(ctx, via, p)
+	return subject.Session{Lease: s.Lease, Acquire: func(ctx context.Context, name string) (subject.Held, error) {
+		return call(ctx, func() (subject.Held, error) { return s.Acquire(ctx, name) })
+	}}, err
+}
+
+// leaseToken has the time at which its session began for a token, as a lease's ID is in effect.
+func leaseToken(ctx context.Context, via subject.Connection, p subject.Params) (subject.Session, error) {
+	began := time.Now().UnixNano()
+	return around(ctx, via, p, func(_ context.Context, acquire func() (subject.Held, error)) (subject.Held, error) {
+		held, err := acquire()
+		if err != nil {
+			return nil, err
+		}
+		return subject.Plain(held.Context(), began, held.Release), nil
+	})
+}
+
+// onceOnly fails every call on a session but the first.
+func onceOnly(ctx context.Context, via subject.Connection, p subject.Params) (subject.Session, error) {
+	var used atomic.Bool
+	return around(ctx, via, p, func(_ context.Context, acquire func() (subject.Held, error)) (subject.Held, error) {
+		if used.Swap(true) {
+			return nil, errors.New("something went wrong")
+		}
+		return acquire()
+	})
+}
+
+// sleeper hangs instead of returning an error.
+func sleeper(ctx context.Context, via subject.Connection, p subject.Params) (subject.Session, error) {
+	return around(ctx, via, p, func(ctx context.Context, acquire func() (subject.Held, error)) (subject.Held, error) {
+		held, err := acquire()
+		if err != nil {
+			<-ctx.Done()
+		}
+		return held, err
+	})
+}
+
+// pedantic insists on a header that etcd's proxy leaves out.
+func pedantic(ctx context.Context, via subject.Connection, p subject.Params) (subject.Session, error) {
+	return around(ctx, via, p, func(ctx context.Context, acquire func() (subject.Held, error)) (subject.Held, error) {
+		if list, err := via.Client.MemberList(ctx); err != nil || list.Header.GetClusterId() == 0 {
+			return nil, errors.Join(errors.New("this is no cluster"), err)
+		}
+		return acquire()
+	})
+}
+
+// impatient renews on a new stream each time, and so logs in each time. If that is slow, it begins again.
+func impatient(ctx context.Context, via subject.Connection, p subject.Params) (subject.Session, error) {
+	client := via.Client
+	lease, err := client.Grant(ctx, int64(p.TTL/time.Second))
+	if err != nil {
+		return subject.Session{}, err
+	}
+	go func() {
+		for pause := p.TTL / 3; await.Sleep(client.Ctx(), pause) == nil; {
+			attempt, cancel := context.WithTimeout(client.Ctx(), 300*time.Millisecond)
+			if _, err := client.KeepAliveOnce(attempt, lease.ID); err == nil {
+				pause = p.TTL / 3
+			} else {
+				pause = time.Millisecond
+			}
+			cancel()
+		}
+	}()
+	return trusting.session(client, lease.ID), nil
+}

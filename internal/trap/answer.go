@@ -1,0 +1,57 @@
+package trap
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/etcdlab/etcdlab/report"
+)
+
+// interpret says which subjects are safe.
+func interpret(file *report.File) {
+	var passed, unsafe, unreliable, open []string
+	blind := false
+	for i, result := range file.Results {
+		name, failed := result.Params["subject"], failures(result)
+		if len(result.Checks) == 0 && result.Unfinished == "" {
+			file.Results[i].Unfinished = "no trap could land on it"
+		}
+		safety := slices.DeleteFunc(slices.Clone(failed), func(trap string) bool { return result.Checks[trap].Severity != report.Safety })
+		switch {
+		case result.Control:
+			blind = len(failed) == 0
+		case len(safety) > 0:
+			unsafe = append(unsafe, fmt.Sprintf("%s (%s)", name, strings.Join(safety, ", ")))
+		case len(failed) > 0:
+			unreliable = append(unreliable, fmt.Sprintf("%s (%s)", name, strings.Join(failed, ", ")))
+		case file.Results[i].Outcome() != report.AsExpected || file.Stopped != "":
+			open = append(open, name)
+		default:
+			passed = append(passed, name)
+		}
+	}
+	if blind {
+		passed, open = nil, slices.Concat(passed, open)
+	}
+	var sentences []string
+	say := func(format string, names []string) {
+		if len(names) > 0 {
+			sentences = append(sentences, fmt.Sprintf(format, english.WordSeries(names, "and")))
+		}
+	}
+	say("Not safe, because two can hold at once: %s.", unsafe)
+	say("Never let two in, but can block or go wrong in other ways: %s.", unreliable)
+	say("Not judged in full: %s.", open)
+	say("Passed every trap that was run: %s.", passed)
+	if len(file.Sections) > 0 {
+		file.Sections[0].Answer = strings.Join(sentences, " ")
+	}
+}
+
+// failures returns the traps that a subject failed, in the order of the matrix.
+func failures(result report.Result) []string {
+	return slices.DeleteFunc(Names(), func(name string) bool { return result.Checks[name].Observed != report.Violated })
+}
