@@ -78,6 +78,11 @@ scale: build
 	$(ETCDLAB) bench watch --watchers 1,100,10000 --out results/watch.json
 	$(ETCDLAB) bench kv --duration 2s --trials 3 --out results/kv.json
 
+# Holds the twins that probe suggests against their originals. It takes about two minutes.
+.PHONY: twin
+twin: build
+	go run ./scripts/twin $(ETCDLAB)
+
 # Renews the table of docs/your-lock.md, which says what must be installed.
 wrappers: build
 	scripts/wrappers.py

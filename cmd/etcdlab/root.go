@@ -17,7 +17,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(reproduceCommand(), benchCommand(), checkCommand(), tuneCommand(), reportCommand(), compareCommand(),
+	root.AddCommand(reproduceCommand(), benchCommand(), checkCommand(), tuneCommand(), probeCommand(), reportCommand(), compareCommand(),
 		explainCommand(), upCommand(), lockCommand(), statusCommand(), versionCommand())
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", ".FlagUsagesWrapped 100 "))
 	completeFlags(root)

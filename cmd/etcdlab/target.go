@@ -33,6 +33,8 @@ func targetFlags(cmd *cobra.Command, config *lab.Config) {
 	}
 	config.Prefix = lab.DefaultPrefix
 	cmd.Flags().StringVar(&config.Prefix, "prefix", config.Prefix, "write only under a fresh child of this `key`")
+	cmd.Flags().Var(option.Bytes.One(&config.MaxDBSize), "max-db-size", "with --endpoints, stop before the database passes this (default half of its quota)")
+	cmd.Flags().Var(option.Bytes.One(&config.MaxDBGrowth), "max-db-growth", "with --endpoints, stop before it grows by this (default a tenth of its quota)")
 	ownEtcdFlags(cmd, config)
 	cmd.MarkFlagsMutuallyExclusive("endpoints", "etcd-bin")
 	cmd.MarkFlagsMutuallyExclusive("endpoints", "members")
@@ -78,6 +80,7 @@ func announce(out io.Writer, l *lab.Lab, study runner.Study) {
   runs:    %s
   writes:  keys under %q and leases of its own, and removes both
   leaves:  their revisions, until the cluster is next compacted
+  stops:   %s
   never:   compacts, defragments, harms a member, or touches another key or lease
-`, strings.Join(l.Endpoints(), ","), strings.Join(work, "\n           "), l.Prefix())
+`, strings.Join(l.Endpoints(), ","), strings.Join(work, "\n           "), l.Prefix(), l.WriteLimits())
 }

@@ -57,10 +57,11 @@ type access struct {
 	clientv3.ConfigSpec
 	// Links says, for each endpoint of a link, which of the cluster's it leads to.
 	Links map[string]string
+	quota *quotaGuard
 }
 
 func (l *Lab) access() access {
-	return access{ConfigSpec: clientv3.ConfigSpec{Endpoints: l.endpoints, Secure: l.config.Secure, Auth: l.config.Auth}}
+	return access{ConfigSpec: clientv3.ConfigSpec{Endpoints: l.endpoints, Secure: l.config.Secure, Auth: l.config.Auth}, quota: l.quota}
 }
 
 func (a access) config() (*clientv3.Config, error) {
@@ -80,6 +81,9 @@ func (a access) connect(ctx context.Context, options ...Option) (*clientv3.Clien
 	config.Context, config.Logger = ctx, zap.NewNop()
 	for _, option := range append(slices.Clip(options), a.detour) {
 		option(config)
+	}
+	if a.quota != nil {
+		Dial(grpc.WithChainUnaryInterceptor(a.quota.intercept))(config)
 	}
 	return clientv3.New(*config)
 }

@@ -51,7 +51,7 @@ func (l *Lab) startCluster(ctx context.Context) (err error) {
 	defer cancel()
 	for _, m := range l.members {
 		if err := m.awaitServing(ctx); err != nil {
-			return m.Explain(err)
+			return err
 		}
 		if m.disk == nil {
 			continue

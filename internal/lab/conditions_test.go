@@ -20,9 +20,9 @@ func onBothEtcds(t *testing.T, test func(t *testing.T, etcdBin string)) {
 	t.Run("older", func(t *testing.T) { t.Parallel(); test(t, labtest.OlderEtcd(t)) })
 }
 
-func needsSlowDisks(t *testing.T) {
+func needsLinux(t *testing.T) {
 	if runtime.GOOS != "linux" {
-		t.Skip("only Linux can slow a disk")
+		t.Skip("this needs Linux")
 	}
 }
 
@@ -38,7 +38,7 @@ func TestEachDelayAddsItselfToAPut(t *testing.T) {
 		} {
 			t.Run(name, func(t *testing.T) {
 				if config.EtcdBin = etcdBin; name == "fsync" {
-					needsSlowDisks(t)
+					needsLinux(t)
 				}
 				ctx, l := labtest.Context(t), labtest.Open(t, config)
 				sandbox := labtest.SandboxOn(t, l)
@@ -64,7 +64,7 @@ func TestEachDelayAddsItselfToAPut(t *testing.T) {
 // One after another, these puts would take longer than the test may run.
 func TestDelaysDoNotCapThroughput(t *testing.T) {
 	t.Parallel()
-	needsSlowDisks(t)
+	needsLinux(t)
 	l := labtest.Open(t, lab.Config{Conditions: lab.Conditions{RTT: 500 * ms, FSync: 50 * ms}})
 	ctx, sandbox := labtest.Context(t), labtest.SandboxOn(t, l)
 	client := labtest.Client(t, sandbox)

@@ -17,7 +17,9 @@ type Cluster struct {
 	// Members is 0 behind a proxy, which lists only itself.
 	Members int
 	Proxy   bool
-	TLS     bool
+	// Leader is the leading member's ID, or 0 if etcd does not tell it.
+	Leader uint64
+	TLS    bool
 	// Auth is what clients prove themselves with: "password", "certificate" or nothing.
 	Auth string
 	// ID is set only for a cluster that the lab did not start.
@@ -39,7 +41,7 @@ func (l *Lab) Describe(ctx context.Context) (Cluster, error) {
 	if err != nil && !errors.Is(err, rpctypes.ErrPermissionDenied) {
 		return Cluster{}, l.explain(err)
 	}
-	cluster := Cluster{Version: said.GetVersion(), Proxy: fromProxy(list), TLS: l.config.Secure != nil, Asked: l.config.Conditions}
+	cluster := Cluster{Version: said.GetVersion(), Leader: said.GetLeader(), Proxy: fromProxy(list), TLS: l.config.Secure != nil, Asked: l.config.Conditions}
 	if !cluster.Proxy {
 		cluster.Members = len(list.Members)
 	}

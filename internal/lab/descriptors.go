@@ -5,8 +5,12 @@ import (
 	"syscall"
 )
 
-// spareDescriptors covers what a run holds open besides its trials: the lab's own clients, logs and pipes.
-const spareDescriptors = 64
+const (
+	// etcdReserve is how many descriptors a member keeps for its own files. Clients get the rest.
+	etcdReserve = 150
+	// spareDescriptors also covers what a run holds open besides its trials: clients, logs and pipes.
+	spareDescriptors = etcdReserve + 32
+)
 
 // CheckDescriptors fails if this process, or a member that it starts, could not open need more files
 // and connections.

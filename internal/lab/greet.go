@@ -16,11 +16,12 @@ import (
 
 // greetCluster tries each endpoint on its own. A client would pass over a bad one in silence, or
 // stall on it at every few requests, and either would be measured as the cluster's doing.
-func (l *Lab) greetCluster(ctx context.Context) error {
+func (l *Lab) greetCluster(ctx context.Context) (err error) {
 	clusters, troubles := make([]uint64, len(l.endpoints)), make([]error, len(l.endpoints))
+	usages := make([]dbUsage, len(l.endpoints))
 	var greeting sync.WaitGroup
 	for i, endpoint := range l.endpoints {
-		greeting.Go(func() { clusters[i], troubles[i] = l.greet(ctx, endpoint) })
+		greeting.Go(func() { clusters[i], usages[i], troubles[i] = l.greet(ctx, endpoint) })
 	}
 	greeting.Wait()
 	if ctx.Err() != nil {
@@ -38,21 +39,22 @@ func (l *Lab) greetCluster(ctx context.Context) error {
 		}
 	}
 	l.clusterID = clusters[good]
-	return nil
+	l.quota, err = newQuotaGuard(l.config, usages)
+	return err
 }
 
-// greet reads the prefix through one endpoint, and returns the ID of its cluster.
-func (l *Lab) greet(ctx context.Context, endpoint string) (cluster uint64, err error) {
+// greet reads the prefix through one endpoint, and returns the ID of its cluster and how full it is.
+func (l *Lab) greet(ctx context.Context, endpoint string) (cluster uint64, _ dbUsage, err error) {
 	a := l.access()
 	a.Endpoints = []string{endpoint}
 	if !a.answers(ctx, firstAnswerLimit) {
-		return 0, a.diagnose(ctx)
+		return 0, dbUsage{}, a.diagnose(ctx)
 	}
 	ctx, cancel := context.WithTimeout(ctx, firstAnswerLimit)
 	defer cancel()
 	client, err := a.connect(ctx)
 	if err != nil {
-		return 0, explain(err)
+		return 0, dbUsage{}, explain(err)
 	}
 	defer client.Close()
 	for {
@@ -60,10 +62,10 @@ func (l *Lab) greet(ctx context.Context, endpoint string) (cluster uint64, err e
 		response, err := pb.NewKVClient(client.ActiveConnection()).Range(clientv3.WithRequireLeader(ctx),
 			&pb.RangeRequest{Key: []byte(l.Prefix()), RangeEnd: []byte(clientv3.GetPrefixRangeEnd(l.Prefix()))})
 		if err == nil {
-			return response.GetHeader().GetClusterId(), nil
+			return response.GetHeader().GetClusterId(), l.firstUsage(ctx, client, endpoint), nil
 		}
 		if !errors.Is(err, rpctypes.ErrGRPCNoLeader) || await.Sleep(ctx, probePause) != nil {
-			return 0, explain(err)
+			return 0, dbUsage{}, explain(err)
 		}
 	}
 }

@@ -48,7 +48,7 @@ func (l *Lab) watchOver() {
 func (l *Lab) awaitAnswer(ctx context.Context, limit time.Duration) error {
 	for left := limit; ; {
 		start := time.Now()
-		err := l.ping(ctx, min(probeLimit, left))
+		err := l.checkLeader(ctx, min(probeLimit, left))
 		if crash := l.crash(); crash != nil || err == nil {
 			return crash
 		}
@@ -64,9 +64,9 @@ func (l *Lab) awaitAnswer(ctx context.Context, limit time.Duration) error {
 	}
 }
 
-// ping asks for the member list, which neither waits behind a heavy load nor adds to the key-value
+// checkLeader asks for the member list, which neither waits behind a heavy load nor adds to the key-value
 // requests that are being counted.
-func (l *Lab) ping(ctx context.Context, limit time.Duration) error {
+func (l *Lab) checkLeader(ctx context.Context, limit time.Duration) error {
 	ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), limit)
 	defer cancel()
 	list, err := l.probe.MemberList(ctx, clientv3.WithSerializable())
@@ -83,7 +83,18 @@ func (l *Lab) ping(ctx context.Context, limit time.Duration) error {
 	return err
 }
 
-// crash describes the end of a member that the lab cannot do without, if there was one.
+// Ping returns once etcd has answered. It asks for the member list, which from etcd 3.5 on waits
+// for Raft and the disk, and which adds nothing to the key-value requests that are being counted.
+// A proxy answers that by itself, so behind one it takes a read.
+func (l *Lab) Ping(ctx context.Context) error {
+	list, err := l.admin.MemberList(ctx)
+	if err == nil && fromProxy(list) {
+		_, err = l.admin.Get(ctx, l.Prefix(), clientv3.WithCountOnly())
+	}
+	return err
+}
+
+// crash describes a member that has ended or run out of descriptors, unless the lab can do without it.
 func (l *Lab) crash() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -93,6 +104,9 @@ func (l *Lab) crash() error {
 		}
 		if m.Crashed() && !l.config.SurviveCrashes || m.Ended() && len(l.members) == 1 && l.outages.Load() == 0 {
 			return m.Wait()
+		}
+		if m.OutOfConnections(etcdReserve) && !l.config.SurviveCrashes { // it stays alive, and logs nothing
+			return errors.New("etcd ran out of file descriptors, and accepts no more connections: raise ulimit -n")
 		}
 	}
 	return nil
@@ -107,6 +121,8 @@ var (
 // text ends up in result files, so it names no address.
 func explain(err error) error {
 	switch err := rpctypes.Error(err); {
+	case errors.Is(err, ErrFull):
+		return err
 	case errors.Is(err, rpctypes.ErrNoSpace):
 		return errors.New("etcd is full (NOSPACE alarm): compact and defragment it, then disarm the alarm")
 	case errors.Is(err, rpctypes.ErrNoLeader):
@@ -124,27 +140,15 @@ func explain(err error) error {
 	}
 }
 
-// explain also tells a cluster that has gone from one that is silent, and adds what our members say.
+// explain also tells a cluster that has gone from one that is silent.
 func (l *Lab) explain(err error) error {
+	if crash := l.crash(); crash != nil {
+		return crash
+	}
 	if errors.Is(err, context.DeadlineExceeded) && l.probe.ActiveConnection().GetState() == connectivity.TransientFailure {
-		err = errNoConnection
-	} else {
-		err = explain(err)
+		return errNoConnection
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, m := range l.members {
-		if m.Process == nil {
-			continue
-		}
-		if m.Crashed() {
-			return m.Wait()
-		}
-		if explained := m.Explain(err); explained.Error() != err.Error() {
-			return explained
-		}
-	}
-	return err
+	return explain(err)
 }
 
 // Verify proves that etcd accepts a lease and a key, and returns the TTL that it grants for ttl.

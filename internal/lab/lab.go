@@ -32,6 +32,9 @@ type Config struct {
 	Auth   *clientv3.AuthConfig
 	// Prefix is the parent of every key that the lab writes.
 	Prefix string
+	// MaxDBSize and MaxDBGrowth limit, in bytes, how far a run may fill that cluster. They default to half
+	// and a tenth of its quota. See Lab.Full.
+	MaxDBSize, MaxDBGrowth int64
 
 	// EtcdBin is a program to start instead of the built-in etcd.
 	EtcdBin string
@@ -68,6 +71,8 @@ func (c Config) Check() error {
 		return ErrNotOurs
 	case !c.ours() && c.Conditions != Conditions{}:
 		return errors.New("delays and timers apply only to an etcd that etcdlab starts; leave them out, or leave out --endpoints")
+	case c.ours() && c.MaxDBSize+c.MaxDBGrowth > 0:
+		return errors.New("--max-db-size and --max-db-growth protect a running cluster; name one with --endpoints")
 	case c.DiskStalls && proc.CanSlowDisks() != nil:
 		return proc.CanSlowDisks()
 	case c.Partitions && c.EtcdBin != "":
@@ -84,8 +89,9 @@ type Lab struct {
 	id        string
 	workspace *proc.Workspace
 	endpoints []string
-	// clusterID is set only for a cluster that the lab did not start.
+	// clusterID and quota are set only for a cluster that the lab did not start.
 	clusterID uint64
+	quota     *quotaGuard
 	// tokens is the members' auth-token setting.
 	tokens string
 	admin  *clientv3.Client
@@ -148,6 +154,9 @@ func Open(ctx context.Context, config Config) (_ *Lab, err error) {
 		return nil, err
 	}
 	go l.watchOver()
+	if l.quota != nil {
+		go l.pollUsage()
+	}
 	return l, nil
 }
 

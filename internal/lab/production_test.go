@@ -17,7 +17,7 @@ import (
 )
 
 func TestStalledDiskHoldsWritesUntilItResumes(t *testing.T) {
-	needsSlowDisks(t)
+	needsLinux(t)
 	onBothEtcds(t, func(t *testing.T, etcdBin string) {
 		ctx, l := labtest.Context(t), labtest.Open(t, lab.Config{EtcdBin: etcdBin, DiskStalls: true})
 		sandbox, m := labtest.SandboxOn(t, l), l.Members()[0]

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 )
 
@@ -87,6 +88,15 @@ var TTL = Kind[time.Duration]{name: "ttl", parse: func(text string) (time.Durati
 		return 0, fmt.Errorf("etcd grants TTLs in whole seconds only; use %v", ttl.Truncate(time.Second)+time.Second)
 	}
 	return ttl, nil
+}}
+
+// Bytes is a size. It must have a unit, since a bare number could be meant as a percentage.
+var Bytes = Kind[int64]{name: "size", parse: func(text string) (int64, error) {
+	n, err := humanize.ParseBytes(text)
+	if err != nil || n == 0 || n > humanize.PiByte || !strings.HasSuffix(strings.ToUpper(text), "B") {
+		return 0, errors.New("want a size with a unit, such as 500MiB or 2GB")
+	}
+	return int64(n), nil
 }}
 
 // OneOf is any of a few values, written as they print.

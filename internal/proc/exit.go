@@ -26,9 +26,9 @@ func (p *Process) Wait() error {
 	return withShortage(fmt.Errorf("%s exited with status %d, saying %.400q", p.name, p.status.ExitStatus(), lastWords(output)), output)
 }
 
-// Explain adds to err what the process's output says that it has run out of, if anything. A server
-// that is out of descriptors, for one, stays alive and only stops answering.
-func (p *Process) Explain(err error) error { return withShortage(err, p.output()) }
+// OutOfConnections reports whether the process's sockets leave it no more than spare file
+// descriptors. Only Linux tells that.
+func (p *Process) OutOfConnections(spare uint64) bool { return !p.Ended() && hasSockets(p.pid, spare) }
 
 // output returns the end of what the process has printed. Errors end up in result files, which hold
 // no local paths, so the workspace's folder is removed from it.
@@ -67,7 +67,7 @@ var shortages = []struct {
 }{
 	{[]string{syscall.ENOSPC.Error(), syscall.EDQUOT.Error()}, "the disk is full: free some space, or set TMPDIR to a folder on another disk"},
 	{[]string{syscall.EFBIG.Error()}, "it reached the limit on a file's size: raise ulimit -f"},
-	{[]string{syscall.EMFILE.Error()}, "it ran out of file descriptors: raise ulimit -n"},
+	{[]string{syscall.EMFILE.Error(), "file descriptor limit"}, "it ran out of file descriptors: raise ulimit -n"},
 	{
 		[]string{syscall.ENOMEM.Error(), "out of memory", "failed to reserve", "pthread_create failed"},
 		"it ran out of memory or address space, of which etcd maps over 10 GiB: raise ulimit -v, or free some memory",
@@ -75,6 +75,7 @@ var shortages = []struct {
 }
 
 func withShortage(err error, output string) error {
+	output = strings.ToLower(output)
 	for _, shortage := range shortages {
 		if slices.ContainsFunc(shortage.signs, func(sign string) bool { return strings.Contains(output, sign) }) {
 			return fmt.Errorf("%w; %s", err, shortage.advice)

@@ -13,3 +13,5 @@ func CanSlowDisks() error { return errors.New("slowing or stalling a disk needs 
 func (w *Workspace) startOnDisk(Command) (*Process, error) { return nil, CanSlowDisks() }
 
 func execOnDisk(string, []string) error { return CanSlowDisks() }
+
+func hasSockets(int, uint64) bool { return false }

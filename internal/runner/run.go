@@ -96,6 +96,9 @@ func (r *run) prepare(ctx context.Context) error {
 		ttls = append(ttls, c.TTL)
 		if slices.Contains(c.plan.Section.Params, MembersParam) {
 			c.Params[MembersParam] = strconv.Itoa(cluster.Members)
+			if cluster.Proxy {
+				c.Params[MembersParam] = "unknown"
+			}
 		}
 	}
 	for _, ttl := range slices.Compact(slices.Sorted(slices.Values(ttls))) {

@@ -1,0 +1,50 @@
+package main
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+)
+
+// briefRuns has a short form of each measuring command that takes --endpoints.
+var briefRuns = []string{
+	"probe",
+	"bench kv --op put,get --threads 2 --duration 200ms",
+	"bench locks --threads 2 --iterations 2",
+	"bench watch --watchers 2",
+	"bench discovery --instances 2 --watchers 1 --ttl 5",
+	"bench crash --lock queue --ttl 5",
+	"bench fencing --lock queue --ttl 5",
+	"bench failover --ttl 5 --fault crash",
+	"check --subject queue --traps crash",
+	"tune --under 4s",
+}
+
+// runEach runs the commands one after another, since they share a cluster.
+func runEach(t *testing.T, target ...string) {
+	for _, command := range briefRuns {
+		t.Run(command, func(t *testing.T) {
+			start(t, append(strings.Fields(command+" --trials 1"), target...)...).expect(exitOK)
+		})
+	}
+}
+
+func TestEveryCommandMeasuresThroughAProxy(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes a minute")
+	}
+	t.Parallel()
+	runEach(t, "--endpoints", must(labtest.Start(t, 1).StartProxy(labtest.Context(t))))
+}
+
+func TestEveryCommandMeasuresWithShortLivedTokens(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes a minute")
+	}
+	t.Parallel()
+	l := labtest.Open(t, lab.Config{Passwords: true, TokenTTL: 3 * time.Second})
+	runEach(t, "--endpoints", l.Endpoints()[0], "--user", l.Config().Auth.Username, "--password", l.Config().Auth.Password)
+}

@@ -1,0 +1,110 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdlab/etcdlab/internal/await"
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+)
+
+const smallQuota = 64 << 20
+
+// smallCluster is somebody's cluster, with a small quota.
+type smallCluster struct {
+	*lab.Lab
+	t     *testing.T
+	owner *clientv3.Client
+}
+
+func onSmallClusters(t *testing.T, test func(*testing.T, smallCluster)) {
+	t.Parallel()
+	run := func(t *testing.T, etcdBin string) {
+		l := labtest.Open(t, lab.Config{EtcdBin: etcdBin, Quota: smallQuota})
+		test(t, smallCluster{l, t, labtest.Client(t, labtest.SandboxOn(t, l))})
+	}
+	t.Run("built-in", func(t *testing.T) { t.Parallel(); run(t, "") })
+	t.Run("older", func(t *testing.T) { t.Parallel(); run(t, labtest.OlderEtcd(t)) })
+}
+
+// size asks for a snapshot first, which makes etcd commit the writes that it has gathered.
+func (c smallCluster) size() int64 {
+	ctx := labtest.Context(c.t)
+	snapshot := must(c.owner.Snapshot(ctx))
+	defer snapshot.Close()
+	must(io.Copy(io.Discard, snapshot))
+	return must(c.owner.Status(ctx, c.Endpoints()[0])).DbSize
+}
+
+func (c smallCluster) fill(mebibytes int) {
+	for i := range 4 * mebibytes {
+		must(c.owner.Put(labtest.Context(c.t), fmt.Sprint("theirs/", i), strings.Repeat("v", 256<<10)))
+	}
+}
+
+func flood(t *testing.T, endpoint string, flags ...string) *program {
+	return start(t, append([]string{"bench", "kv", "--endpoints", endpoint, "--op=put", "--threads=100", "--value-size=4096", "--duration=20s"}, flags...)...)
+}
+
+func TestARunAddsAtMostATenthOfTheQuota(t *testing.T) {
+	onSmallClusters(t, func(t *testing.T, c smallCluster) {
+		for _, endpoint := range []string{c.Endpoints()[0], must(c.StartProxy(labtest.Context(t)))} {
+			before := c.size()
+			flood(t, endpoint).expect(exitInconclusive, "its quota is 64 MiB", "raise --max-db-growth")
+			grown := c.size() - before
+			t.Logf("the database grew by %d KiB", grown>>10)
+			if grown > smallQuota/10 || grown < smallQuota/100 {
+				t.Errorf("the database grew by %d bytes", grown)
+			}
+		}
+		if left := must(c.owner.Get(labtest.Context(t), lab.DefaultPrefix, clientv3.WithPrefix(), clientv3.WithCountOnly())).Count; left > 0 {
+			t.Errorf("%d keys are left", left)
+		}
+	})
+}
+
+func TestARunStopsBelowHalfOfTheQuotaUnlessThatIsRaised(t *testing.T) {
+	if testing.Short() {
+		t.Skip("writes over 30 MiB")
+	}
+	onSmallClusters(t, func(t *testing.T, c smallCluster) {
+		endpoint := c.Endpoints()[0]
+		c.fill(20)
+		flood(t, endpoint, "--max-db-growth=1GiB").expect(exitInconclusive, "past 32 MiB", "raise --max-db-size")
+		if size := c.size(); size > smallQuota/2 {
+			t.Errorf("the database holds %d bytes", size)
+		}
+		c.fill(12)
+		before := c.size()
+		flood(t, endpoint).expect(exitInconclusive, "writes to none that is past 32 MiB", "raise --max-db-size")
+		if size := c.size(); size != before {
+			t.Errorf("a refused run took the database from %d to %d bytes", before, size)
+		}
+		start(t, "bench", "locks", "--endpoints", endpoint, "--lock=queue", "--threads=2", "--trials=1", "--max-db-size=60MiB").expect(exitOK)
+	})
+}
+
+// Drivers and wrappers write through clients of their own, so only polling can see them.
+func TestTheGuardSeesTheWritesOfOtherProcesses(t *testing.T) {
+	onSmallClusters(t, func(t *testing.T, c smallCluster) {
+		l := labtest.Open(t, lab.Config{Endpoints: c.Endpoints()})
+		c.fill(6)
+		must(await.Receive(labtest.Context(t), l.Full().Done()))
+		if cause := context.Cause(l.Full()); !errors.Is(cause, lab.ErrFull) {
+			t.Errorf("the cause is %v", cause)
+		}
+	})
+}
+
+func TestTheQuotaIsLearnedOverTLSByALimitedUser(t *testing.T) {
+	onEachEtcd(t, func(t *testing.T, s secured) {
+		start(t, append([]string{"probe"}, s.as("worker")...)...).expect(exitOK, "its quota is 2.0 GiB")
+	})
+}
