@@ -53,7 +53,11 @@ type follower struct {
 }
 
 func (s service) follow(options ...lab.Option) *follower {
-	f, client := &follower{t: s.t}, labtest.Client(s.t, s.sandbox, options...)
+	return s.followOn(labtest.Client(s.t, s.sandbox, options...))
+}
+
+func (s service) followOn(client *clientv3.Client) *follower {
+	f := &follower{t: s.t}
 	go func() {
 		for instances, err := range discovery.Follow(s.ctx, client, s.name) {
 			if err == nil {

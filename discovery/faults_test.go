@@ -71,7 +71,7 @@ func TestCompacted(t *testing.T) {
 
 func TestStaleMember(t *testing.T) {
 	t.Parallel()
-	cluster := labtest.Start(t, 3)
+	cluster := labtest.Open(t, lab.Config{Members: 3, Partitions: true})
 	leader := libtest.Must(cluster.Leader(t.Context()))
 	stale, direct := cluster.Followers(leader)[0], lab.Via(leader.Endpoint)
 	s := newService(t, cluster, direct)

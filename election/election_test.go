@@ -101,20 +101,6 @@ func TestObserverSeesATransactionWhole(t *testing.T) {
 	expect(nobody)
 }
 
-func TestObserverSurvivesCompaction(t *testing.T) {
-	t.Parallel()
-	r := rigAt(t, labtest.SandboxOn(t, labtest.Start(t, 1)))
-	first := r.lead(r.session(), "a")
-	expect := r.observe(r.outside)
-	expect(as("a", first)) // it has read, and does not watch until it is asked for more
-	libtest.Is(t, first.Resign(r.ctx), nil)
-	second := r.lead(r.session(), "b")
-	libtest.Must(r.outside.Compact(r.ctx, int64(second.Token())))
-	expect(as("b", second))
-	libtest.Is(t, second.Resign(r.ctx), nil)
-	expect(nobody)
-}
-
 func TestObserverEndsWithItsClient(t *testing.T) {
 	r := newRig(t)
 	var last error

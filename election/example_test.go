@@ -44,3 +44,21 @@ func Example() {
 	// node-1 leads
 	// nobody leads
 }
+
+func ExampleRun() {
+	client := connect()
+	defer client.Close()
+	keeper := session.NewKeeper(client)
+	defer keeper.Close()
+
+	candidate := election.Candidate{Election: "janitor", Value: "node-1"}
+	err := election.Run(context.Background(), keeper, candidate, func(ctx context.Context, _ *election.Leadership) error {
+		// A real leader works until ctx ends, and is called again for its next term.
+		fmt.Println("node-1 leads")
+		return ctx.Err()
+	})
+	fmt.Println(err)
+	// Output:
+	// node-1 leads
+	// <nil>
+}

@@ -2,6 +2,7 @@ package session_test
 
 import (
 	"context"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -33,42 +34,38 @@ func renewUntilRefused(ctx context.Context, client *clientv3.Client, lease clien
 	return last, err
 }
 
-func TestMarginCoversALeaderThatIsCutOffAndGoesOnRenewing(t *testing.T) {
-	t.Parallel()
-	const ttl = 4 * time.Second
-	ctx, cluster := labtest.Context(t), labtest.Start(t, 3)
-	sandbox, leader := labtest.SandboxOn(t, cluster), libtest.Must(cluster.Leader(ctx))
-	majority := labtest.Client(t, sandbox, lab.Via(cluster.Followers(leader)[0].Endpoint))
-
-	// Both know only the leader. The eager lease stands for a session with the worst possible timing.
-	s := libtest.Session(t, sandbox, ttl, lab.Via(leader.Endpoint))
-	eager := libtest.Must(s.Client().Grant(ctx, int64(ttl/time.Second))).ID
+// The heartbeat is so long that no fixed margin would cover the renewals that the old leader acknowledges.
+func TestNoRenewalByALeaderThatIsCutOffCounts(t *testing.T) {
+	libtest.Long(t)
+	ctx := labtest.Context(t)
+	cluster := labtest.Open(t, lab.Config{Members: 3, Partitions: true,
+		Conditions: lab.Conditions{Heartbeat: 600 * time.Millisecond, ElectionTimeout: 3 * time.Second}})
+	leader := libtest.Must(cluster.Leader(ctx))
+	var counted atomic.Int64 // when the last renewal that counted was sent
+	client := libtest.PlainClient(t, []string{leader.Endpoint})
+	s := libtest.Must(session.NewKeeper(client, session.WithHook(func(e session.Event) {
+		if e.Kind == session.Renewal && e.Err == nil {
+			counted.Store(int64(clock.Now().Add(-e.Duration)))
+		}
+	})).Open(ctx, 5*time.Second))
+	labtest.Eventually(t, "a renewal counts", func() bool { return counted.Load() != 0 })
+	eager := libtest.Must(client.Grant(ctx, 5)).ID
 	renewing, stop := context.WithCancel(ctx)
 	defer stop()
-	renewals := libtest.Go(renewing, func(ctx context.Context) (clock.Instant, error) { return renewUntilRefused(ctx, s.Client(), eager) })
-	deletion := func(name string, lease clientv3.LeaseID) clientv3.WatchChan {
-		libtest.Must(majority.Put(ctx, sandbox.Prefix+name, "", clientv3.WithLease(lease)))
-		return majority.Watch(ctx, sandbox.Prefix+name, clientv3.WithFilterPut())
-	}
-	sessionGone, eagerGone := deletion("session", s.Lease()), deletion("eager", eager)
+	renewals := libtest.Go(renewing, func(ctx context.Context) (clock.Instant, error) { return renewUntilRefused(ctx, client, eager) })
 
-	cut := libtest.Must(leader.Isolate(ctx))
+	var cut clock.Instant
+	toldInTime(t, libtest.PlainClient(t, []string{cluster.Followers(leader)[0].Endpoint}), func() {
+		cut = libtest.Must(leader.Isolate(ctx))
+	}, s)
 	stop()
-	last := libtest.Must(renewals.Wait())
-	if last < cut {
-		t.Fatal("the leader acknowledged no renewal after the cut, so there is nothing to cover")
+	acknowledged := libtest.Must(renewals.Wait()).Sub(cut)
+	t.Logf("the leader acknowledged renewals, which stock counts, for %v after the cut", acknowledged)
+	if acknowledged <= 0 {
+		t.Error("the leader acknowledged no renewal after the cut, so the test shows nothing")
 	}
-	eagerExpiry := libtest.Go(ctx, func(ctx context.Context) (clock.Instant, error) {
-		_, err := await.Receive(ctx, eagerGone)
-		return clock.Now(), err
-	})
-	libtest.Must(await.Receive(ctx, sessionGone))
-	libtest.Is(t, s.Err(), session.ErrLost)
-
-	spare := libtest.Must(eagerExpiry.Wait()).Sub(last.Add(ttl - session.Margin(ttl)))
-	t.Logf("renewals were acknowledged for %v after the cut; the margin left %v to spare", last.Sub(cut), spare)
-	if spare < 0 {
-		t.Error("the lease expired while a session would still have trusted it")
+	if late := clock.Instant(counted.Load()).Sub(cut); late > 0 {
+		t.Errorf("a renewal counted that was sent %v after the cut", late)
 	}
 	libtest.Must(leader.Mend(ctx)) // so that tidying up does not wait for it
 }

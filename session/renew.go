@@ -2,7 +2,10 @@ package session
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
+	"sync"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -16,6 +19,8 @@ const maxLookups = 64
 
 // A renewer renews leases over one gRPC stream, and finds out how long each is then sure to last.
 type renewer struct {
+	ctx    context.Context
+	fail   context.CancelCauseFunc // ends the stream, and every call that is under way
 	leases pb.LeaseClient
 	wire   pb.Lease_LeaseKeepAliveClient
 	terms  *termReader
@@ -42,10 +47,11 @@ type receipt struct {
 
 func newRenewer(ctx context.Context, conn grpc.ClientConnInterface) (r *renewer, err error) {
 	r = &renewer{leases: pb.NewLeaseClient(conn)}
+	r.ctx, r.fail = context.WithCancelCause(ctx)
 	if r.terms, err = newTermReader(ctx, conn); err != nil {
 		return nil, err
 	}
-	if r.wire, err = r.leases.LeaseKeepAlive(ctx); err != nil {
+	if r.wire, err = r.leases.LeaseKeepAlive(r.ctx); err != nil {
 		return nil, err
 	}
 	// The answer for a lease that cannot exist tells the peers apart: a member says 0, and a proxy -1.
@@ -53,39 +59,47 @@ func newRenewer(ctx context.Context, conn grpc.ClientConnInterface) (r *renewer,
 }
 
 // renew returns a receipt for each session.
-func (r *renewer) renew(ctx context.Context, batch []*Session) ([]receipt, error) {
+func (r *renewer) renew(batch []*Session) ([]receipt, error) {
 	for _, s := range batch {
 		if err := r.send(s.lease); err != nil {
 			return nil, err
 		}
 	}
-	term, err := r.terms.read(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if err := r.identifyPeer(); err != nil {
-		return nil, err
-	}
+	var term uint64
 	receipts := make([]receipt, len(batch))
-	if r.peer == member {
-		err = r.receive(batch, receipts)
-	} else {
-		err = r.lookUp(ctx, batch, receipts)
+	var calls sync.WaitGroup
+	calls.Go(func() {
+		var err error
+		if term, err = r.terms.read(r.ctx); err != nil {
+			r.fail(err)
+		}
+	})
+	if err := r.collect(batch, receipts); err != nil {
+		r.fail(err)
 	}
+	calls.Wait()
 	for i := range receipts {
 		if receipts[i].term < term {
 			receipts[i].life = 0
 		}
 	}
-	return receipts, err
+	return receipts, context.Cause(r.ctx)
+}
+
+func (r *renewer) collect(batch []*Session, into []receipt) error {
+	if err := r.identifyPeer(); err != nil {
+		return err
+	}
+	if r.peer == proxy {
+		return r.lookUp(batch, into)
+	}
+	return r.receive(batch, into)
 }
 
 func (r *renewer) send(lease clientv3.LeaseID) error {
 	err := r.wire.Send(&pb.LeaseKeepAliveRequest{ID: int64(lease)})
-	if err != nil && r.peer != proxy { // Send says only that the stream has ended, and Recv says why
-		if _, why := r.wire.Recv(); why != nil {
-			return why
-		}
+	if errors.Is(err, io.EOF) && r.peer != proxy { // Send says only that the stream has ended, and Recv says why
+		return r.drain()
 	}
 	return err
 }
@@ -103,12 +117,17 @@ func (r *renewer) identifyPeer() error {
 		return nil
 	}
 	r.peer = proxy
-	go func() { // its answers prove nothing, but it stops renewing if they are not read
-		for r.wire.RecvMsg(new(pb.LeaseKeepAliveResponse)) == nil {
-			continue
-		}
-	}()
+	go func() { r.fail(r.drain()) }() // its answers prove nothing, but it stops renewing if they are not read
 	return nil
+}
+
+// drain reads the stream to its end, and returns why it ended.
+func (r *renewer) drain() error {
+	for {
+		if _, err := r.wire.Recv(); err != nil {
+			return err
+		}
+	}
 }
 
 func (r *renewer) receive(batch []*Session, into []receipt) error {
@@ -126,8 +145,8 @@ func (r *renewer) receive(batch []*Session, into []receipt) error {
 }
 
 // lookUp asks the leader, through the proxy, how long each lease has left. etcd rounds that down.
-func (r *renewer) lookUp(ctx context.Context, batch []*Session, into []receipt) error {
-	lookups, ctx := errgroup.WithContext(ctx)
+func (r *renewer) lookUp(batch []*Session, into []receipt) error {
+	lookups, ctx := errgroup.WithContext(r.ctx)
 	lookups.SetLimit(maxLookups)
 	for i, s := range batch {
 		lookups.Go(func() error {

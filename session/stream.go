@@ -40,9 +40,11 @@ func (st *stream) wake() {
 // openStream adds a stream. The others stay until one answers, for they may be merely slow.
 // The caller holds k.mu.
 func (k *Keeper) openStream() {
-	if len(k.streams) == maxStreams { // the oldest stays, since it has had the longest to answer
-		k.streams[1].cancel()
-		k.streams = slices.Delete(k.streams, 1, 2)
+	if len(k.streams) == maxStreams {
+		// The older half stays, in case etcd is slow. The newer half keeps changing, in case it is away.
+		const evicted = maxStreams / 2
+		k.streams[evicted].cancel()
+		k.streams = slices.Delete(k.streams, evicted, evicted+1)
 	}
 	racing, turn := len(k.streams) > 0, k.opened
 	st := &stream{work: make(chan struct{}, 1)}
@@ -96,7 +98,7 @@ func (k *Keeper) serve(st *stream, turn int) error {
 		}
 		for batch := range slices.Chunk(k.dueSessions(), maxBatch) {
 			sent := now()
-			receipts, err := r.renew(st.ctx, batch)
+			receipts, err := r.renew(batch)
 			if err != nil {
 				return err
 			}

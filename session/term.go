@@ -32,7 +32,7 @@ func newTermReader(ctx context.Context, conn grpc.ClientConnInterface) (*termRea
 	if !strings.HasPrefix(status.GetVersion(), "3.4.") { // 3.4 lists its members from memory
 		r.calls = append(r.calls, r.listMembers)
 	}
-	r.calls = append(r.calls, r.countKey, r.listAlarms)
+	r.calls = append(r.calls, r.countKey, r.commitNothing)
 	return r, nil
 }
 
@@ -63,9 +63,10 @@ func (r *termReader) countKey(ctx context.Context) (*pb.ResponseHeader, error) {
 	return resp.GetHeader(), err
 }
 
-// listAlarms needs no permission either, but goes through the Raft log.
-func (r *termReader) listAlarms(ctx context.Context) (*pb.ResponseHeader, error) {
-	resp, err := pb.NewMaintenanceClient(r.conn).Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_GET})
+// commitNothing needs no permission either. It changes no key, but goes through the Raft log.
+func (r *termReader) commitNothing(ctx context.Context) (*pb.ResponseHeader, error) {
+	nested := &pb.RequestOp{Request: &pb.RequestOp_RequestTxn{RequestTxn: &pb.TxnRequest{}}}
+	resp, err := pb.NewKVClient(r.conn).Txn(ctx, &pb.TxnRequest{Success: []*pb.RequestOp{nested}})
 	return resp.GetHeader(), err
 }
 

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -28,12 +29,13 @@ type Member struct {
 	// Endpoint is the host:port for clients: clientAddress itself, or else a link that delays.
 	Endpoint string
 
-	lab           *Lab
-	id            uint64
-	clientAddress string
-	client        *clientv3.Client // to this member alone, without a delay
-	control       net.Conn         // carries orders to the built-in etcd
-	disk          *proc.Disk       // nil if the member uses the real disk directly
+	lab             *Lab
+	id              uint64
+	clientAddress   string
+	client          *clientv3.Client // to this member alone, without a delay
+	control         net.Conn         // carries orders to the built-in etcd
+	disk            *proc.Disk       // nil if the member uses the real disk directly
+	electionTimeout time.Duration    // 0 unless it differs from the others'
 	// Peers dial peerURL, which is peerAddress itself, or else peerLink in front of it.
 	peerAddress, peerURL string
 	peerLink             *Link
@@ -120,6 +122,7 @@ func (m *Member) configure(state string) error {
 		peers = append(peers, peer.Name+"="+peer.peerURL)
 	}
 	conditions := m.lab.config.Conditions
+	conditions.ElectionTimeout = cmp.Or(m.electionTimeout, conditions.ElectionTimeout)
 	config, err := json.Marshal(memberConfig{
 		Name: m.Name, DataDir: m.dataDir(),
 		ListenClientURLs: "http://" + m.clientAddress, AdvertiseClientURLs: "http://" + m.Endpoint,
@@ -133,6 +136,12 @@ func (m *Member) configure(state string) error {
 		return err
 	}
 	return os.WriteFile(m.dataDir()+".json", config, 0o600)
+}
+
+// SetElectionTimeout gives this member alone another election timeout, from its next start on.
+func (m *Member) SetElectionTimeout(d time.Duration) error {
+	m.electionTimeout = d
+	return m.configure("existing")
 }
 
 func (m *Member) start() (err error) {

@@ -55,12 +55,7 @@ func SendPatiently[T any](ctx, patient context.Context, client *clientv3.Client,
 
 // Do is Send for a request whose client is to be left as it is.
 func Do[T any](ctx context.Context, request func(context.Context) (T, error)) (T, error) {
-	return DoPatiently(ctx, ctx, request)
-}
-
-// DoPatiently is SendPatiently for a request whose client is to be left as it is.
-func DoPatiently[T any](ctx, patient context.Context, request func(context.Context) (T, error)) (T, error) {
-	return repeat(ctx, patient, func() {}, request)
+	return repeat(ctx, ctx, func() {}, request)
 }
 
 func repeat[T any](ctx, patient context.Context, repair func(), request func(context.Context) (T, error)) (T, error) {

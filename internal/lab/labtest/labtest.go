@@ -17,10 +17,14 @@ import (
 // waitLimit bounds every wait. Only a failing test runs into it.
 const waitLimit = time.Minute
 
+// Server is the etcd program that the tests run on, for make test-versions. It is empty for the
+// built-in etcd, which tests that cut members off from their peers always get.
+var Server = os.Getenv("ETCDLAB_TEST_SERVER")
+
 var (
 	started *lab.Lab
 	shared  = sync.OnceValues(func() (_ *lab.Lab, err error) {
-		started, err = lab.Open(context.Background(), lab.Config{})
+		started, err = lab.Open(context.Background(), lab.Config{EtcdBin: Server})
 		return started, err
 	})
 )
@@ -63,7 +67,7 @@ func Shared() *lab.Lab {
 // Start returns a cluster of the test's own, whose members it may harm.
 func Start(t testing.TB, members int) *lab.Lab {
 	t.Helper()
-	return Open(t, lab.Config{Members: members, Partitions: members > 1})
+	return Open(t, lab.Config{Members: members, Partitions: members > 1 && Server == ""})
 }
 
 // OlderEtcd returns the etcd program that ETCDLAB_TEST_ETCD names, and skips the test if there is none.
@@ -79,6 +83,9 @@ func OlderEtcd(t testing.TB) string {
 // Open returns a lab with the given settings, which is closed with the test.
 func Open(t testing.TB, config lab.Config) *lab.Lab {
 	t.Helper()
+	if config.EtcdBin == "" && len(config.Endpoints) == 0 && !config.Partitions {
+		config.EtcdBin = Server
+	}
 	l, err := lab.Open(t.Context(), config)
 	if err != nil {
 		t.Fatal(err)
