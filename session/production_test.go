@@ -24,13 +24,16 @@ type fleet struct {
 	ttl      time.Duration
 	ours     []*session.Session
 	stock    []*concurrency.Session
-	renewals sync.Map // the leases of ours that have been renewed
+	trouble  atomic.Pointer[error] // why a renewal last failed
+	renewals sync.Map              // the leases of ours that have been renewed
 }
 
 func (f *fleet) open(client *clientv3.Client, n int) {
 	keeper := session.NewKeeper(client, session.WithHook(func(e session.Event) {
 		if e.Kind == session.Renewal && e.Err == nil {
 			f.renewals.Store(e.Lease, true)
+		} else if e.Kind == session.Renewal {
+			f.trouble.Store(&e.Err)
 		}
 	}))
 	for range n {
@@ -76,6 +79,9 @@ func (f *fleet) survives() {
 		if err := s.Err(); err != nil {
 			ours++
 			f.Error(err)
+			if trouble := f.trouble.Load(); trouble != nil {
+				f.Log(*trouble)
+			}
 		}
 	}
 	for _, s := range f.stock {
@@ -292,8 +298,12 @@ func TestEventsTellWhyASessionWasLost(t *testing.T) {
 	expect := func(kind session.Kind, failed bool) session.Event {
 		t.Helper()
 		for {
-			if e := libtest.Must(await.Receive(ctx, events)); e.Kind == kind && (e.Err != nil) == failed && e.Lease == s.Lease() {
+			e := libtest.Must(await.Receive(ctx, events))
+			if e.Kind == kind && (e.Err != nil) == failed && e.Lease == s.Lease() {
 				return e
+			}
+			if t.Logf("%+v", e); e.Kind == session.Ended {
+				t.Fatalf("no event of kind %q came", kind)
 			}
 		}
 	}

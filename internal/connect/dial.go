@@ -7,6 +7,7 @@ import (
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
@@ -60,6 +61,9 @@ type pacedAuth struct {
 	pace *loginPace
 }
 
+// loggingIn marks the context of a login.
+type loggingIn struct{}
+
 type loginPace struct {
 	mu   sync.Mutex
 	last time.Time
@@ -67,10 +71,15 @@ type loginPace struct {
 }
 
 func (a pacedAuth) Authenticate(ctx context.Context, name, password string) (*clientv3.AuthenticateResponse, error) {
+	if ctx.Value(loggingIn{}) != nil {
+		// An old etcd refuses a login that carries an expired token, and the client answers that with
+		// another login. This error makes it drop the token instead, and send the first one again.
+		return nil, rpctypes.ErrAuthNotEnabled
+	}
 	if !a.pace.begin() {
 		return nil, errLoggingIn
 	}
-	resp, err := a.Auth.Authenticate(ctx, name, password)
+	resp, err := a.Auth.Authenticate(context.WithValue(ctx, loggingIn{}, true), name, password)
 	if err == nil {
 		a.pace.succeeded()
 	}

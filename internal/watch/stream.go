@@ -15,14 +15,24 @@ import (
 
 // A pool is one client's streams, and what they have learnt about its members.
 type pool struct {
-	mu      sync.Mutex
-	streams map[string]*stream // where new watches go, by their callers' gRPC metadata
-	retired int
-	silent  int   // how many streams in a row were abandoned without an answer
-	behind  int64 // a revision that the member of an abandoned stream had not reached
+	mu       sync.Mutex
+	streams  map[string]*stream // where new watches go, by their callers' gRPC metadata
+	retired  int
+	shuffled int   // what retired was when needsOtherMember last said yes
+	silent   int   // how many streams in a row were abandoned without an answer
+	behind   int64 // a revision that the member of an abandoned stream had not reached
 }
 
 var pools connect.PerClient[pool]
+
+// needsOtherMember is true once after each stream that was retired.
+func (p *pool) needsOtherMember() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	needs := p.shuffled != p.retired
+	p.shuffled = p.retired
+	return needs
+}
 
 // A stream is a gRPC stream that watches share, so one check serves them all.
 type stream struct {

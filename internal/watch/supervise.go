@@ -19,7 +19,7 @@ const (
 	progressTimeout = 500 * time.Millisecond
 	// After maxIgnored progress requests have gone unanswered, no more are sent until the next full check.
 	maxIgnored = 2
-	// answerTimeout is the wait for a watch to be acknowledged. It doubles while streams stay silent.
+	// answerTimeout is the wait for a watch to be acknowledged. It doubles with every third silent stream in a row.
 	answerTimeout = time.Second
 	// loginTimeout takes its place for a client with a password, whose streams each begin with a
 	// login. When all clients reconnect those take seconds, and more streams would only add to them.
@@ -42,13 +42,23 @@ type supervisor struct {
 func (s *stream) supervise() {
 	v := supervisor{stream: s}
 	var checked int64
-	for round := 1; await.Sleep(s.ctx, checkPeriod) == nil; round++ {
+	for round := 1; await.Sleep(s.ctx, s.pause(round)) == nil; round++ {
 		if !v.check(checked, round%fullCheck == 0) && s.ctx.Err() == nil {
 			s.retire()
 			s.abandon()
 		}
 		_, checked = s.state()
 	}
+}
+
+// pause is the wait before a check. The successor of a silent stream may well be on the same member.
+func (s *stream) pause(round int) time.Duration {
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	if round == 1 && s.pool.silent > 0 {
+		return endPause
+	}
+	return checkPeriod
 }
 
 // check costs nothing while events come, and no read while the member's revision grows. If that
@@ -141,5 +151,5 @@ func (v *supervisor) patience() time.Duration {
 	if v.client.Password != "" {
 		timeout = loginTimeout
 	}
-	return min(timeout<<min(v.pool.silent, 5), maxAnswerTimeout)
+	return min(timeout<<min(v.pool.silent/3, 5), maxAnswerTimeout)
 }

@@ -32,6 +32,9 @@ func Responses(ctx context.Context, client *clientv3.Client, key string, opts ..
 	opts = append(slices.Clip(opts), clientv3.WithCreatedNotify())
 	return func(yield func(clientv3.WatchResponse) bool) {
 		for try := 1; ctx.Err() == nil; try++ {
+			if pools.Get(client).needsOtherMember() {
+				connect.Shuffle(ctx, client)
+			}
 			switch follow(ctx, client, key, opts, try < maxTries, yield) {
 			case stopped:
 				return
@@ -39,7 +42,6 @@ func Responses(ctx context.Context, client *clientv3.Client, key string, opts ..
 				_ = await.Sleep(ctx, endPause)
 				return
 			case unfit:
-				connect.Shuffle(ctx, client)
 			}
 		}
 	}
