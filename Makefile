@@ -4,7 +4,7 @@ LINT := bin/golangci-lint-$(LINT_VERSION)
 
 VERSION ?= $(shell git describe --tags --always --dirty)
 
-.PHONY: build test lint reproduce reference regress baseline bench cluster-faults safety scale dist wrappers
+.PHONY: build test test-versions lint reproduce reference regress baseline bench cluster-faults safety scale dist wrappers
 
 build:
 	CGO_ENABLED=0 go build -o $(ETCDLAB) ./cmd/etcdlab
@@ -13,6 +13,15 @@ build:
 # The race detector needs a C compiler on Linux; without one the tests run plain.
 test:
 	go test $(if $(filter 1,$(shell go env CGO_ENABLED)),-race) -parallel 6 ./...
+
+# Runs the libraries' tests on real servers of these versions of etcd.
+ETCD_VERSIONS ?= 3.4 3.5 3.6 3.7
+LIBRARIES ?= ./session ./locks/... ./election ./discovery ./internal/watch
+test-versions: $(ETCD_VERSIONS:%=bin/etcd-%)
+	for server in $^; do echo "$$server"; ETCDLAB_TEST_SERVER="$(CURDIR)/$$server" go test -count 1 -p 2 $(LIBRARIES) || exit; done
+
+bin/etcd-%:
+	scripts/etcd.sh $*
 
 # The examples and scripts in other languages are linted too. flake8 and mypy come from the system.
 PYTHON_FILES = $(shell git ls-files '*.py')

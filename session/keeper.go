@@ -32,7 +32,7 @@ type Keeper struct {
 	mu        sync.Mutex
 	sessions  map[*Session]struct{}
 	streams   []*stream     // one, or several racing while the first is silent; oldest first
-	opened    int           // how many streams there have been
+	opened    int           // how many streams there have been since the keeper was last idle
 	progress  instant       // when a stream last answered or was opened
 	latency   time.Duration // how long the last renewal took
 	failures  int           // how many streams have failed since then
@@ -136,10 +136,11 @@ func (k *Keeper) tend() {
 			silent = silent || t >= max(at, k.progress)+s.patience(k.latency)
 		}
 	}
-	if len(k.sessions) == 0 && len(k.streams) > 1 { // a race that nobody waits for
+	if len(k.sessions) == 0 {
 		for _, st := range k.streams {
 			st.cancel()
 		}
+		k.streams, k.opened = nil, 0
 	}
 	if !due {
 		return

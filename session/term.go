@@ -20,20 +20,37 @@ type termReader struct {
 	conn grpc.ClientConnInterface
 	// calls are the ways to ask that have not been ruled out, cheapest first.
 	calls []func(context.Context) (*pb.ResponseHeader, error)
+	// mayMeetOld is set on 3.5, which has members of 3.4 beside it during an upgrade.
+	mayMeetOld bool
+	versions   map[uint64]string // by member
 }
+
+// maxVersionAsks is enough for gRPC to come round to each member.
+const maxVersionAsks = 10
 
 // newTermReader also renews the client's token, if that has expired and etcd wants one for renewals.
 func newTermReader(ctx context.Context, conn grpc.ClientConnInterface) (*termReader, error) {
-	status, err := pb.NewMaintenanceClient(conn).Status(ctx, &pb.StatusRequest{})
+	r := &termReader{conn: conn, versions: map[uint64]string{}}
+	r.calls = append(r.calls, r.listMembers, r.countKey, r.commitNothing)
+	version, err := r.askVersion(ctx)
+	r.mayMeetOld = strings.HasPrefix(version, "3.5.")
+	if isOld(version) {
+		r.calls = r.calls[1:]
+	}
+	return r, err
+}
+
+// isOld reports whether a member lists the others from memory, whatever it is asked for.
+func isOld(version string) bool { return strings.HasPrefix(version, "3.4.") }
+
+// askVersion notes and returns the version of the member that answers.
+func (r *termReader) askVersion(ctx context.Context) (string, error) {
+	status, err := pb.NewMaintenanceClient(r.conn).Status(ctx, &pb.StatusRequest{})
 	if err != nil && !denied(err) { // early releases of 3.6 tell only root
-		return nil, err
+		return "", err
 	}
-	r := &termReader{conn: conn}
-	if !strings.HasPrefix(status.GetVersion(), "3.4.") { // 3.4 lists its members from memory
-		r.calls = append(r.calls, r.listMembers)
-	}
-	r.calls = append(r.calls, r.countKey, r.commitNothing)
-	return r, nil
+	r.versions[status.GetHeader().GetMemberId()] = status.GetVersion()
+	return status.GetVersion(), nil
 }
 
 func (r *termReader) read(ctx context.Context) (uint64, error) {
@@ -54,7 +71,21 @@ func (r *termReader) read(ctx context.Context) (uint64, error) {
 // listMembers needs no permission. A gRPC proxy answers it by itself, with no header.
 func (r *termReader) listMembers(ctx context.Context) (*pb.ResponseHeader, error) {
 	resp, err := pb.NewClusterClient(r.conn).MemberList(ctx, &pb.MemberListRequest{Linearizable: true})
-	return resp.GetHeader(), err
+	header := resp.GetHeader()
+	if header == nil || !r.mayMeetOld {
+		return header, err
+	}
+	for range maxVersionAsks {
+		if version := r.versions[header.MemberId]; isOld(version) {
+			break
+		} else if version != "" {
+			return header, nil
+		}
+		if _, err := r.askVersion(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return nil, nil //nolint:nilnil // no header rules this call out
 }
 
 // countKey is refused to a user who may read only some keys.

@@ -18,20 +18,26 @@ type pool struct {
 	mu       sync.Mutex
 	streams  map[string]*stream // where new watches go, by their callers' gRPC metadata
 	retired  int
-	shuffled int   // what retired was when needsOtherMember last said yes
+	prepared int   // what retired was when prepare last ran
 	silent   int   // how many streams in a row were abandoned without an answer
 	behind   int64 // a revision that the member of an abandoned stream had not reached
 }
 
 var pools connect.PerClient[pool]
 
-// needsOtherMember is true once after each stream that was retired.
-func (p *pool) needsOtherMember() bool {
+// prepare gives the successor of a retired stream a chance of another member. After many silent
+// streams it also waits until etcd answers, or a long outage would pile up streams that all log in at its end.
+func (p *pool) prepare(ctx context.Context, client *clientv3.Client, key string) {
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	needs := p.shuffled != p.retired
-	p.shuffled = p.retired
-	return needs
+	replacing, away := p.prepared != p.retired, p.silent >= manySilent
+	p.prepared = p.retired
+	p.mu.Unlock()
+	if away {
+		_, _ = count(ctx, client, key) // a refusal is an answer too
+	}
+	if replacing {
+		connect.Shuffle(ctx, client)
+	}
 }
 
 // A stream is a gRPC stream that watches share, so one check serves them all.

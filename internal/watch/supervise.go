@@ -19,8 +19,10 @@ const (
 	progressTimeout = 500 * time.Millisecond
 	// After maxIgnored progress requests have gone unanswered, no more are sent until the next full check.
 	maxIgnored = 2
-	// answerTimeout is the wait for a watch to be acknowledged. It doubles with every third silent stream in a row.
+	// answerTimeout is the wait for a watch to be acknowledged. It doubles after every manySilent silent streams.
 	answerTimeout = time.Second
+	// manySilent streams in a row are more than bad luck with one member.
+	manySilent = 3
 	// loginTimeout takes its place for a client with a password, whose streams each begin with a
 	// login. When all clients reconnect those take seconds, and more streams would only add to them.
 	loginTimeout     = 8 * time.Second
@@ -80,14 +82,19 @@ func (v *supervisor) check(checked int64, full bool) bool {
 	}
 	ctx, cancel := context.WithTimeout(v.ctx, readTimeout)
 	defer cancel()
-	resp, err := retry.Send(ctx, v.client, func(ctx context.Context) (*clientv3.GetResponse, error) {
-		return v.client.Get(ctx, key, clientv3.WithCountOnly())
-	})
+	resp, err := count(ctx, v.client, key)
 	if err != nil {
 		return ctx.Err() == nil // a refusal says nothing about the member
 	}
 	// A cluster that is behind its member was restored from a snapshot.
 	return resp.Header.Revision >= shown && v.reaches(resp.Header.Revision)
+}
+
+// count is the cheapest linearizable read that the user is sure to be allowed.
+func count(ctx context.Context, client *clientv3.Client, key string) (*clientv3.GetResponse, error) {
+	return retry.Send(ctx, client, func(ctx context.Context) (*clientv3.GetResponse, error) {
+		return client.Get(ctx, key, clientv3.WithCountOnly())
+	})
 }
 
 func (v *supervisor) reaches(revision int64) bool {
@@ -151,5 +158,5 @@ func (v *supervisor) patience() time.Duration {
 	if v.client.Password != "" {
 		timeout = loginTimeout
 	}
-	return min(timeout<<min(v.pool.silent/3, 5), maxAnswerTimeout)
+	return min(timeout<<min(v.pool.silent/manySilent, 5), maxAnswerTimeout)
 }

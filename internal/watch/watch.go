@@ -10,7 +10,6 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdlab/etcdlab/internal/await"
-	"github.com/etcdlab/etcdlab/internal/connect"
 	"github.com/etcdlab/etcdlab/internal/retry"
 )
 
@@ -32,9 +31,7 @@ func Responses(ctx context.Context, client *clientv3.Client, key string, opts ..
 	opts = append(slices.Clip(opts), clientv3.WithCreatedNotify())
 	return func(yield func(clientv3.WatchResponse) bool) {
 		for try := 1; ctx.Err() == nil; try++ {
-			if pools.Get(client).needsOtherMember() {
-				connect.Shuffle(ctx, client)
-			}
+			pools.Get(client).prepare(ctx, client, key)
 			switch follow(ctx, client, key, opts, try < maxTries, yield) {
 			case stopped:
 				return
