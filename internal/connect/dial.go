@@ -33,8 +33,9 @@ type Conn struct {
 func Dial(client *clientv3.Client, n int) (*Conn, error) {
 	repairing := &states.Get(client).replacing
 	repairing.Lock()
-	own := twin(client).WithLogger(zap.NewNop())
+	own := twin(client)
 	repairing.Unlock()
+	clientv3.WithZapLogger(zap.NewNop())(own) // the losers of a race would each log a warning
 	endpoints := own.Endpoints()
 	if len(endpoints) == 0 {
 		return nil, clientv3.ErrNoAvailableEndpoints
