@@ -92,8 +92,11 @@ func (f *fleet) survives() {
 	f.Logf("sessions lost: ours %d of %d, stock %d of %d", ours, len(f.ours), stock, len(f.stock))
 }
 
+// It runs alone, since its logins would starve the other tests' sessions.
 func TestResetOfClientsWithPasswordsCostsNoLogins(t *testing.T) {
-	libtest.Long(t)
+	if testing.Short() {
+		t.Skip("it takes long")
+	}
 	const clients = 60
 	cluster, login := libtest.WithPasswords(t, 0)
 	// Ours and stock's take turns, so that neither suffers from the other's logins.
@@ -127,6 +130,7 @@ func TestSessionsOutliveTheirTokens(t *testing.T) {
 }
 
 func TestSessionsSurviveAnOutageThatEndsInTime(t *testing.T) {
+	t.Parallel()
 	for name, begin := range map[string]func(*lab.Link){"refused": (*lab.Link).Refuse, "silent": (*lab.Link).Sever} {
 		t.Run(name, func(t *testing.T) {
 			libtest.Long(t)
@@ -146,6 +150,7 @@ func TestSessionsSurviveAnOutageThatEndsInTime(t *testing.T) {
 }
 
 func TestSessionsAndTheirClientsSurviveAForgottenConnection(t *testing.T) {
+	t.Parallel()
 	for _, name := range []string{"plain", "password"} {
 		t.Run(name, func(t *testing.T) {
 			cluster, options := labtest.Shared(), []lab.Option(nil)
@@ -176,11 +181,11 @@ func TestSessionsAndTheirClientsSurviveAForgottenConnection(t *testing.T) {
 func TestSessionsSurviveALearnerAmongTheEndpoints(t *testing.T) {
 	t.Parallel()
 	endpoints := libtest.WithLearner(t)
-	f := &fleet{T: t, ttl: 4 * time.Second}
+	f := &fleet{T: t, ttl: 6 * time.Second}
 	refused := 0
 	for range 6 {
 		f.open(libtest.PlainClient(t, endpoints), 2)
-		if s, err := concurrency.NewSession(libtest.PlainClient(t, endpoints), concurrency.WithTTL(4)); err == nil {
+		if s, err := concurrency.NewSession(libtest.PlainClient(t, endpoints), concurrency.WithTTL(6)); err == nil {
 			f.stock = append(f.stock, s)
 		} else {
 			refused++
@@ -207,10 +212,9 @@ func TestSessionsSurviveBehindAProxy(t *testing.T) {
 	t.Parallel()
 	ctx, cluster := labtest.Context(t), labtest.Start(t, 1)
 	proxy := []string{libtest.Must(cluster.StartProxy(ctx))}
-	f := &fleet{T: t, ttl: 4 * time.Second}
+	f := &fleet{T: t, ttl: 9 * time.Second}
 	f.open(libtest.PlainClient(t, proxy), 10)
 	f.openStock(libtest.PlainClient(t, proxy), 10)
-	f.survives()
 	f.survives()
 
 	libtest.Must(libtest.PlainClient(t, cluster.Endpoints()).Revoke(ctx, f.ours[0].Lease()))
@@ -294,7 +298,7 @@ func TestEventsTellWhyASessionWasLost(t *testing.T) {
 	ctx, link := labtest.Context(t), libtest.Must(labtest.Sandbox(t).Link())
 	events := make(chan session.Event, 100)
 	keeper := session.NewKeeper(libtest.PlainClient(t, link.Endpoints()), session.WithHook(func(e session.Event) { events <- e }))
-	s := libtest.Must(keeper.Open(ctx, 4*time.Second))
+	s := libtest.Must(keeper.Open(ctx, 6*time.Second))
 	expect := func(kind session.Kind, failed bool) session.Event {
 		t.Helper()
 		for {

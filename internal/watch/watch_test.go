@@ -81,6 +81,7 @@ func TestWatchesThatLeaveBeforeTheyAreAcknowledgedLeaveNoStream(t *testing.T) {
 }
 
 func TestQuietWatchLasts(t *testing.T) {
+	t.Parallel()
 	for _, name := range []string{"direct", "proxy"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
