@@ -1,4 +1,3 @@
-// Package history holds what scenarios record, and the pure checkers that judge it.
 // Package clock stamps events with an instant that all processes of this machine share.
 package clock
 
