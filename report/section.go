@@ -29,6 +29,8 @@ type Table struct {
 	// Transposed turns the table on its side, for many checks of few cases. Cases and columns
 	// that would be empty are left out.
 	Transposed bool `json:"transposed,omitempty"`
+	// Only, if set, keeps the table to the cases that have exactly these parameters.
+	Only []Params `json:"only,omitempty"`
 }
 
 // Column shows one of a metric, a check or a fact.

@@ -11,16 +11,19 @@ func checkCommand() *cobra.Command {
 	check, m := scenarios.NewCheck(subject.BuiltIn()), &measurement{trials: 1}
 	cmd := &cobra.Command{
 		Use:   "check",
-		Short: "Ask whether a lock is safe: spring known traps on it, or soak it in random faults",
-		Long: "Spring the known traps of locks and elections on each subject, and print the matrix.\n" +
-			"The known flaws of etcd's own recipes, and the control's, are expected and exit 0.\n\n" +
-			"With --soak, strike a seeded random schedule of faults instead, on three members unless\n" +
-			"--members or --endpoints says otherwise.\n\n" +
-			"With --wrap, test a lock in any language: a command that takes it, runs its remaining\n" +
-			"arguments, and releases. Give two to learn whether they exclude each other.",
+		Short: "Find out whether a lock is safe, with known traps or with random faults",
+		Long: "Run each subject through traps that recreate the ways in which locks, elections and service\n" +
+			"discovery fail in production. etcd's own recipes have known flaws, which are shown and exit 0.\n" +
+			"Any other failure exits 1.\n\n" +
+			"To test your own lock, give --driver: a small program that acquires and releases when it is\n" +
+			"told to (see docs/your-lock.md). If the lock is a command that runs its remaining arguments,\n" +
+			"give --wrap. Give two of either to learn whether they exclude each other.\n\n" +
+			"With --soak, strike random faults instead, on three members unless --members or --endpoints\n" +
+			"says otherwise.",
 		Example: "  etcdlab check\n" +
 			"  etcdlab check --subject mutex --traps cut-off,deadline\n" +
-			"  etcdlab check --soak 30s --subject handoff\n" +
+			"  etcdlab check --driver 'python3 driver.py {endpoints} {ttl}'\n" +
+			"  etcdlab check --soak 30s --subject queue\n" +
 			"  etcdlab check --wrap 'etcdctl --endpoints={endpoints} lock --ttl {ttl} {name} --' \\\n" +
 			"    --token-env ETCD_LOCK_REV",
 		Args: cobra.NoArgs,

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 )
@@ -18,6 +20,10 @@ import (
 const asProgram = "TEST_AS_ETCDLAB"
 
 func TestMain(m *testing.M) {
+	if len(os.Args) == 5 && os.Args[1] == asDriver {
+		must(0, serveDriver(os.Args[2], os.Args[3], os.Args[4]))
+		return
+	}
 	if os.Getenv(asProgram) != "" {
 		main()
 		return
@@ -61,7 +67,7 @@ func start(t *testing.T, args ...string) *program { return startIn(t, t.TempDir(
 
 func startIn(t *testing.T, temp string, args ...string) *program {
 	t.Helper()
-	p := &program{Cmd: exec.CommandContext(labtest.Context(t), must(os.Executable()), args...), t: t, temp: temp}
+	p := &program{Cmd: exec.CommandContext(programContext(t), must(os.Executable()), args...), t: t, temp: temp}
 	p.Env = append(os.Environ(), asProgram+"=1", "TMPDIR="+temp, "GORACE=atexit_sleep_ms=0",
 		"ETCDCTL_ENDPOINTS=127.0.0.1:1", "ETCD_NAME=inherited") // neither may have any effect
 	p.Stdout, p.Stderr = &p.stdout, &p.stderr
@@ -69,6 +75,13 @@ func startIn(t *testing.T, temp string, args ...string) *program {
 		t.Fatal(err)
 	}
 	return p
+}
+
+// programContext ends a run that has evidently hung. A run may have to repeat its trials on a busy machine.
+func programContext(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), 8*time.Minute)
+	t.Cleanup(cancel)
+	return ctx
 }
 
 // expect waits for the end, and checks the exit code, the messages, and that no data is left.

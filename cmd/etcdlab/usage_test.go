@@ -40,6 +40,8 @@ func TestWrongUsageNamesTheWayOut(t *testing.T) {
 		"bench failover --fault crash-with-etcd":    "--members 3",
 		"check --wrap env;env":                      "without a shell",
 		"check --wrap {host}":                       "not {host}",
+		"check --wrap env --traps lost-reply":       "write a driver to meet this trap); leave out --traps",
+		"check --driver {name}":                     "not {name}",
 		"check --token-env T":                       "belongs to a --wrap",
 		"lock --wait 5 name -- true":                "with a unit",
 		"status --endpoints a:1":                    "status NAME",

@@ -1,9 +1,7 @@
 package main
 
 import (
-	"encoding/json"
 	"os"
-	"strings"
 	"testing"
 
 	"github.com/etcdlab/etcdlab/report"
@@ -16,32 +14,41 @@ func ourWrapper(name string) string {
 // expectVerdicts runs check, and looks at what it found for the first wrapper.
 func expectVerdicts(t *testing.T, code exitCode, want map[string]report.Verdict, args ...string) {
 	t.Helper()
-	p := start(t, append([]string{"check", "--format=json", "--ttl=3"}, args...)...).expect(code)
-	var file report.File
-	if err := json.Unmarshal([]byte(p.stdout.String()), &file); err != nil {
-		t.Fatal(err)
-	}
+	result := checked(t, code, args...)[0]
 	for trap, verdict := range want {
-		if got := file.Results[0].Checks[trap]; got.Observed != verdict {
+		if got := result.Checks[trap]; got.Observed != verdict {
 			t.Errorf("%s: got %+v, want %s", trap, got, verdict)
 		}
-	}
-	if left := processes(func(c process) bool { return strings.Contains(c.command, p.temp) }); len(left) > 0 {
-		t.Errorf("left %v", left)
 	}
 }
 
 func TestOurOwnWrapperHolds(t *testing.T) {
 	t.Parallel()
-	expectVerdicts(t, exitOK, map[string]report.Verdict{"contend": report.Held, "long-hold": report.Held, "crash": report.Held, "pause": report.Held},
-		"--wrap", ourWrapper("{name}"), "--token-env="+tokenVariable, "--traps=contend,long-hold,crash,pause")
+	expectVerdicts(t, exitOK, map[string]report.Verdict{"contend": report.Held, "long-hold": report.Held, "crash": report.Held, "pause": report.Held, "stale-release": report.Held},
+		"--wrap", ourWrapper("{name}"), "--token-env="+tokenVariable, "--traps=contend,long-hold,crash,pause,stale-release")
 }
 
 func TestWrapperThatLocksNothingIsCaught(t *testing.T) {
 	t.Parallel()
 	expectVerdicts(t, exitFinding, map[string]report.Verdict{
 		"contend": report.Violated, "long-hold": report.Violated, "crash": report.Violated, "pause": report.Violated, "cut-off": report.Violated,
-	}, "--wrap=env")
+		"stale-release": report.Violated,
+	}, "--wrap=env", "--traps=contend,long-hold,crash,pause,cut-off,stale-release")
+}
+
+func TestWrapperThatLocksNothingAndStartsSlowlyIsCaught(t *testing.T) {
+	t.Parallel()
+	// It is quick in the rehearsal, and as the holder of either variant, and slow as a waiter.
+	slow := `sh -c 'mkdir "$0/$(echo "$1" | tr / _)" 2>/dev/null || sleep 1; shift; exec "$@"' '` + t.TempDir() + `' {name}`
+	expectVerdicts(t, exitFinding, map[string]report.Verdict{"crash": report.Violated}, "--wrap", slow, "--traps=crash")
+}
+
+func TestOurOwnWrapperStopsItsJobInTimeAndOutlivesFaults(t *testing.T) {
+	if testing.Short() {
+		t.Skip("starts a hundred processes")
+	}
+	expectVerdicts(t, exitOK, map[string]report.Verdict{"cut-off": report.Held, "short-outage": report.Held, "dead-connection": report.Held, "proxy": report.Held},
+		"--wrap", ourWrapper("{name}"), "--traps=cut-off,short-outage,dead-connection,proxy")
 }
 
 func TestMissingTokenViolatesPauseAndOtherKeysViolateMixed(t *testing.T) {

@@ -119,7 +119,9 @@ func (r *run) oneByOne(ctx context.Context, plan *Plan) {
 		for _, c := range r.results.casesOf(plan) {
 			variants := max(c.Variants, 1)
 			for variant := range variants {
-				r.trial(ctx, c, round*variants+variant, 0)
+				for attempt := 1; r.trial(ctx, c, round*variants+variant, attempt, 0); {
+					attempt++
+				}
 			}
 		}
 	}
@@ -128,57 +130,60 @@ func (r *run) oneByOne(ctx context.Context, plan *Plan) {
 // sideBySide starts each trial at a random moment within a whole number of expiry scans. Trials
 // that start together, or as the last one ends, would meet the scan alike and look too steady.
 func (r *run) sideBySide(ctx context.Context, cases []*caseRun) {
-	processes := 0
+	var load int64
 	for _, c := range cases {
-		processes += c.planned() * c.Processes
+		load += int64(c.planned()) * c.weight(c.cluster)
 	}
-	const startsPerScan = 16 // That many take most of one core.
-	window := time.Duration(1+min(processes, MaxProcesses)/startsPerScan) * ExpiryScan
+	const loadPerScan = 32 // Starting that much takes most of one core.
+	window := time.Duration(1+min(load, capacity)/loadPerScan) * ExpiryScan
 	room := semaphore.NewWeighted(capacity)
 	var running sync.WaitGroup
 	for _, c := range cases {
-		weight := c.weight(c.cluster)
-		for index := 0; index < c.planned() && room.Acquire(ctx, weight) == nil; index++ {
+		for index := 0; index < c.planned() && room.Acquire(ctx, c.weight(c.cluster)) == nil; index++ {
 			running.Go(func() {
-				defer room.Release(weight)
-				r.trial(ctx, c, index, window)
+				weight := c.weight(c.cluster)
+				for attempt := 1; ; attempt++ {
+					again := r.trial(ctx, c, index, attempt, window)
+					room.Release(weight)
+					// Trials that were disturbed together may have been the cause, so fewer run at once each time.
+					if weight = min(2*weight, capacity); !again || room.Acquire(ctx, weight) != nil {
+						return
+					}
+				}
 			})
 		}
 	}
 	running.Wait()
 }
 
-// trial repeats an attempt that was disturbed.
-func (r *run) trial(ctx context.Context, c *caseRun, index int, stagger time.Duration) {
-	for attempt := 1; ; attempt++ {
-		// Trials that were disturbed together may have been the cause, so they spread out further each time.
-		window := time.Duration(attempt) * stagger
-		t := &Trial{
-			Seed: r.seed, Rand: rand.New(rand.NewPCG(uint64(r.seed), uint64(c.number)<<32|uint64(index))), Index: index, Attempt: attempt,
-			of: c.planned(), calm: time.Now().Add(window), record: NewResult(c.plan.Section.Scenario, c.Params),
-		}
-		if await.Sleep(ctx, time.Duration(t.Rand.Float64()*float64(window))) != nil {
-			return
-		}
-		err := r.attempt(ctx, c, t)
-		if cause, disturbed := errors.AsType[disturbance](err); disturbed && ctx.Err() == nil {
-			// Nothing says whether an election came before a violation, and trying again could hide a real one.
-			if cause == elected && t.record.Outcome() == report.Finding {
-				err = fmt.Errorf("%s was violated, but %w", failedChecks(t.record), err)
-			} else if attempt < maxAttempts {
-				r.results.repeat(c, cause)
-				continue
-			}
-		}
-		if err != nil && ctx.Err() == nil {
-			// If etcd is to blame, say so once and stop, rather than break every trial that follows.
-			if _, trouble := r.lab.Verify(ctx, c.TTL); trouble != nil {
-				r.stop(trouble)
-			}
-		}
-		if err == nil || ctx.Err() == nil {
-			r.results.add(c, t.record, err)
-		}
-		return
+// trial makes one attempt, which starts at a random moment of the window. It reports whether the
+// attempt was disturbed and has to be made again.
+func (r *run) trial(ctx context.Context, c *caseRun, index, attempt int, window time.Duration) (again bool) {
+	t := &Trial{
+		Seed: r.seed, Rand: rand.New(rand.NewPCG(uint64(r.seed), uint64(c.number)<<32|uint64(index))), Index: index, Attempt: attempt,
+		of: c.planned(), calm: time.Now().Add(window), record: NewResult(c.plan.Section.Scenario, c.Params),
 	}
+	if await.Sleep(ctx, time.Duration(t.Rand.Float64()*float64(window))) != nil {
+		return false
+	}
+	err := r.attempt(ctx, c, t)
+	if cause, disturbed := errors.AsType[disturbance](err); disturbed && ctx.Err() == nil {
+		// Nothing says whether an election came before a violation, and trying again could hide a real one.
+		if cause == elected && t.record.Outcome() == report.Finding {
+			err = fmt.Errorf("%s was violated, but %w", failedChecks(t.record), err)
+		} else if attempt < maxAttempts {
+			r.results.repeat(c, cause)
+			return true
+		}
+	}
+	if err != nil && ctx.Err() == nil {
+		// If etcd is to blame, say so once and stop, rather than break every trial that follows.
+		if _, trouble := r.lab.Verify(ctx, c.TTL); trouble != nil {
+			r.stop(trouble)
+		}
+	}
+	if err == nil || ctx.Err() == nil {
+		r.results.add(c, t.record, err)
+	}
+	return false
 }

@@ -43,7 +43,7 @@ func interpret(file *report.File) {
 		}
 	}
 	say("Not safe, because two can hold at once: %s.", unsafe)
-	say("Never let two in, but can block or go wrong in other ways: %s.", unreliable)
+	say("Failed only traps for liveness or availability: %s.", unreliable)
 	say("Not judged in full: %s.", open)
 	say("Passed every trap that was run: %s.", passed)
 	if len(file.Sections) > 0 {

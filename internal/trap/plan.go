@@ -33,7 +33,7 @@ type Matrix struct {
 // Study fails if a subject or a trap that was asked for would not run, so that a run never passes
 // for something that it did not try.
 func (m Matrix) Study() (runner.Study, error) {
-	plan := runner.Plan{Section: section(), Trials: m.Trials, SideBySide: true, Fold: "trap"}
+	plan := runner.Plan{Section: m.section(), Trials: m.Trials, SideBySide: true, Fold: "trap"}
 	obstacles := map[string]string{}
 	for _, s := range m.Subjects {
 		cases, leftOut := m.casesOf(s)
@@ -161,23 +161,31 @@ func (m Matrix) repeatCommand(t trap, s subject.Subject) string {
 	return shellescape.QuoteCommand(append(words, m.Target.Flags()...))
 }
 
-func section() report.Section {
+func (m Matrix) section() report.Section {
 	contenders, registries := report.Table{Transposed: true}, report.Table{Transposed: true}
 	for _, t := range traps {
 		column := report.Column{Heading: t.name, Check: t.name}
 		if t.script != nil || t.variants != nil {
 			contenders.Columns = append(contenders.Columns, column)
 		}
-		if t.registry != nil && t.script == nil && t.variants == nil {
+		if t.registry != nil {
 			registries.Columns = append(registries.Columns, column)
 		}
 	}
+	for _, s := range append(slices.Clip(m.Subjects), m.Control) {
+		table := &contenders
+		if s.Kind == subject.Registry {
+			table = &registries
+		}
+		table.Only = append(table.Only, report.Params{"subject": s.Title(), "ttl": m.TTL.String()})
+	}
+	tables := slices.DeleteFunc([]report.Table{contenders, registries}, func(t report.Table) bool { return t.Only == nil })
 	return report.Section{
 		Scenario: "check",
 		Title:    "The trap matrix",
 		About: "Each trap recreates one way in which locks, elections or service discovery fail in the field. " +
 			"The subject named broken is a control: it has to fail, or the traps could not see.",
 		Params: []string{"subject", "ttl"},
-		Tables: []report.Table{contenders, registries},
+		Tables: tables,
 	}
 }

@@ -110,3 +110,11 @@ func groupBy[T any, K comparable](values []T, key func(T) K) [][]T {
 func keep[T any](values []T, wanted func(T) bool) []T {
 	return slices.DeleteFunc(slices.Clone(values), func(value T) bool { return !wanted(value) })
 }
+
+// only keeps the cases that have one of the sets of parameters, or all if there are no sets.
+func (c cases) only(sets []report.Params) cases {
+	c.results = slices.DeleteFunc(slices.Clone(c.results), func(r report.Result) bool {
+		return len(sets) > 0 && !slices.ContainsFunc(sets, func(set report.Params) bool { return maps.Equal(set, r.Params) })
+	})
+	return c
+}

@@ -59,6 +59,7 @@ func (c cases) part(s report.Section, env report.Env) part {
 		tables = []report.Table{c.everything()}
 	}
 	for _, table := range tables {
+		c := c.only(table.Only)
 		draw := c.grid
 		if table.Transposed {
 			draw = c.matrix
