@@ -4,7 +4,7 @@ LINT := bin/golangci-lint-$(LINT_VERSION)
 
 VERSION ?= $(shell git describe --tags --always --dirty)
 
-.PHONY: build test test-versions lint reproduce reference regress baseline bench cluster-faults safety scale dist wrappers
+.PHONY: build test test-versions lint reproduce reference regress baseline bench cluster-faults safety scale dist libraries
 
 build:
 	CGO_ENABLED=0 go build -o $(ETCDLAB) ./cmd/etcdlab
@@ -93,5 +93,6 @@ twin: build
 	go run ./scripts/twin $(ETCDLAB)
 
 # Renews the table of docs/your-lock.md, which says what must be installed.
-wrappers: build
-	scripts/wrappers.py
+libraries: build examples/node_modules
+	go build -o bin/drivers/ ./examples/drivers/...
+	scripts/libraries.py

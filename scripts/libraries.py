@@ -1,0 +1,98 @@
+#!/usr/bin/python3
+"""Renews the table in docs/your-lock.md. That page says what must be installed."""
+
+import concurrent.futures
+import importlib.metadata
+import json
+import pathlib
+import re
+import subprocess
+import sys
+from typing import NamedTuple, NotRequired, TypedDict
+
+ETCDLAB = "bin/etcdlab"
+PAGE = pathlib.Path("docs/your-lock.md")
+# Long enough for a rival to start before a lease that nobody renews has expired.
+TTL = "5s"
+WORDS = {"held": "pass", "violated": "**fail**"}
+
+
+class Result(TypedDict):
+    checks: dict[str, dict[str, str]]
+    left_out: NotRequired[dict[str, str]]
+
+
+class Run(TypedDict):
+    env: dict[str, str]
+    results: list[Result]
+    sections: list[dict[str, list[dict[str, list[dict[str, str]]]]]]
+
+
+class Library(NamedTuple):
+    title: str
+    flags: list[str]
+
+
+def output(*command: str) -> str:
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+
+
+def driver(title: str, command: str) -> Library:
+    return Library(title, ["--driver", command + " {endpoints} {ttl}"])
+
+
+def python(name: str) -> Library:
+    return driver(f"Python's {name} {importlib.metadata.version(name)}", f"{sys.executable} -B examples/drivers/python/{name}_lock.py")
+
+
+def check(*flags: str) -> Run:
+    process = subprocess.run([ETCDLAB, "check", "--ttl", TTL, "--format", "json", *flags], stdout=subprocess.PIPE)
+    if not process.stdout:
+        sys.exit(f"{flags} could not be checked, so {PAGE} is unchanged")
+    run: Run = json.loads(process.stdout)
+    return run
+
+
+def verdict(run: Run, trap: str) -> str:
+    observed = run["results"][0]["checks"].get(trap, {}).get("observed")
+    return WORDS.get(observed, observed) if observed else "-"
+
+
+NPM = output("node", "-p", "require('./examples/node_modules/etcd3/package.json').version")
+STOCK = driver("Go's `Mutex`", "bin/drivers/stock")
+LIBRARIES = [
+    STOCK,
+    driver("our `queue`", "bin/drivers/queue"),
+    python("etcd3"),
+    python("etcd3gw"),
+    driver(f"npm's etcd3 {NPM}, lock", "node examples/drivers/node/etcd3_lock.js"),
+    driver("its election", "node examples/drivers/node/etcd3_election.js"),
+    driver("the polling example", f"{sys.executable} -B examples/your-repo/driver.py"),
+    Library(
+        f"`etcdctl lock` {output('etcdctl', 'version').split()[2]}",
+        ["--wrap", "etcdctl --endpoints={endpoints} lock --ttl {ttl} {name} --", "--token-env", "ETCD_LOCK_REV"],
+    ),
+    Library("`etcdlab lock`", ["--wrap", ETCDLAB + " lock --endpoints {endpoints} --ttl {ttl} {name} --", "--token-env", "ETCDLAB_TOKEN"]),
+]
+
+
+def beside_stock(library: Library) -> str:
+    return "-" if library == STOCK else verdict(check("--traps", "mixed", *library.flags, *STOCK.flags), "mixed")
+
+
+# Most of a check is waiting, so two run at once.
+with concurrent.futures.ThreadPoolExecutor(2) as pool:
+    runs = list(pool.map(lambda library: check(*library.flags), LIBRARIES))
+    mixed = list(pool.map(beside_stock, LIBRARIES))
+
+rows = [["Trap", *(library.title for library in LIBRARIES)], ["---"] * (len(LIBRARIES) + 1)]
+for column in runs[0]["sections"][0]["tables"][0]["columns"]:
+    verdicts = [verdict(run, column["check"]) for run in runs]
+    if set(verdicts) != {"-"}:
+        rows.append([f"`{column['check']}`", *verdicts])
+rows.append(["`mixed` with Go's `Mutex`", *mixed])
+
+table = "\n".join("| " + " | ".join(row) + " |" for row in rows)
+env = runs[0]["env"]
+method = f"A `-` is a trap that was left out. Measured with `--ttl {TTL}` on etcd {env['etcd']}, {env['machine'].rsplit(',', 1)[0]}."
+PAGE.write_text(re.sub(r"(?s)(<!-- table -->).*(<!-- end -->)", lambda m: f"{m[1]}\n{table}\n\n{method}\n{m[2]}", PAGE.read_text()))
