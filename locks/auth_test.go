@@ -22,26 +22,34 @@ func TestLimitedUserWhoseTokenIsWithdrawn(t *testing.T) {
 	}
 }
 
-func limitedUser(t *testing.T, kind newLock) {
-	t.Parallel()
-	ctx, sandbox := labtest.Context(t), labtest.SandboxOn(t, labtest.Start(t, 1))
-	as := func(user string) lab.Option {
-		return func(config *clientv3.Config) { config.Username, config.Password = user, "secret" }
-	}
-	admin, name := labtest.Client(t, sandbox), sandbox.Prefix+"jobs"
-	// At bcrypt's default cost, each login would take seconds under the race detector.
+func as(user string) lab.Option {
+	return func(config *clientv3.Config) { config.Username, config.Password = user, "secret" }
+}
+
+// setPassword sets a cheap one: at bcrypt's default cost, each login would take seconds under the race detector.
+func setPassword(t *testing.T, by *clientv3.Client, user string) {
 	cheap := base64.StdEncoding.EncodeToString(libtest.Must(bcrypt.GenerateFromPassword([]byte("secret"), bcrypt.MinCost)))
-	setPassword := func(by *clientv3.Client, user string) {
-		libtest.Must(clientv3.RetryAuthClient(by).UserChangePassword(ctx, &pb.AuthUserChangePasswordRequest{Name: user, HashedPassword: cheap}))
-	}
+	libtest.Must(clientv3.RetryAuthClient(by).UserChangePassword(t.Context(), &pb.AuthUserChangePasswordRequest{Name: user, HashedPassword: cheap}))
+}
+
+// limitWorker turns authentication on, with the users root and worker. The worker may use only the prefix.
+func limitWorker(t *testing.T, admin *clientv3.Client, prefix string) {
+	ctx := t.Context()
 	for _, user := range []string{"root", "worker"} {
 		libtest.Must(admin.RoleAdd(ctx, user))
 		libtest.Must(admin.UserAdd(ctx, user, "secret"))
-		setPassword(admin, user)
+		setPassword(t, admin, user)
 		libtest.Must(admin.UserGrantRole(ctx, user, user))
 	}
-	libtest.Must(admin.RoleGrantPermission(ctx, "worker", name+"/", clientv3.GetPrefixRangeEnd(name+"/"), clientv3.PermissionType(clientv3.PermReadWrite)))
+	libtest.Must(admin.RoleGrantPermission(ctx, "worker", prefix, clientv3.GetPrefixRangeEnd(prefix), clientv3.PermissionType(clientv3.PermReadWrite)))
 	libtest.Must(admin.AuthEnable(ctx))
+}
+
+func limitedUser(t *testing.T, kind newLock) {
+	t.Parallel()
+	ctx, sandbox := labtest.Context(t), labtest.SandboxOn(t, labtest.Start(t, 1))
+	name := sandbox.Prefix + "jobs"
+	limitWorker(t, labtest.Client(t, sandbox), name+"/")
 	r := rig{t, ctx, sandbox, labtest.Client(t, sandbox, as("root")), name, kind, kind}
 	defer r.outside.AuthDisable(ctx) //nolint:errcheck // only so that the sandbox can tidy up
 
@@ -50,7 +58,7 @@ func limitedUser(t *testing.T, kind newLock) {
 	first, second := libtest.Must(keeper.Open(ctx, libtest.LongTTL)), libtest.Must(keeper.Open(ctx, libtest.LongTTL))
 	held := r.acquire(kind(first, name))
 	labtest.Eventually(t, "the holder watches its key", func() bool { return meter.Take()[wire.Watch] > 0 })
-	setPassword(r.outside, "worker") // withdraws the watch stream's token
+	setPassword(t, r.outside, "worker") // withdraws the watch stream's token
 
 	waiter := libtest.Go(ctx, kind(second, name).Acquire)
 	r.awaitKeys(2)

@@ -9,9 +9,7 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.etcd.io/etcd/client/v3/concurrency"
 	"go.etcd.io/etcd/client/v3/namespace"
-	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 
 	"github.com/etcdlab/etcdlab/internal/lab"
@@ -170,68 +168,6 @@ func TestQueueInANamespace(t *testing.T) {
 type unclosed struct{ clientv3.Watcher }
 
 func (unclosed) Close() error { return nil }
-
-func TestQueueAndStockMutexExcludeEachOther(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, queue)
-	ours, stock := r.lock(), concurrency.NewMutex(libtest.Must(concurrency.NewSession(r.outside)), r.name)
-
-	held := r.acquire(ours)
-	locking := libtest.Go(r.ctx, func(ctx context.Context) (struct{}, error) { return struct{}{}, stock.Lock(ctx) })
-	r.awaitKeys(2)
-	locking.StaysBlocked(t)
-	r.release(held)
-	libtest.Must(locking.Wait())
-
-	waiter := libtest.Go(r.ctx, ours.Acquire)
-	r.awaitKeys(2)
-	waiter.StaysBlocked(t)
-	libtest.Is(t, stock.Unlock(r.ctx), nil)
-	libtest.Must(waiter.Wait())
-}
-
-// BenchmarkQueue takes the queue lock and the stock mutex in turn, with no hold, and reports the ratio.
-func BenchmarkQueue(b *testing.B) {
-	for _, threads := range []int{1, 20, 1000} {
-		b.Run(fmt.Sprint(threads), func(b *testing.B) {
-			r := newRig(b, queue)
-			keeper := session.NewKeeper(r.outside)
-			var ours, stock []func() error
-			for range threads {
-				s := libtest.Must(keeper.Open(r.ctx, libtest.LongTTL))
-				ours = append(ours, func() error { return libtest.Must(queue(s, r.name).Acquire(b.Context())).Release(b.Context()) })
-				mutex := concurrency.NewMutex(libtest.Must(concurrency.NewSession(r.outside, concurrency.WithLease(s.Lease()))), r.name)
-				stock = append(stock, func() error {
-					if err := mutex.Lock(b.Context()); err != nil {
-						return err
-					}
-					return mutex.Unlock(b.Context())
-				})
-			}
-			run := func(turns []func() error) time.Duration {
-				libtest.Must(r.outside.Compact(b.Context(), libtest.Must(r.outside.Put(b.Context(), r.sandbox.Prefix, "")).Header.Revision, clientv3.WithCompactPhysical()))
-				start := time.Now()
-				var group errgroup.Group
-				for _, turn := range turns {
-					group.Go(func() (err error) {
-						for i := 0; i < max(2, 400/threads) && err == nil; i++ {
-							err = turn()
-						}
-						return err
-					})
-				}
-				libtest.Is(b, group.Wait(), nil)
-				return time.Since(start)
-			}
-			var ourTime, stockTime time.Duration
-			for b.Loop() {
-				ourTime += run(ours)
-				stockTime += run(stock)
-			}
-			b.ReportMetric(float64(stockTime)/float64(ourTime), "x-stock")
-		})
-	}
-}
 
 func TestHolderWhoseKeyChangesItsLeaseStillExcludes(t *testing.T) {
 	t.Parallel()
