@@ -78,9 +78,19 @@ func TestBatchedCallersOfOneNameExcludeEachOther(t *testing.T) {
 	keeper := session.NewKeeper(labtest.Client(t, r.sandbox, b.option()))
 	open := func() *session.Session { return libtest.Must(keeper.Open(r.ctx, libtest.LongTTL)) }
 	first, second := open(), open()
-	libtest.Is(t, errors.Join(together(30, func(i int) error {
-		name := fmt.Sprint(r.name, i)
-		return r.contend(queue(first, name), queue(second, name), handoff(first, name))
+	var inside, last [30]atomic.Int64
+	libtest.Is(t, errors.Join(together(len(inside)*3, func(i int) error {
+		n := i / 3
+		name := fmt.Sprint(r.name, n)
+		lock := []locks.Lock{queue(first, name), queue(second, name), handoff(first, name)}[i%3]
+		return locks.Do(r.ctx, lock, func(_ context.Context, held *locks.Held) error {
+			defer inside[n].Add(-1)
+			if token := int64(held.Token()); inside[n].Add(1) > 1 || last[n].Swap(token) >= token {
+				return errOverlap
+			}
+			time.Sleep(10 * time.Millisecond)
+			return nil
+		})
 	})...), nil)
 	if b.applied.Load() == 0 {
 		t.Error("nothing was batched")

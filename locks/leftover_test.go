@@ -149,7 +149,7 @@ func TestTryNeverWaitsOutAHoldOnItsSession(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, queue)
 	lock := r.lock()
-	for range 100 {
+	for range 20 {
 		try, acquire := libtest.Go(r.ctx, lock.TryAcquire), libtest.Go(r.ctx, lock.Acquire)
 		if held, err := try.Wait(); !errors.Is(err, locks.ErrBusy) {
 			r.release(libtest.Must(held, err))

@@ -139,7 +139,7 @@ func TestUpgradeHostByHost(t *testing.T) {
 	}
 	t.Parallel()
 	dir := t.TempDir()
-	build := exec.Command("sh", "-ec", `git -C .. archive "$1" | tar -xC "$2"; cp -R testdata/released "$2/old"; cd "$2"; go build -trimpath -o released ./old`,
+	build := exec.Command("sh", "-ec", `git -C .. archive "$1" | tar -xC "$2"; cp -R testdata/released "$2/old"; cd "$2"; go build -o released ./old`,
 		"sh", firstRelease, dir)
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
