@@ -109,18 +109,19 @@ func only(get *pb.ResponseOp) *mvccpb.KeyValue {
 func last(resp *clientv3.TxnResponse) *pb.ResponseOp { return resp.Responses[len(resp.Responses)-1] }
 
 // withValues returns a context that ends with ctx, and carries the values of another, such as a trace.
-func withValues(ctx, values context.Context) context.Context {
-	return valued{ctx, context.WithoutCancel(values)}
-}
+func withValues(ctx, values context.Context) context.Context { return &valued{ctx, values} }
 
 type valued struct {
 	context.Context
 	values context.Context
 }
 
-func (v valued) Value(key any) any {
-	if value := v.values.Value(key); value != nil {
-		return value
+func (v *valued) Value(key any) any {
+	own := v.Context.Value(key)
+	if _, cancels := own.(context.Context); !cancels { // package context finds a context's cause as one of its values
+		if value := v.values.Value(key); value != nil {
+			return value
+		}
 	}
-	return v.Context.Value(key)
+	return own
 }
