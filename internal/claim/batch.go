@@ -14,7 +14,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/retry"
 )
 
-var (
+const (
 	// While fewer than unbatched requests are in flight, a transaction is sent at once.
 	unbatched = 4
 	// batchDelay, for each request in flight, is the longest that a transaction waits for others.

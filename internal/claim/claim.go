@@ -7,6 +7,7 @@
 package claim
 
 import (
+	"cmp"
 	"container/list"
 	"context"
 	"errors"
@@ -227,7 +228,7 @@ func (c *Claim) Release(ctx context.Context) error {
 // Set changes the key's value. Each write is guarded by the one before,
 // so that one which is applied late cannot undo a newer one.
 func (c *Claim) Set(ctx context.Context, value string) error {
-	if err := c.Err(); err != nil {
+	if err := cmp.Or(c.Err(), checkValue(value)); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancelCause(ctx)

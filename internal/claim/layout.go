@@ -2,6 +2,7 @@ package claim
 
 import (
 	"context"
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -34,6 +35,13 @@ const (
 )
 
 func marked(value string) bool { return value == casMark || withoutBaton(value) == takesBatons }
+
+func checkValue(value string) error {
+	if marked(value) {
+		return fmt.Errorf("the value %q is reserved for the locks' own use: choose another", value)
+	}
+	return nil
+}
 
 // withoutBaton returns the value that a key was created with.
 func withoutBaton(value string) string {

@@ -15,8 +15,8 @@ import (
 
 // Queue joins the named queue with a value, which stays as it is, and waits until no contender is older.
 func Queue(ctx context.Context, s *session.Session, name, value string, manner Manner) (*Claim, error) {
-	if marked(value) {
-		return nil, fmt.Errorf("the value %q is reserved for the locks' own use: choose another", value)
+	if err := checkValue(value); err != nil {
+		return nil, err
 	}
 	return (&Claim{name: name, value: value}).queue(ctx, s, Prefix(name)+hex(s.Lease()), manner)
 }

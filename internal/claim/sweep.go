@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -15,11 +16,14 @@ import (
 )
 
 const (
-	// sweepSoon is the first pause after a join went unanswered. Each later pause is twice the last.
-	sweepSoon = 25 * time.Millisecond
-	// sweepPeriod is the longest pause, unless the client has so many sessions that it needs sweepShare for each.
+	// The pause between two sweeps is sweepSoon after a join went unanswered, and then doubles up to sweepPeriod.
+	sweepSoon   = 25 * time.Millisecond
 	sweepPeriod = 5 * time.Second
-	sweepShare  = 50 * time.Millisecond
+	// Both are stretched so that all of a client's sessions together make at most 500 sweeps
+	// a second, and usually 20, and so that a session usually lists 1,000 keys a second at most.
+	soonPerSession   = 2 * time.Millisecond
+	periodPerSession = 50 * time.Millisecond
+	periodPerKey     = time.Millisecond
 	// remembered is how many keys a sweeper remembers at least. It keeps at most twice as many.
 	remembered = 1024
 )
@@ -29,12 +33,14 @@ const (
 // all, or when etcd is restored from a snapshot. Neither sends word, so from the session's first
 // release on, the sweeper asks now and then which keys are on the lease.
 type sweeper struct {
-	state *sessionState
+	state    *sessionState
+	attached atomic.Int64 // how many keys the lease had at the last sweep
 
 	mu      sync.Mutex
 	timer   *time.Timer
 	pause   time.Duration // the one before the next sweep
 	running bool
+	hurried bool // whether the next sweep has been brought forward
 	// The lease may carry the user's keys too. Most of a claim's show whose they are by name or by
 	// value. For the rest, these have the highest create revision that was a claim's.
 	recent, older map[string]int64
@@ -49,7 +55,8 @@ func (s *sweeper) expect(c *Claim) {
 	} else {
 		s.remember(c.slot.key, 0)
 	}
-	if s.timer == nil || s.pause > sweepSoon {
+	if !s.hurried {
+		s.hurried = true
 		s.schedule(sweepSoon)
 	}
 }
@@ -92,8 +99,10 @@ func (sl *slot) isLeftover(kv *mvccpb.KeyValue) bool {
 // schedule sets the pause before the next sweep. The caller holds the mutex.
 func (s *sweeper) schedule(pause time.Duration) {
 	statesMu.Lock()
-	s.pause = min(pause, max(sweepPeriod, time.Duration(s.state.sessions)*sweepShare))
+	sessions := time.Duration(s.state.sessions)
 	statesMu.Unlock()
+	longest := max(sweepPeriod, sessions*periodPerSession, time.Duration(s.attached.Load())*periodPerKey)
+	s.pause = min(max(pause, sessions*soonPerSession), longest)
 	if s.running || s.state.session.Context().Err() != nil {
 		return
 	}
@@ -117,7 +126,7 @@ func (s *sweeper) run() {
 	if s.running {
 		return
 	}
-	s.running, s.pause = true, 2*s.pause
+	s.running, s.hurried, s.pause = true, false, 2*s.pause
 	s.mu.Unlock()
 	s.sweep(s.state.session.Context())
 	s.mu.Lock()
@@ -147,6 +156,7 @@ func (s *sweeper) unused(ctx context.Context) map[string]string {
 	if err != nil {
 		return nil
 	}
+	s.attached.Store(int64(len(resp.Keys)))
 	unused := map[string]string{}
 	for _, attached := range resp.Keys {
 		for _, key := range s.spellings(string(attached)) {
