@@ -65,7 +65,7 @@ dist:
 
 # The rest renew the figures of docs/results.md. Each takes 5 to 15 minutes, on an idle machine.
 
-# Holds our locks against their speed targets. RUNS=results/bench renews the committed runs.
+# Measures our locks against their speed targets, on a quick disk and a slow one. RUNS=results/bench renews the committed runs.
 RUNS ?= results/local/bench
 bench: build
 	@mkdir -p $(RUNS)

@@ -1,11 +1,11 @@
 package scenarios
 
 import (
+	"github.com/etcdlab/etcdlab/internal/succession"
 	"github.com/etcdlab/etcdlab/report"
 )
 
-// citation is one row of figures from the article "etcd transactions and leader election" (no. 43
-// of the microservices series on bigywater.tech), with the case of ours that is most like it. Its
+// citation is one row of the article's figures, with the case of ours that is most like it. Its
 // recipes were modelled on etcd's own, and its faults struck close to a renewal.
 type citation struct {
 	scenario string
@@ -23,15 +23,15 @@ var (
 	articleCrash = citation{"crash", report.Params{"lock": "mutex", "phase": "renewal"}, map[string][]float64{
 		"takeover": {2.51, 2.54, 2.42},
 	}}
-	articleCrash2s  = failoverCitation(crashFault, "2s", 1.92, 2.13, 2.20)
-	articleCrash5s  = failoverCitation(crashFault, "5s", 5.09, 5.16, 5.21)
-	articleResign2s = failoverCitation(resignFault, "2s", 0.01, 0.01, 0.01)
-	articleResign5s = failoverCitation(resignFault, "5s", 0, 0, 0.01)
+	articleCrash2s  = failoverCitation(succession.Crash, "2s", 1.92, 2.13, 2.20)
+	articleCrash5s  = failoverCitation(succession.Crash, "5s", 5.09, 5.16, 5.21)
+	articleResign2s = failoverCitation(succession.Resign, "2s", 0.01, 0.01, 0.01)
+	articleResign5s = failoverCitation(succession.Resign, "5s", 0, 0, 0.01)
 )
 
-func failoverCitation(fault leaderFault, ttl string, seconds ...float64) citation {
+func failoverCitation(fault succession.Fault, ttl string, seconds ...float64) citation {
 	return citation{
-		"failover", report.Params{"election": "stock", "fault": string(fault), "ttl": ttl, "phase": "renewal"},
+		"failover", report.Params{"election": "stock", "fault": fault.String(), "ttl": ttl, "phase": "renewal"},
 		map[string][]float64{"failover": seconds},
 	}
 }

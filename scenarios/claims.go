@@ -6,18 +6,20 @@ import (
 	"slices"
 	"time"
 
+	"github.com/etcdlab/etcdlab/internal/counter"
 	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/succession"
 	"github.com/etcdlab/etcdlab/report"
 )
 
 const unstatedWorkload = "depends on the hardware, and on a hold time and back-off that the article does not give"
 
-// articleClaims holds what the article says against the results.
+// articleClaims compares what the article says with the results.
 func articleClaims(results []report.Result) []report.Claim {
 	contention := matching(results, "locks", nil)
 	queued := slices.Concat(where(contention, "lock", "queue"), where(contention, "lock", "mutex"))
-	crashes := where(matching(results, "failover", nil), "fault", crashFault)
-	resignations := where(matching(results, "failover", nil), "fault", resignFault)
+	crashes := where(matching(results, "failover", nil), "fault", succession.Crash.Name)
+	resignations := where(matching(results, "failover", nil), "fault", succession.Resign.Name)
 	return []report.Claim{
 		{
 			Statement: "Both kinds of lock admit one holder at a time",
@@ -35,9 +37,9 @@ func articleClaims(results []report.Result) []report.Claim {
 		casExceedsQueue("The CAS lock takes longer in all than the queue lock", contention, "elapsed", report.Seconds),
 		aboutTTL("A crashed holder's lock passes on after about its TTL (ours: 2s)",
 			matching(results, "crash", nil), "takeover", articleCrash, 2*time.Second),
-		pauseClaim("Without fencing, a paused holder's late write is accepted", results, noFencing, report.Violated,
+		pauseClaim("Without fencing, a paused holder's late write is accepted", results, counter.Unfenced, report.Violated,
 			"A(1214) writes → B(1216) writes → A(1214) writes"),
-		pauseClaim("A resource that checks tokens refuses that write", results, writeFencing, report.Held,
+		pauseClaim("A resource that checks tokens refuses that write", results, counter.FencedWrites, report.Held,
 			"A(1218) writes → B(1220) writes → A(1218) refused"),
 		aboutTTL("At TTL 2s, a crashed leader is replaced after about 2 s", where(crashes, "ttl", "2s"), "failover", articleCrash2s, 2*time.Second),
 		aboutTTL("At TTL 5s, a crashed leader is replaced after about 5 s", where(crashes, "ttl", "5s"), "failover", articleCrash5s, 5*time.Second),
@@ -72,7 +74,7 @@ func casExceedsQueue(statement string, contention []report.Result, metric string
 // aboutTTL judges the median just after a renewal. It should be the TTL plus up to one expiry
 // scan; half a scan on either side allows for the messages to and fro.
 func aboutTTL(statement string, results []report.Result, metric string, article citation, ttl time.Duration) report.Claim {
-	worst := pool(where(results, "phase", renewalPhase), metric)
+	worst := pool(where(results, "phase", succession.AtRenewal), metric)
 	return report.Claim{
 		Statement: statement,
 		Published: extent(report.Seconds, article.figures[metric]),
@@ -109,7 +111,7 @@ func successorClaim(failovers []report.Result) report.Claim {
 	}
 }
 
-func pauseClaim(statement string, results []report.Result, mode fencing, claimed report.Verdict, published string) report.Claim {
+func pauseClaim(statement string, results []report.Result, mode counter.Fencing, claimed report.Verdict, published string) report.Claim {
 	results = matching(results, "fencing", report.Params{"fencing": string(mode), "order": string(lateOrder)})
 	claim := report.Claim{Statement: statement, Published: published, Measured: "not measured", Verdict: observed(results, "no_lost_update", claimed)}
 	if len(results) > 0 && len(results[0].Timelines) > 0 {
@@ -119,8 +121,8 @@ func pauseClaim(statement string, results []report.Result, mode fencing, claimed
 }
 
 func bothPhases(results []report.Result, metric string) string {
-	return extent(report.Seconds, pool(where(results, "phase", renewalPhase), metric)) + " just after a renewal; " +
-		extent(report.Seconds, pool(where(results, "phase", randomPhase), metric)) + " at a random moment"
+	return extent(report.Seconds, pool(where(results, "phase", succession.AtRenewal), metric)) + " just after a renewal; " +
+		extent(report.Seconds, pool(where(results, "phase", succession.AtRandom), metric)) + " at a random moment"
 }
 
 func within(figure, least, most float64) report.Verdict {

@@ -9,8 +9,10 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/option"
 	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -19,8 +21,8 @@ var discoveryBench = Bench{
 	Summary: "Time how soon every watcher sees an instance start, stop and crash",
 	Example: "etcdlab bench discovery --instances 1000 --watchers 100 --ttl 5s",
 	Trials:  3,
-	New: func() runner.Experiment {
-		return &discoveryScenario{instances: []int{20}, watchers: []int{5}, ttls: []time.Duration{2 * time.Second}}
+	New: func(c subject.Catalogue) runner.Experiment {
+		return &discoveryExperiment{registry: c.Named("discovery"), instances: []int{20}, watchers: []int{5}, ttls: defaultTTLs(2 * time.Second)}
 	},
 }
 
@@ -28,54 +30,56 @@ const (
 	maxInstances = 5000
 	// visits is how often an instance starts and stops in a trial, which reports their median.
 	visits = 11
-	// newsLimit is how late news may reach a watcher before it counts as lost.
+	// newsLimit is how late news may reach a watcher before it counts as lost, with no conditions.
 	newsLimit = 10 * time.Second
 )
 
-type discoveryScenario struct {
+type discoveryExperiment struct {
+	registry            subject.Subject
 	instances, watchers []int
-	ttls                []time.Duration
+	ttls                ttlList
 }
 
-func (s *discoveryScenario) Flags(flags *pflag.FlagSet) {
-	flags.Var(option.Between(1, maxInstances).List(&s.instances), "instances", "instances that stay up throughout, each on its own lease")
-	flags.Var(option.Between(1, maxConnections).List(&s.watchers), "watchers", "followers of the service, each on its own connection")
-	ttlFlag(flags, &s.ttls)
+func (e *discoveryExperiment) Flags(flags *pflag.FlagSet) {
+	flags.Var(option.Between(1, maxInstances).List(&e.instances), "instances", "instances that stay up throughout, each on its own lease")
+	flags.Var(option.Between(1, maxConnections).List(&e.watchers), "watchers", "followers of the service, each on its own connection")
+	e.ttls.bind(flags)
 }
 
-func (s *discoveryScenario) Study(_ context.Context, setup runner.Setup) (runner.Study, error) {
-	plan, err := s.Plan(setup.Trials)
-	return runner.Study{Plans: []runner.Plan{plan}}, err
-}
-
-func (s *discoveryScenario) Plan(trials int) (runner.Plan, error) {
-	plan := runner.Plan{Section: discoverySection, Trials: trials, Answer: concludeDiscovery}
-	for _, ttl := range s.ttls {
-		for _, instances := range s.instances {
-			for _, watchers := range s.watchers {
-				plan.Cases = append(plan.Cases, fleet{ourRegistry, instances, watchers, ttl, newsLimit}.asCase())
+func (e *discoveryExperiment) Study(ctx context.Context, setup runner.Setup) (runner.Study, error) {
+	ttls, err := e.ttls.resolve(ctx, setup)
+	if err != nil {
+		return runner.Study{}, err
+	}
+	plan := runner.Plan{Section: discoverySection, Trials: setup.Trials, Answer: answerDiscovery}
+	conditions := setup.Target.Conditions
+	for _, ttl := range ttls {
+		for _, instances := range e.instances {
+			for _, watchers := range e.watchers {
+				plan.Cases = append(plan.Cases, fleet{e.registry, instances, watchers, ttl, conditions.Scale(newsLimit)}.asCase(conditions))
 			}
 		}
 	}
-	return plan, nil
+	return runner.Study{Plans: []runner.Plan{plan}}, nil
 }
 
 // fleet is a service with some standing instances, and those who watch it.
 type fleet struct {
-	registry
+	registry            subject.Subject
 	instances, watchers int
 	ttl, newsLimit      time.Duration
 }
 
-func (f fleet) asCase() runner.Case {
+func (f fleet) asCase(conditions lab.Conditions) runner.Case {
+	commits := time.Duration(4*visits + f.instances/16)
 	return runner.Case{
 		Params: report.Params{"instances": strconv.Itoa(f.instances), "watchers": strconv.Itoa(f.watchers), "ttl": f.ttl.String()},
-		TTL:    f.ttl, Limit: successionLimit(f.ttl) + 2*time.Minute, Processes: 1,
+		TTL:    f.ttl, Limit: 3*f.ttl + conditions.Scale(150*time.Second) + commits*conditions.Commit(), Processes: 1, Connections: f.watchers + 4,
 		Run: func(ctx context.Context, t *runner.Trial) error {
 			service := &watchedService{fleet: f, name: t.Prefix + "service"}
 			err := service.exercise(ctx, t)
 			if err == nil || errors.Is(err, errDiverged) {
-				t.Check(runner.Property{Name: "converges"}, report.Held, service.judgement)
+				t.Check(viewsConverge, report.Held, service.judgement)
 				return nil
 			}
 			return err
@@ -92,15 +96,15 @@ var discoverySection = report.Section{
 		{Heading: "trials", Metric: "crash_removal", Stat: report.Trials},
 		{Heading: "start", Metric: "appear"},
 		{Heading: "clean exit", Metric: "leave"},
-		{Heading: "crash min", Metric: "crash_removal", Stat: report.Min},
+		{Heading: "crash min", Metric: "crash_removal", Stat: report.Min, Explain: "This and the next two columns are the times after a SIGKILL."},
 		{Heading: "median", Metric: "crash_removal"},
 		{Heading: "max", Metric: "crash_removal", Stat: report.Max},
-		{Heading: "views true", Check: "converges"},
+		{Heading: "views true", Check: viewsConverge.Name, Explain: "After every change, each watcher came to list exactly the instances that were up."},
 	}}},
 	Charts: []report.Chart{{Kind: report.Dots, Title: "Removal after a crash", Of: "crash_removal", Against: "ttl"}},
 }
 
-func concludeDiscovery(results []report.Result) string {
-	return fmt.Sprintf("Every watcher saw a start after %s, a clean exit after %s, and a crash after %s.",
+func answerDiscovery(results []report.Result) string {
+	return fmt.Sprintf("Every watcher saw a start after %s, and a clean exit after %s. An instance that crashed stayed listed for %s.",
 		extent(report.Seconds, pool(results, "appear")), extent(report.Seconds, pool(results, "leave")), extentByTTL(results, "crash_removal"))
 }

@@ -7,10 +7,9 @@ import (
 	"testing"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
-	"github.com/etcdlab/etcdlab/discovery"
+	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/runner/runnertest"
+	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -27,11 +26,13 @@ func TestOnlyACrashWaitsForTheLease(t *testing.T) {
 }
 
 // deafTo is a registry whose followers miss every set that the rule picks.
-func deafTo(rule func(before, now int) bool) registry {
-	follow := func(ctx context.Context, client *clientv3.Client, service string) iter.Seq2[[]discovery.Instance, error] {
-		return func(yield func([]discovery.Instance, error) bool) {
+func deafTo(rule func(before, now int) bool) subject.Subject {
+	sound := subject.BuiltIn().Named("discovery")
+	deaf := sound
+	deaf.Observe = func(ctx context.Context, via subject.Connection, service string) iter.Seq2[[]string, error] {
+		return func(yield func([]string, error) bool) {
 			before := 0
-			for instances, err := range discovery.Follow(ctx, client, service) {
+			for instances, err := range sound.Observe(ctx, via, service) {
 				if !rule(before, len(instances)) && !yield(instances, err) {
 					return
 				}
@@ -39,14 +40,14 @@ func deafTo(rule func(before, now int) bool) registry {
 			}
 		}
 	}
-	return registry{ourRegistry.register, follow}
+	return deaf
 }
 
 func TestDiscoveryCatchesAViewThatIsWrong(t *testing.T) {
 	t.Parallel()
 	results := runCases(t, discoverySection,
-		fleet{deafTo(func(before, _ int) bool { return before > 0 }), 1, 2, time.Minute, 3 * time.Second}.asCase(),
-		fleet{deafTo(func(before, now int) bool { return now < before }), 2, 2, time.Minute, 3 * time.Second}.asCase(),
+		fleet{deafTo(func(before, _ int) bool { return before > 0 }), 1, 2, time.Minute, 3 * time.Second}.asCase(lab.Conditions{}),
+		fleet{deafTo(func(before, now int) bool { return now < before }), 2, 2, time.Minute, 3 * time.Second}.asCase(lab.Conditions{}),
 	)
 	for i, want := range []string{"lacks visitor-0", "surplus visitor-0"} {
 		runnertest.ExpectCheck(t, results[i], "converges", report.Violated)

@@ -10,21 +10,23 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/etcdlab/etcdlab/internal/await"
-	"github.com/etcdlab/etcdlab/internal/history"
-	"github.com/etcdlab/etcdlab/internal/lab"
-	"github.com/etcdlab/etcdlab/internal/runner"
-	"github.com/etcdlab/etcdlab/report"
-
 	"github.com/etcdlab/etcdlab/internal/clock"
+	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/subject"
+	"github.com/etcdlab/etcdlab/internal/succession"
+	"github.com/etcdlab/etcdlab/internal/wire"
+	"github.com/etcdlab/etcdlab/report"
 )
 
 // watchedService is a fleet during one trial.
 type watchedService struct {
 	fleet
-	name      string
-	via       connection
+	name string
+	// pool has the one connection that all instances but the victim share.
+	pool      *subject.Pool
 	standing  []string // sorted
-	onlookers []*onlooker
+	observers []*subject.Observer
 	judgement history.Judgement // of the latest change
 }
 
@@ -36,7 +38,7 @@ func (s *watchedService) exercise(ctx context.Context, t *runner.Trial) error {
 	}
 	var appear, leave []float64
 	for i := range visits {
-		appeared, left, err := s.visit(ctx, fmt.Sprintf("visitor-%d", i))
+		appeared, left, err := s.visit(ctx, t, fmt.Sprintf("visitor-%d", i))
 		if err != nil {
 			return err
 		}
@@ -54,32 +56,31 @@ func (s *watchedService) exercise(ctx context.Context, t *runner.Trial) error {
 
 // brief is a headline time of about a commit, which a busy machine doubles.
 func brief(name string) runner.Metric {
-	m := runner.Lower(name, report.Seconds).Gated()
-	m.Slack = 0.002
-	return m
+	return runner.Lower(name, report.Seconds).Gated().WithSlack(2 * time.Millisecond)
 }
 
 // start registers the standing instances, and waits until every watcher has them.
 func (s *watchedService) start(ctx context.Context, t *runner.Trial) (err error) {
-	if s.via, err = connect(t); err != nil {
-		return err
-	}
+	s.pool = subject.NewPool(t.Sandbox, 1, wire.Join())
 	registering, whileWell := errgroup.WithContext(ctx)
 	registering.SetLimit(64)
 	for i := range s.instances {
 		addr := fmt.Sprintf("instance-%04d", i)
 		s.standing = append(s.standing, addr)
 		registering.Go(func() error {
-			_, err := s.register(whileWell, s.via, listing{s.name, addr, s.ttl})
+			instance, err := s.instance(whileWell, t, addr, subject.Options{Pool: s.pool})
+			if err == nil {
+				_, err = instance.Acquire(whileWell, s.name)
+			}
 			return err
 		})
 	}
 	if err := registering.Wait(); err != nil {
 		return err
 	}
-	s.onlookers = make([]*onlooker, s.watchers)
-	for i := range s.onlookers {
-		if s.onlookers[i], err = s.look(ctx, t, s.name); err != nil {
+	s.observers = make([]*subject.Observer, s.watchers)
+	for i := range s.observers {
+		if s.observers[i], err = s.registry.Follow(t.Sandbox, s.name); err != nil {
 			return err
 		}
 	}
@@ -90,10 +91,20 @@ func (s *watchedService) start(ctx context.Context, t *runner.Trial) (err error)
 	return t.Settle(ctx)
 }
 
+// instance returns a client that has yet to register.
+func (s *watchedService) instance(ctx context.Context, t *runner.Trial, addr string, options subject.Options) (*subject.Client, error) {
+	options.Params = subject.Params{TTL: s.ttl, Address: addr}
+	return s.registry.Open(ctx, t.Sandbox, options)
+}
+
 // visit starts an instance and stops it cleanly. Each time counts from the call.
-func (s *watchedService) visit(ctx context.Context, addr string) (appeared, left time.Duration, err error) {
+func (s *watchedService) visit(ctx context.Context, t *runner.Trial, addr string) (appeared, left time.Duration, err error) {
+	visitor, err := s.instance(ctx, t, addr, subject.Options{Pool: s.pool})
+	if err != nil {
+		return 0, 0, err
+	}
 	called := clock.Now()
-	withdraw, err := s.register(ctx, s.via, listing{s.name, addr, s.ttl})
+	listing, err := visitor.Acquire(ctx, s.name)
 	if err != nil {
 		return 0, 0, err
 	}
@@ -101,46 +112,32 @@ func (s *watchedService) visit(ctx context.Context, addr string) (appeared, left
 		return 0, 0, err
 	}
 	called = clock.Now()
-	if err := withdraw(ctx); err != nil {
+	if err := listing.Release(ctx); err != nil {
 		return 0, 0, err
 	}
 	left, err = s.spread(ctx, called, s.newsLimit, "a clean exit")
 	return appeared, left, err
 }
 
-// registrant stays listed for as long as it lives.
-var registrant = lab.NewRole("registrant", func(ctx context.Context, stage lab.Stage, l listing) error {
-	if _, err := ourRegistry.register(ctx, newConnection(stage.Client), l); err != nil {
-		return err
-	}
-	if err := stage.Say(lab.Cue{Name: cueListed}); err != nil {
-		return err
-	}
-	<-ctx.Done()
-	return nil
-})
-
-const cueListed lab.CueName = "listed"
-
 // crash kills an instance's process, at a random point of both its renewals and etcd's expiry scan.
 func (s *watchedService) crash(ctx context.Context, t *runner.Trial) (time.Duration, error) {
 	if err := await.Sleep(ctx, time.Duration(t.Rand.Int64N(int64(runner.ExpiryScan)))); err != nil {
 		return 0, err
 	}
-	actor, err := registrant.Start(t.Sandbox, listing{s.name, "victim", s.ttl})
+	victim, err := s.instance(ctx, t, "victim", subject.Options{Victim: true})
 	if err != nil {
 		return 0, err
 	}
-	if _, err := actor.Expect(ctx, cueListed); err != nil {
+	if _, err := victim.Acquire(ctx, s.name); err != nil {
 		return 0, err
 	}
 	if _, err := s.spread(ctx, 0, s.newsLimit, "a start", "victim"); err != nil {
 		return 0, err
 	}
-	if err := randomPhase.await(ctx, t, actor.Renewals); err != nil {
+	if err := succession.AtRandom.Await(ctx, t, victim, s.ttl); err != nil {
 		return 0, err
 	}
-	killed, err := actor.Kill()
+	killed, err := victim.Kill()
 	if err != nil {
 		return 0, err
 	}
@@ -153,15 +150,15 @@ func (s *watchedService) spread(ctx context.Context, changed clock.Instant, limi
 	truth := slices.Concat(s.standing, extra) // the extra one sorts last
 	inTime, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	for _, o := range s.onlookers {
-		if err := o.await(inTime, truth); err != nil {
+	for _, o := range s.observers {
+		if err := o.Await(inTime, truth); err != nil {
 			return 0, err
 		}
 	}
 	var views [][]string
 	var told []clock.Instant
-	for _, o := range s.onlookers {
-		views, told = append(views, o.addresses()), append(told, o.last.at)
+	for _, o := range s.observers {
+		views, told = append(views, o.Members), append(told, o.At)
 	}
 	switch s.judgement = history.Converges(truth, views); {
 	case ctx.Err() != nil:

@@ -2,17 +2,21 @@ package scenarios
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/option"
 	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/subject"
+	"github.com/etcdlab/etcdlab/internal/succession"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -21,125 +25,116 @@ var failoverBench = Bench{
 	Summary: "Take an election's leader away, and time how long the next one takes",
 	Example: "etcdlab bench failover --ttl 5s,30s --fault crash",
 	Trials:  20,
-	New:     func() runner.Experiment { return newFailover() },
+	New:     func(c subject.Catalogue) runner.Experiment { return newFailover(c) },
 }
 
 const maxCandidates = 20
 
-// leaderFault is how a leader goes.
-type leaderFault string
-
-const (
-	crashFault         leaderFault = "crash"
-	resignFault        leaderFault = "resign"
-	pauseFault         leaderFault = "pause"
-	cutOffFault        leaderFault = "cut-off"
-	crashWithEtcdFault leaderFault = "crash-with-etcd"
-)
-
-// leaderFaults says how each is brought about.
-var leaderFaults = map[leaderFault]struct {
-	phrase  string
-	install install
-	actors  int
-	harm    Harm
-	// livesOn says that the old leader is still there when its successor enters.
-	livesOn bool
-}{
-	crashFault:         {phrase: "a crash", install: crashing, actors: 1},
-	resignFault:        {phrase: "a resignation", install: resigning},
-	pauseFault:         {phrase: "a pause", install: pausing, actors: 1, livesOn: true},
-	cutOffFault:        {phrase: "a cut-off", install: cuttingOff, livesOn: true},
-	crashWithEtcdFault: {phrase: "a crash along with etcd's leader", install: crashingWithEtcd, actors: 1, harm: MemberFaults},
+type failoverExperiment struct {
+	elections           *subject.Selection
+	ttls                ttlList
+	faults              []*succession.Fault
+	phases              []succession.Phase
+	candidates, backlog int
 }
 
-type failoverScenario struct {
-	elections  []subjectName
-	ttls       []time.Duration
-	faults     []leaderFault
-	phases     []phase
-	candidates int
-}
-
-func newFailover() *failoverScenario {
-	return &failoverScenario{
-		elections: []subjectName{"etcdlab", "stock"}, ttls: []time.Duration{2 * time.Second, 5 * time.Second},
-		faults: []leaderFault{crashFault, resignFault}, phases: []phase{randomPhase}, candidates: 3,
+func newFailover(catalogue subject.Catalogue) *failoverExperiment {
+	return &failoverExperiment{
+		elections: subject.Select(catalogue.Of(subject.Election), "etcdlab", "stock"), ttls: defaultTTLs(2*time.Second, 5*time.Second),
+		faults: []*succession.Fault{&succession.Crash, &succession.Resign}, phases: []succession.Phase{succession.AtRandom}, candidates: 3,
 	}
 }
 
-func (s *failoverScenario) Flags(flags *pflag.FlagSet) {
-	flags.Var(option.OneOf(electionFamily.names()...).List(&s.elections), "election", "etcdlab's, or etcd's own: stock")
-	flags.Var(option.OneOf(slices.Sorted(maps.Keys(leaderFaults))...).List(&s.faults), "fault",
+func (e *failoverExperiment) Flags(flags *pflag.FlagSet) {
+	e.elections.Flags(flags, "election", "etcdlab's, or etcd's own: stock")
+	flags.Var(option.OneOf(succession.Faults...).List(&e.faults), "fault",
 		"how the leader goes: crash, resign, pause, cut-off, or crash-with-etcd (needs --members 3)")
-	flags.Var(option.Between(2, maxCandidates).One(&s.candidates), "candidates", "candidates, the leader included")
-	ttlFlag(flags, &s.ttls)
-	phaseFlag(flags, &s.phases)
+	flags.Var(option.Between(2, maxCandidates).One(&e.candidates), "candidates", "candidates, the leader included")
+	e.ttls.bind(flags)
+	phaseFlag(flags, &e.phases)
+	backlogFlag(flags, &e.backlog)
 }
 
-func (s *failoverScenario) Study(_ context.Context, setup runner.Setup) (runner.Study, error) {
-	plan, err := s.Plan(setup.Trials)
-	return runner.Study{Plans: []runner.Plan{plan}}, err
-}
-
-func (s *failoverScenario) Plan(trials int) (runner.Plan, error) { return s.plan(trials), nil }
-
-func (s *failoverScenario) plan(trials int) runner.Plan {
-	plan := runner.Plan{Section: s.section(), Trials: trials, SideBySide: true, Answer: s.conclude}
-	for _, fault := range s.faults {
-		for _, ttl := range s.ttls {
-			for _, when := range s.phases {
-				for _, election := range s.elections {
-					plan.Cases = append(plan.Cases, s.failover(election, ttl, fault, when))
+func (e *failoverExperiment) Study(ctx context.Context, setup runner.Setup) (runner.Study, error) {
+	if err := checkBacklog(e.backlog, setup); err != nil {
+		return runner.Study{}, err
+	}
+	if e.backlog > 0 && slices.Contains(e.faults, &succession.CrashWithEtcd) {
+		return runner.Study{}, errors.New("a new leader of etcd starts every lease afresh, which undoes a --backlog; leave out that or crash-with-etcd")
+	}
+	elections, err := e.elections.Resolve(ctx, setup)
+	if err != nil {
+		return runner.Study{}, err
+	}
+	ttls, err := e.ttls.resolve(ctx, setup)
+	if err != nil {
+		return runner.Study{}, err
+	}
+	plan := runner.Plan{Section: failoverSection(e.faults...), Trials: setup.Trials, SideBySide: true, Answer: answerFailover}
+	for _, fault := range e.faults {
+		for _, ttl := range ttls {
+			for _, phase := range e.phases {
+				for _, election := range elections {
+					script := succession.Script{Subject: election, TTL: ttl, Fault: *fault, Phase: phase, Waiters: e.candidates - 1}
+					if fault.Expires {
+						script.Backlog = e.backlog
+					}
+					plan.Cases = append(plan.Cases, failoverCase(script, setup.Target.Conditions))
 				}
 			}
 		}
 	}
-	return plan
+	return runner.Study{Plans: []runner.Plan{plan}}, nil
 }
 
-func (s *failoverScenario) failover(election subjectName, ttl time.Duration, fault leaderFault, when phase) runner.Case {
-	how := leaderFaults[fault]
-	return runner.Case{
-		Params: report.Params{
-			"election": string(election), "ttl": ttl.String(), "fault": string(fault), "phase": string(when),
-			"candidates": strconv.Itoa(s.candidates),
-		},
-		TTL: ttl, Limit: successionLimit(ttl), Processes: how.actors, OwnCluster: how.harm.own(),
-		Run: func(ctx context.Context, t *runner.Trial) error {
-			record, err := depose(ctx, t, newSeat(t, election, ttl), how.install, when, s.candidates)
-			if err != nil {
-				return err
-			}
-			// The TTL decides how long a fault takes; the disk decides for a resignation.
-			failover := runner.Lower("failover", report.Seconds).Gated().PortableIf(fault != resignFault)
-			failover.Slack = 0.05 // resigning takes a few milliseconds, which a busy machine doubles
-			record.measure(t, failover)
-			t.Fact("successor", "c0→"+record.successor().Who)
-			if how.livesOn {
-				t.Measure(runner.Lower("two_leaders", report.Seconds), record.overlap().Seconds())
-			}
-			// Stock does not promise to tell a leader before its lease expires.
-			t.Check(runner.Property{Name: "single_leader"}, runner.HeldUnless(how.livesOn && election == "stock"), history.OneAtATime(record.tenures))
-			if s.candidates > 2 {
-				t.Check(runner.Property{Name: "successor_order"}, report.Held, history.NextInLine(record.successor(), record.joins))
-			}
-			return nil
-		},
+func failoverCase(script succession.Script, conditions lab.Conditions) runner.Case {
+	params := successionParams("election", script)
+	params["fault"], params["candidates"] = script.Fault.String(), strconv.Itoa(1+script.Waiters)
+	return script.Case(params, conditions, func(t *runner.Trial, record succession.Record) {
+		// The TTL decides how long an expiry takes. A resignation takes a few milliseconds, which a busy machine doubles.
+		record.Measure(t, runner.Lower("failover", report.Seconds).Gated().PortableIf(script.Fault.Expires).WithSlack(50*time.Millisecond))
+		t.Fact("successor", "c0→"+record.Successor().Who)
+		judgeSingleLeader(t, script, record)
+		switch {
+		case script.Waiters == 1:
+		case !script.Subject.Can(subject.FIFO):
+			leaveOutOrder(t, script.Subject, successorOrder)
+		case record.Joins == nil:
+			t.LeaveOut(successorOrder.Name, orderNotShown)
+		default:
+			t.Check(successorOrder, report.Held, history.NextInLine(record.Successor(), record.Joins))
+		}
+	})
+}
+
+// whyUntold says, for each ability, why a leader that lacks it cannot be judged when it lives on.
+var whyUntold = map[subject.Ability]string{
+	subject.Lost:   "its driver does not say when the leadership may be lost; give it the ability lost",
+	subject.Probed: "a frozen driver can say nothing until it wakes; bench fencing shows what a pause costs",
+}
+
+func judgeSingleLeader(t *runner.Trial, script succession.Script, record succession.Record) {
+	fault, judgement := script.Fault, history.OneAtATime(record.Tenures)
+	if told := script.Subject.Can(fault.SaysLoss); fault.LivesOn && told {
+		t.Measure(runner.Lower("two_leaders", report.Seconds), record.Overlap().Seconds())
+	} else if fault.LivesOn && judgement.Verdict != report.Violated {
+		t.LeaveOut(singleLeader.Name, whyUntold[fault.SaysLoss])
+		return
 	}
+	t.Check(singleLeader, runner.HeldUnless(fault.LivesOn && script.Subject.HasFlaw("cut-off")), judgement)
 }
 
-func (s *failoverScenario) section() report.Section {
+func failoverSection(faults ...*succession.Fault) report.Section {
 	section := report.Section{
 		Scenario: "failover",
 		Title:    "Election failover",
 		About:    "The time from the fault, or the leader's call to resign, until the next candidate leads.",
-		Params:   []string{"election", "ttl", "fault", "phase", "candidates"},
+		Params:   []string{"election", "ttl", "fault", "phase", "candidates", "backlog"},
 		Charts:   []report.Chart{{Kind: report.Dots, Title: "Failover against the TTL", Of: "failover", Against: "ttl"}},
 	}
-	columns := spreadColumns("failover", report.Column{Heading: "successor", Fact: "successor"})
-	oneLeader := report.Column{Heading: "one leader", Check: "single_leader"}
-	if !slices.ContainsFunc(s.faults, func(f leaderFault) bool { return leaderFaults[f].livesOn }) {
+	columns := spreadColumns("failover", report.Column{Heading: "successor", Fact: "successor", Explain: "Who followed the leader, c0. c1 had waited longest."})
+	oneLeader := report.Column{Heading: "one leader", Check: singleLeader.Name, Explain: "No two candidates believed at the same time that they led."}
+	if !slices.ContainsFunc(faults, func(f *succession.Fault) bool { return f.LivesOn }) {
 		section.Tables = []report.Table{{Columns: append(columns, oneLeader)}}
 		return section
 	}
@@ -151,23 +146,26 @@ func (s *failoverScenario) section() report.Section {
 	return section
 }
 
-func (s *failoverScenario) conclude(results []report.Result) string {
-	var parts []string
-	for _, fault := range s.faults {
-		took := extentByTTL(where(results, "fault", fault), "failover")
-		if fault == resignFault {
-			took = extent(report.Seconds, pool(where(results, "fault", fault), "failover"))
-		}
-		parts = append(parts, leaderFaults[fault].phrase+" took "+took)
-	}
-	for _, election := range s.elections {
-		overlaps := pool(where(results, "election", election), "two_leaders")
-		if both := slices.DeleteFunc(slices.Clone(overlaps), func(s float64) bool { return s == 0 }); len(both) > 0 {
-			parts = append(parts, fmt.Sprintf("%s had two leaders in %d of %d trials, for up to %s",
-				election, len(both), len(overlaps), report.Seconds.Format(slices.Max(both))))
-		} else if len(overlaps) > 0 {
-			parts = append(parts, fmt.Sprintf("%s had two leaders in none of %d trials", election, len(overlaps)))
+func answerFailover(results []report.Result) string {
+	var times, overlaps []string
+	for _, fault := range succession.Faults {
+		if cases := where(results, "fault", fault.Name); len(cases) > 0 && fault.Expires {
+			times = append(times, "after "+fault.Phrase+", "+extentByTTL(cases, "failover"))
+		} else if len(cases) > 0 {
+			times = append(times, "after "+fault.Phrase+", "+extent(report.Seconds, pool(cases, "failover")))
 		}
 	}
-	return "The next in line always took over; " + join(parts, "; ") + "."
+	answer := "A new leader took over in these times: " + strings.Join(times, "; ") + "."
+	for _, election := range namesOf(results, "election", nil) {
+		all := pool(where(results, "election", election), "two_leaders")
+		if both := slices.DeleteFunc(slices.Clone(all), func(seconds float64) bool { return seconds == 0 }); len(both) > 0 {
+			overlaps = append(overlaps, fmt.Sprintf("%s had two in %d of %d trials, for up to %s", election, len(both), len(all), report.Seconds.Format(slices.Max(both))))
+		} else if len(all) > 0 {
+			overlaps = append(overlaps, fmt.Sprintf("%s never had two in %s", election, counted(strconv.Itoa(len(all)), "trial")))
+		}
+	}
+	if len(overlaps) > 0 {
+		return answer + " While the old leader lived on, " + strings.Join(overlaps, "; ") + "."
+	}
+	return answer + whyBlocked(results)
 }

@@ -8,9 +8,10 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/counter"
 	"github.com/etcdlab/etcdlab/internal/option"
 	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -19,7 +20,7 @@ var fencingBench = Bench{
 	Summary: "Freeze a lock's holder past its TTL, and count lost updates with and without fencing",
 	Example: "etcdlab bench fencing --lock queue,mutex --ttl 5s --pause 7s",
 	Trials:  3,
-	New:     func() runner.Experiment { return newFencing() },
+	New:     func(c subject.Catalogue) runner.Experiment { return newFencing(c) },
 }
 
 // wakeOrder is where the woken holder's write lands among its successor's accesses.
@@ -30,74 +31,58 @@ const (
 	betweenOrder wakeOrder = "between" // B reads, A writes, B writes
 )
 
-type fencingScenario struct {
-	locks []subjectName
-	ttls  []time.Duration
+type fencingExperiment struct {
+	locks *subject.Selection
+	ttls  ttlList
+	// pause is 0 unless it was given.
 	pause time.Duration
 }
 
-func newFencing() *fencingScenario {
-	return &fencingScenario{locks: []subjectName{"queue"}, ttls: []time.Duration{2 * time.Second}, pause: 3 * time.Second}
+func newFencing(catalogue subject.Catalogue) *fencingExperiment {
+	return &fencingExperiment{locks: subject.Select(catalogue.Of(subject.Lock), "queue"), ttls: defaultTTLs(2 * time.Second)}
 }
 
-func (s *fencingScenario) Flags(flags *pflag.FlagSet) {
-	lockFlag(flags, &s.locks)
-	ttlFlag(flags, &s.ttls)
-	flags.Var(option.UpTo(2*option.MaxTTL).One(&s.pause), "pause", "how long the holder is frozen; must outlast the TTL")
+func (e *fencingExperiment) Flags(flags *pflag.FlagSet) {
+	lockFlags(flags, e.locks)
+	e.ttls.bind(flags)
+	flags.Var(option.Positive(option.UpTo(2*option.MaxTTL)).One(&e.pause), "pause",
+		"how long the holder is frozen (default: the TTL and 1s, or until the lock has passed on)")
 }
 
-func (s *fencingScenario) Study(_ context.Context, setup runner.Setup) (runner.Study, error) {
-	plan, err := s.Plan(setup.Trials)
-	return runner.Study{Plans: []runner.Plan{plan}}, err
-}
-
-func (s *fencingScenario) Plan(trials int) (runner.Plan, error) {
-	plan := runner.Plan{Section: fencingSection, Trials: trials, SideBySide: true, Answer: concludeFencing}
-	for _, ttl := range s.ttls {
-		if s.pause <= ttl {
-			return runner.Plan{}, fmt.Errorf("a pause of %v proves nothing at a TTL of %v, since the holder keeps its lock; use --pause %v or more",
-				s.pause, ttl, ttl+time.Second)
+func (e *fencingExperiment) Study(ctx context.Context, setup runner.Setup) (runner.Study, error) {
+	ttls, err := e.ttls.resolve(ctx, setup)
+	if err != nil {
+		return runner.Study{}, err
+	}
+	for _, ttl := range ttls {
+		if e.pause > 0 && e.pause <= ttl {
+			return runner.Study{}, fmt.Errorf("a pause of %v proves nothing at a TTL of %v, since the holder keeps its lock; use --pause %v or more",
+				e.pause, ttl, ttl+time.Second)
 		}
-		for _, lock := range s.locks {
-			for _, mode := range []fencing{noFencing, writeFencing, fullFencing} {
-				for _, order := range []wakeOrder{lateOrder, betweenOrder} {
-					plan.Cases = append(plan.Cases, s.fencingCase(lock, ttl, mode, order))
+	}
+	locks, err := e.locks.Resolve(ctx, setup)
+	if err != nil {
+		return runner.Study{}, err
+	}
+	plan := runner.Plan{Section: fencingSection, Trials: setup.Trials, SideBySide: true, Answer: answerFencing}
+	for _, ttl := range ttls {
+		for _, lock := range locks {
+			if !lock.Can(subject.Token) {
+				return runner.Study{}, errors.New(lock.Name + " gives no fencing token, so nothing can stop a paused holder's late write; " +
+					`have its driver claim the ability token, and answer "acquired ID TOKEN" with its key's create revision`)
+			}
+			script := pausedHolder{lock: lock, ttl: ttl, pause: e.pause}
+			if e.pause == 0 {
+				script.pause, script.overtime = ttl+time.Second, setup.Target.Conditions.Scale(15*time.Second)
+			}
+			for _, script.fencing = range []counter.Fencing{counter.Unfenced, counter.FencedWrites, counter.FullyFenced} {
+				for _, script.order = range []wakeOrder{lateOrder, betweenOrder} {
+					plan.Cases = append(plan.Cases, script.asCase(setup.Target.Conditions))
 				}
 			}
 		}
 	}
-	return plan, nil
-}
-
-func (s *fencingScenario) fencingCase(lock subjectName, ttl time.Duration, mode fencing, order wakeOrder) runner.Case {
-	// A resource that checks only writes has not seen B's token yet when A's write comes first.
-	expected := report.Held
-	if mode == noFencing || mode == writeFencing && order == betweenOrder {
-		expected = report.Violated
-	}
-	return runner.Case{
-		Params: report.Params{
-			"lock": string(lock), "ttl": ttl.String(), "pause": s.pause.String(), "fencing": string(mode), "order": string(order),
-		},
-		TTL: ttl, Limit: s.pause + 30*time.Second, Processes: 1,
-		Run: func(ctx context.Context, t *runner.Trial) error {
-			record, err := pauseHolder(ctx, t, newSeat(t, lock, ttl), s.pause, mode, order)
-			switch {
-			case errors.Is(err, errPauseMissed):
-				t.Check(runner.Property{Name: "no_lost_update"}, expected, history.Unknown("%v", err))
-				return nil
-			case errors.Is(err, errNoExclusion):
-				t.Check(runner.Property{Name: "mutual_exclusion"}, report.Held, history.Violated("%v", err))
-				return nil
-			case err != nil:
-				return err
-			}
-			t.Measure(runner.Lower("lost_updates", report.Count), float64(record.accesses.LostUpdates()))
-			t.Check(runner.Property{Name: "no_lost_update"}, expected, record.accesses.NoLostUpdate())
-			t.Draw(record.timeline())
-			return nil
-		},
-	}
+	return runner.Study{Plans: []runner.Plan{plan}}, nil
 }
 
 var fencingSection = report.Section{
@@ -108,15 +93,17 @@ var fencingSection = report.Section{
 	Params: []string{"lock", "ttl", "pause", "fencing", "order"},
 	Tables: []report.Table{{Columns: []report.Column{
 		{Heading: "trials", Metric: "lost_updates", Stat: report.Trials},
-		{Heading: "lost updates", Metric: "lost_updates", Stat: report.Sum},
-		{Heading: "no lost update", Check: "no_lost_update"},
+		{Heading: "lost updates", Metric: "lost_updates", Stat: report.Sum, Explain: "Increments that the counter accepted, and that are missing from its final value."},
+		{Heading: "no lost update", Check: noLostUpdate.Name},
 	}}},
 }
 
-func concludeFencing(results []report.Result) string {
-	lost := func(mode fencing) float64 {
-		return report.Sum.Of(pool(where(results, "fencing", mode), "lost_updates"))
+func answerFencing(results []report.Result) string {
+	lost := func(fencing counter.Fencing) string {
+		samples := pool(where(results, "fencing", fencing), "lost_updates")
+		return fmt.Sprintf("%.0f in %d trials", report.Sum.Of(samples), len(samples))
 	}
-	return fmt.Sprintf("Updates lost: %.0f without fencing, %.0f with tokens checked on writes only, %.0f with reads checked too.",
-		lost(noFencing), lost(writeFencing), lost(fullFencing))
+	return fmt.Sprintf("A lock is safe against a pause only if the resource checks its token on reads as well as writes. "+
+		"The updates lost were %s that way, %s with only writes checked, and %s with no check.",
+		lost(counter.FullyFenced), lost(counter.FencedWrites), lost(counter.Unfenced))
 }

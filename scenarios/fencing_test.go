@@ -5,9 +5,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/etcdlab/etcdlab/internal/counter"
+	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/runner/runnertest"
+	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -18,8 +21,8 @@ func TestOnlyFullFencingLosesNoUpdateInEitherOrder(t *testing.T) {
 	want := map[string]float64{"off late": 1, "off between": 1, "writes late": 0, "writes between": 1, "full late": 0, "full between": 0}
 	for _, result := range file.Results {
 		name := result.Params["fencing"] + " " + result.Params["order"]
-		if got := median(result, "lost_updates"); got != want[name] {
-			t.Errorf("%s: lost %v updates, want %v", name, got, want[name])
+		if got := median(result, "lost_updates"); got != want[name] || result.Control != (result.Params["fencing"] == "off") {
+			t.Errorf("%s: lost %v updates, want %v; control: %v", name, got, want[name], result.Control)
 		}
 	}
 	story := matching(file.Results, "fencing", report.Params{"fencing": "writes", "order": "late"})[0].Timelines[0].Caption
@@ -30,9 +33,9 @@ func TestOnlyFullFencingLosesNoUpdateInEitherOrder(t *testing.T) {
 
 func TestPauseThatEndsBeforeTheLockPassesOnIsUnknown(t *testing.T) {
 	t.Parallel()
-	brief := fencingScenario{pause: 100 * time.Millisecond}
+	brief := pausedHolder{lock: subject.BuiltIn().Named("queue"), ttl: time.Minute, pause: 100 * time.Millisecond, fencing: counter.FullyFenced, order: lateOrder}
 	file := runPlan(t, labtest.Shared(), runner.Plan{
-		Section: fencingSection, Trials: 1, Cases: []runner.Case{brief.fencingCase("queue", time.Minute, fullFencing, lateOrder)},
+		Section: fencingSection, Trials: 1, Cases: []runner.Case{brief.asCase(lab.Conditions{})},
 	})
 	runnertest.ExpectOutcome(t, file, report.Inconclusive)
 	runnertest.ExpectCheck(t, file.Results[0], "no_lost_update", report.Unknown)

@@ -2,6 +2,7 @@ package scenarios
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,7 +13,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/load"
 	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/subject"
 )
 
 // fillBatch is within etcd's default limit of 128 operations to a transaction.
@@ -33,7 +37,7 @@ type keyspace struct {
 
 func (l kvLoad) newKeyspace(ctx context.Context, t *runner.Trial, threads int) (*keyspace, error) {
 	s := &keyspace{prefix: t.Prefix, threads: threads, records: make([]history.Key, l.keys)}
-	via, err := connect(t)
+	via, err := subject.Connect(t.Sandbox)
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +46,7 @@ func (l kvLoad) newKeyspace(ctx context.Context, t *runner.Trial, threads int) (
 	granting.SetLimit(64)
 	for i := range leases {
 		granting.Go(func() (err error) {
-			leases[i], err = via.leased(grantCtx)
+			leases[i], err = via.Leased(grantCtx)
 			return err
 		})
 	}
@@ -82,56 +86,42 @@ func (s *keyspace) fill(ctx context.Context) error {
 	return nil
 }
 
-// loadRecord is what etcd served under a load.
-type loadRecord struct {
-	requests atomic.Int64
-	latency  *history.Durations
-	elapsed  time.Duration
-}
-
-// load keeps every thread busy for a time. The clock stops while keys are put back.
-func (s *keyspace) load(ctx context.Context, op operation, duration time.Duration) (*loadRecord, error) {
-	record := &loadRecord{latency: history.NewDurations()}
-	for record.elapsed < duration {
+// load keeps every thread busy for a time. The clock stops while keys are put back. If it fails, the
+// result has the requests that were served before.
+func (s *keyspace) load(ctx context.Context, op operation, duration time.Duration) (load.Result, error) {
+	served := load.NewResult()
+	for served.Elapsed < duration {
 		if err := s.fill(ctx); err != nil {
-			return nil, err
+			return served, err
 		}
-		if err := s.round(ctx, op, duration-record.elapsed, record); err != nil {
-			return nil, err
+		round, err := s.round(ctx, op, duration-served.Elapsed)
+		if served.Extend(round); err != nil {
+			return served, err
 		}
 	}
-	return record, nil
+	return served, nil
 }
 
 // round ends when the time is up, or for all threads as soon as one has used up its keys.
-func (s *keyspace) round(ctx context.Context, op operation, duration time.Duration, record *loadRecord) error {
-	threads, ctx := errgroup.WithContext(ctx)
-	var usedUp atomic.Bool
-	start := time.Now()
-	for thread := range s.threads {
-		threads.Go(func() error {
-			for i := thread; ; {
-				sent := time.Now()
-				if err := op.send(ctx, s.clients[thread%len(s.clients)], &s.keys[i]); err != nil {
-					return err
-				}
-				record.requests.Add(1)
-				if err := record.latency.Record(time.Since(sent)); err != nil {
-					return err
-				}
-				if i += s.threads; i >= len(s.keys) {
-					i = thread
-					usedUp.Store(op.consumes)
-				}
-				if usedUp.Load() || time.Since(start) >= duration {
-					return nil
-				}
-			}
-		})
+func (s *keyspace) round(ctx context.Context, op operation, duration time.Duration) (load.Result, error) {
+	var refusal atomic.Pointer[error]
+	served, err := load.Pace{Threads: s.threads, Duration: duration}.Run(ctx, func(ctx context.Context, a *load.Arrival) error {
+		own := (len(s.keys) - a.Thread + s.threads - 1) / s.threads
+		if op.consumes && a.Index == own {
+			return load.ErrEnough
+		}
+		err := op.send(ctx, s.clients[a.Thread%len(s.clients)], &s.keys[a.Thread+a.Index%own*s.threads])
+		// The lab did not send that request. The others have to finish, or we would not know what became of them.
+		if refused := err; errors.Is(refused, lab.ErrFull) {
+			refusal.Store(&refused)
+			return load.ErrEnough
+		}
+		return err
+	})
+	if refused := refusal.Load(); err == nil && refused != nil {
+		err = *refused
 	}
-	err := threads.Wait()
-	record.elapsed += time.Since(start)
-	return err
+	return served, err
 }
 
 // audit reads the keys back.

@@ -12,9 +12,11 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/runner/runnertest"
+	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -61,12 +63,12 @@ func TestKVBelievesOnlyTrueReplies(t *testing.T) {
 	t.Parallel()
 	cluster := labtest.Start(t, 1) // its load would hold up the leases of other tests
 	load := kvLoad{connections: 2, keys: 60, valueSize: 8, duration: shortestLoad}
-	plan := runner.Plan{Section: new(kvScenario).section(), Trials: 1}
+	plan := runner.Plan{Section: new(kvExperiment).section(), Trials: 1}
 	for _, op := range operations {
 		hollow := operation{name: "hollow-" + op.name, consumes: op.consumes, send: func(ctx context.Context, kv clientv3.KV, k *ownKey) error {
 			return op.send(ctx, hollowKV{kv}, k)
 		}}
-		plan.Cases = append(plan.Cases, load.asCase(op, 3), load.asCase(hollow, 3))
+		plan.Cases = append(plan.Cases, load.asCase(op, 3, lab.Conditions{}), load.asCase(hollow, 3, lab.Conditions{}))
 	}
 	results := runPlan(t, cluster, plan).Results
 	if len(results) != len(plan.Cases) {
@@ -85,7 +87,7 @@ func TestKVBelievesOnlyTrueReplies(t *testing.T) {
 func BenchmarkPutAgainstBareLoop(b *testing.B) {
 	for _, threads := range []int{1, 100} {
 		b.Run(fmt.Sprint("threads=", threads), func(b *testing.B) {
-			load := kvBench.New().(*kvScenario).kvLoad
+			load := kvBench.New(subject.BuiltIn()).(*kvExperiment).kvLoad
 			load.duration = 500 * time.Millisecond
 			cluster := labtest.Start(b, 1)
 			keys := must(load.newKeyspace(b.Context(), &runner.Trial{Sandbox: labtest.SandboxOn(b, cluster)}, threads))
@@ -94,7 +96,7 @@ func BenchmarkPutAgainstBareLoop(b *testing.B) {
 			var shares []float64
 			for b.Loop() {
 				ours := must(keys.load(b.Context(), operations[0], load.duration))
-				shares = append(shares, float64(ours.requests.Load())/ours.elapsed.Seconds()/barePuts(client, load, threads))
+				shares = append(shares, ours.Rate()/barePuts(client, load, threads))
 			}
 			b.ReportMetric(report.Median.Of(shares), "ours/bare")
 			b.ReportMetric(0, "ns/op")

@@ -7,86 +7,83 @@ import (
 	"github.com/etcdlab/etcdlab/report"
 )
 
-func (s *locksScenario) section() report.Section {
+func (e *locksExperiment) section() report.Section {
 	section := report.Section{
 		Scenario: "locks",
 		Title:    "Locks under contention",
 		About:    "Each thread acquires, holds and releases, again and again.",
-		Params:   []string{"lock", "threads", "iterations", "hold", "backoff", "ttl", "connections", "reads", "rate"},
+		Params:   []string{"lock", "threads", "sessions", "names", "iterations", "duration", "hold", "backoff", "ttl", "connections", "reads", "rate"},
 		Tables: []report.Table{{Columns: []report.Column{
-			{Heading: "most holders", Metric: "max_holders", Stat: report.Max},
-			{Heading: "total", Metric: "elapsed"},
-			{Heading: "rate", Metric: "throughput"},
-			{Heading: "requests", Metric: "requests"},
+			{Heading: "most holders", Metric: "max_holders", Stat: report.Max, Explain: "The most threads that were inside one lock at once."},
+			{Heading: "total", Metric: "elapsed", Explain: "The time for all acquisitions."},
+			{Heading: "rate", Metric: "throughput", Explain: "Acquisitions a second."},
+			{Heading: "requests", Metric: "requests", Explain: "Key-value calls and new watches, counted on the wire."},
 			{Heading: "wait p50", Metric: "wait_p50"},
 			{Heading: "p99", Metric: "wait_p99"},
 			{Heading: "max", Metric: "wait_max", Stat: report.Max},
-			{Heading: "FIFO", Metric: "fifo_share", Stat: report.Min},
-		}}, {Title: "Requests by kind (cancels and lease calls are extra), and the rate against serial commits", Columns: []report.Column{
+			{Heading: "FIFO", Metric: "fifo_share", Stat: report.Min, Explain: "The share of holders that had joined the queue after the holder before them."},
+		}}, {Title: "Requests by kind, and the rate against etcd's own", Columns: []report.Column{
 			{Heading: "txn", Metric: "requests_txn"},
 			{Heading: "get", Metric: "requests_get"},
 			{Heading: "put", Metric: "requests_put"},
 			{Heading: "delete", Metric: "requests_delete"},
 			{Heading: "watch", Metric: "requests_watch"},
-			{Heading: "cancel", Metric: "requests_watch_cancel"},
-			{Heading: "lease", Metric: "requests_lease"},
-			{Heading: "ceiling", Metric: "ceiling"},
-			{Heading: "share", Metric: "ceiling_share"},
+			{Heading: "cancel", Metric: "requests_watch_cancel", Explain: "Watches that were cancelled. They are not part of the requests above."},
+			{Heading: "lease", Metric: "requests_lease", Explain: "Grants, renewals and revocations. They are not part of the requests above."},
+			{Heading: "ceiling", Metric: "ceiling", Explain: "Writes a second by one client, one after another. One lock cannot change hands faster."},
 		}}},
 		Charts: []report.Chart{{Kind: report.Percentiles, Title: "Wait for the lock", Of: "wait"}},
 	}
-	if s.rate > 0 {
+	if e.names == 1 {
+		section.Tables[1].Columns = append(section.Tables[1].Columns,
+			report.Column{Heading: "share", Metric: "ceiling_share", Explain: "The rate as a share of the ceiling."})
+	} else {
+		section.Title = "Locks on many names"
+	}
+	if e.pace.Rate > 0 {
 		section.About = "Acquisitions fall due at a fixed rate, and each wait counts from then."
 		section.Tables = append(section.Tables, report.Table{Title: "Against the offered rate", Columns: []report.Column{
-			{Heading: "load", Fact: "load"},
-			{Heading: "behind at the end", Metric: "behind"},
+			{Heading: "load", Fact: "load", Explain: "Whether the lock served the arrivals as fast as they came."},
+			{Heading: "behind at the end", Metric: "behind", Explain: "How long after it was due the last acquisition ended, not counting its hold."},
 		}})
 	}
-	if len(s.threads) > 1 {
+	if len(e.threads) > 1 {
 		section.Charts = slices.Insert(section.Charts, 0,
 			report.Chart{Kind: report.Lines, Title: "Acquisitions a second", Of: "throughput", Against: "threads"})
 	}
 	return section
 }
 
-func concludeLocks(results []report.Result) string {
-	safety := "Never two holders"
-	if report.Max.Of(pool(results, "max_holders")) > 1 {
-		safety = "Only readers ever shared a lock"
+// answerLocks says which lock to use, by the case with the most threads.
+func answerLocks(results []report.Result) string {
+	unsafe := namesOf(results, "lock", func(r report.Result) bool { return r.Checks[mutualExclusion.Name].Observed == report.Violated })
+	if len(unsafe) > 0 {
+		return fmt.Sprintf("Threads that shared a session of %s were inside one lock together, so give each thread a session of its own.", and(unsafe))
 	}
-	if behind := locksThat(results, overloaded); len(behind) > 0 {
-		return fmt.Sprintf("%s, but %s arrivals a second overloaded %s: such waits grow for as long as the run lasts.",
-			safety, results[0].Params["rate"], join(behind, " and "))
+	thatWere := func(load string) []string {
+		return namesOf(results, "lock", func(r report.Result) bool { return slices.Contains(r.Facts["load"], load) })
 	}
-	if unsure := locksThat(results, tooShort); len(unsure) > 0 {
-		return fmt.Sprintf("%s, but the run was too short to tell whether %s kept up; raise --iterations.", safety, join(unsure, " and "))
+	rate := results[0].Params["rate"]
+	if behind := thatWere(overloaded); len(behind) > 0 {
+		return fmt.Sprintf("A rate of %s arrivals a second overloaded %s, so the waits grow for as long as the run lasts.", rate, and(behind))
 	}
-	results = withMost(results, "threads")
-	return fmt.Sprintf("%s; at --threads %s, %s.", safety, results[0].Params["threads"], bestLock(results))
-}
-
-func locksThat(results []report.Result, load string) (names []string) {
-	for _, result := range results {
-		if lock := result.Params["lock"]; slices.Contains(result.Facts["load"], load) && !slices.Contains(names, lock) {
-			names = append(names, lock)
+	if unsure := thatWere(tooShort); len(unsure) > 0 {
+		longer := "--iterations"
+		if results[0].Params["duration"] != "" {
+			longer = "--duration"
 		}
+		return fmt.Sprintf("The run was too short to tell whether %s kept up; raise %s.", and(unsure), longer)
 	}
-	return names
-}
 
-func bestLock(results []report.Result) string {
-	fastest := slices.MaxFunc(results, byMedian("throughput"))
-	steadiest := slices.MinFunc(results, byMedian("wait_p99"))
-	rate := report.PerSecond.Format(median(fastest, "throughput"))
-	wait := report.Seconds.Format(median(steadiest, "wait_p99"))
+	results = where(withMost(results, "threads"), "ttl", results[0].Params["ttl"])
+	with := "With " + counted(results[0].Params["threads"], "thread")
 	switch {
 	case len(results) == 1:
-		return fmt.Sprintf("%s reached %s, with a p99 wait of %s", fastest.Params["lock"], rate, wait)
-	case fastest.Params["rate"] != "": // all kept up, so their rates are the offered one
-		return fmt.Sprintf("all kept up, and %s had the best p99 wait (%s)", steadiest.Params["lock"], wait)
-	case fastest.Params["lock"] == steadiest.Params["lock"]:
-		return fmt.Sprintf("%s had the best rate (%s) and p99 wait (%s)", fastest.Params["lock"], rate, wait)
+		return fmt.Sprintf("%s, %s made %s acquisitions a second, and 99%% of its waits ended within %s.", with, results[0].Params["lock"],
+			report.Count.Format(roughly(median(results[0], "throughput"))), report.Seconds.Format(median(results[0], "wait_p99")))
+	case rate != "":
+		return fmt.Sprintf("%s, every lock kept up with %s arrivals a second, and %s", with, rate, winner(results, "lock", "wait_p99", "shortest p99 wait"))
 	default:
-		return fmt.Sprintf("%s had the best rate (%s) and %s the best p99 wait (%s)", fastest.Params["lock"], rate, steadiest.Params["lock"], wait)
+		return with + ", " + winner(results, "lock", "throughput", "highest rate")
 	}
 }

@@ -12,8 +12,10 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/load"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/runner/runnertest"
+	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/internal/wire"
 	"github.com/etcdlab/etcdlab/report"
 )
@@ -40,7 +42,7 @@ func TestLockThatDoesNotWaitViolatesMutualExclusion(t *testing.T) {
 	file := runBench(t, locksBench, "--lock=careless", "--threads=5", "--iterations=4", "--hold=100ms")
 	runnertest.ExpectOutcome(t, file, report.Finding)
 	runnertest.ExpectCheck(t, file.Results[0], "mutual_exclusion", report.Violated)
-	if median(file.Results[0], "max_holders") < 2 || !strings.Contains(file.Sections[0].Answer, "violated") {
+	if median(file.Results[0], "max_holders") < 2 || !strings.Contains(file.Sections[0].Answer, "failed mutual_exclusion") {
 		t.Errorf("max_holders %v; conclusion %q", median(file.Results[0], "max_holders"), file.Sections[0].Answer)
 	}
 }
@@ -66,7 +68,7 @@ func TestBriefOverloadIsNotCalledKeepingUp(t *testing.T) {
 	t.Parallel()
 	result := runBench(t, locksBench, "--lock=queue", "--threads=1", "--iterations=5", "--hold=5ms", "--rate=1000").Results[0]
 	if load := result.Facts["load"][0]; load == keptUp {
-		t.Error("a fifth of the offered rate counted as keeping up")
+		t.Error("a fifth of the offered rate metered as keeping up")
 	}
 }
 
@@ -93,28 +95,29 @@ func TestCaseThatRunsOutOfTimeDoesNotStopTheRest(t *testing.T) {
 func TestRequestCountsMatchTheServersOwn(t *testing.T) {
 	t.Parallel()
 	l := labtest.Start(t, 1)
-	for _, name := range []subjectName{"cas", "queue", "mutex"} {
+	for _, name := range []string{"cas", "queue", "mutex"} {
 		ctx, trial := labtest.Context(t), &runner.Trial{Sandbox: labtest.SandboxOn(t, l), Rand: rand.New(rand.NewPCG(1, 1))}
 		var meter wire.Meter
 		before := served(t, l)
-		contenders := must(gather(ctx, trial, newSeat(trial, name, time.Minute), 5, 2, &meter))
-		must(workload{iterations: 4, hold: time.Millisecond}.run(ctx, contenders))
+		settings := lockSettings{hold: time.Millisecond, backoff: subject.DefaultBackoff, names: 1, connections: 2}
+		threads := must(settings.contention(subject.BuiltIn().Named(name), 5, time.Minute).open(ctx, trial, meter.Hook))
+		must(threads.takeTurns(ctx, load.Pace{Threads: 5, Iterations: 4}))
 
-		var counted wire.Requests
-		labtest.Eventually(t, string(name)+"'s counts agree with the server's", func() bool {
+		var metered wire.Requests
+		labtest.Eventually(t, name+"'s counts agree with the server's", func() bool {
 			for kind, count := range meter.Take() {
-				counted[kind] += count
+				metered[kind] += count
 			}
 			after := served(t, l)
 			since := func(method string) int64 { return after[method] - before[method] }
 			// etcd counts a watch stream's messages together, and the stream's end as one more. That
 			// end can overtake a cancellation, so watches are known only within bounds.
-			return counted[wire.Txn] == since("Txn") && counted[wire.Get] == since("Range") &&
-				counted[wire.PutKey] == since("Put") && counted[wire.Delete] == since("DeleteRange") &&
-				counted[wire.Watch] <= since("Watch") && since("Watch") <= counted[wire.Watch]+counted[wire.WatchCancel]+since("Watch streams")
+			return metered[wire.Txn] == since("Txn") && metered[wire.Get] == since("Range") &&
+				metered[wire.PutKey] == since("Put") && metered[wire.Delete] == since("DeleteRange") &&
+				metered[wire.Watch] <= since("Watch") && since("Watch") <= metered[wire.Watch]+metered[wire.WatchCancel]+since("Watch streams")
 		})
-		if counted.Total() < 20 {
-			t.Errorf("%s: only %d requests for 20 acquisitions", name, counted.Total())
+		if metered.Total() < 20 {
+			t.Errorf("%s: only %d requests for 20 acquisitions", name, metered.Total())
 		}
 		if err := trial.Close(); err != nil {
 			t.Fatal(err)
@@ -137,4 +140,67 @@ func served(t *testing.T, l *lab.Lab) map[string]int64 {
 		counts[name] = must(strconv.ParseInt(match[3], 10, 64))
 	}
 	return counts
+}
+
+func TestExclusionAndOrderAreJudgedForEachName(t *testing.T) {
+	t.Parallel()
+	results := runBench(t, locksBench, "--lock=queue,mutex,careless", "--threads=6", "--names=2", "--iterations=4", "--hold=20ms").Results
+	for _, sound := range results[:2] {
+		runnertest.ExpectCheck(t, sound, "mutual_exclusion", report.Held)
+		runnertest.ExpectCheck(t, sound, "fifo", report.Held)
+	}
+	runnertest.ExpectCheck(t, results[2], "mutual_exclusion", report.Violated)
+}
+
+func TestThreadsThatShareSessionsExcludeEachOther(t *testing.T) {
+	t.Parallel()
+	file := runBench(t, locksBench, "--lock=cas,queue,handoff,rw", "--threads=8", "--sessions=3", "--names=3", "--iterations=10", "--hold=1ms", "--reads=0.5")
+	runnertest.ExpectOutcome(t, file, report.AsExpected)
+	for _, result := range file.Results {
+		runnertest.ExpectCheck(t, result, "mutual_exclusion", report.Held)
+	}
+}
+
+func TestFreshNamesAreTimedButProveNoExclusion(t *testing.T) {
+	t.Parallel()
+	file := runBench(t, locksBench, "--lock=queue,mutex", "--threads=10", "--sessions=1", "--names=1000000000", "--duration=200ms", "--hold=10ms")
+	runnertest.ExpectOutcome(t, file, report.AsExpected)
+	for _, result := range file.Results {
+		expectLeftOut(t, result, "mutual_exclusion", "no name was taken twice")
+		if median(result, "elapsed") < 0.2 || result.Metrics["requests"].Headline || result.Params["iterations"] != "" || result.Params["sessions"] != "1" {
+			t.Errorf("got %+v", result)
+		}
+	}
+}
+
+func TestNewParametersAreLeftOutAtTheirDefaults(t *testing.T) {
+	for want, params := range map[string]report.Params{
+		"backoff=20ms connections=1 hold=5ms iterations=15 lock=cas threads=20 ttl=10s": planOf(t, locksBench, "--names=1", "--sessions=20").Cases[0].Params,
+		"lock=queue phase=random ttl=2s":                                                planOf(t, crashBench, "--backlog=0").Cases[0].Params,
+		"fencing=off lock=queue order=late pause=3s ttl=2s":                             planOf(t, fencingBench).Cases[0].Params,
+		"candidates=3 election=etcdlab fault=crash phase=random ttl=2s":                 planOf(t, failoverBench).Cases[0].Params,
+	} {
+		if params.String() != want {
+			t.Errorf("got %s, want %s", params, want)
+		}
+	}
+}
+
+func TestAWinnerIsNamedOnlyBeyondTheNoise(t *testing.T) {
+	for want, rates := range map[string][][]float64{
+		"b had the highest rate":       {{100, 101, 102}, {200, 201, 202}},
+		"b and a had the highest rate": {{199, 200, 201}, {200, 201, 202}, {100, 101, 102}},
+		"none had the highest rate":    {{100, 150, 210}, {110, 170, 200}},
+		"too few trials":               {{100}, {200}},
+	} {
+		var results []report.Result
+		for i, samples := range rates {
+			result := runner.NewResult("locks", report.Params{"lock": string(rune('a' + i)), "threads": "20"})
+			result.Metrics["throughput"] = report.Metric{Unit: report.PerSecond, Better: report.Higher, Samples: samples}
+			results = append(results, result)
+		}
+		if got := answerLocks(results); !strings.Contains(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
 }

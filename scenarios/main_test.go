@@ -1,19 +1,23 @@
 package scenarios
 
 import (
-	"slices"
+	"os"
 	"testing"
 
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/runner/runnertest"
+	"github.com/etcdlab/etcdlab/internal/subject/subjecttest"
 	"github.com/etcdlab/etcdlab/report"
 )
 
 func TestMain(m *testing.M) {
-	subjects = slices.Concat(subjects, faultySubjects, naiveSubjects())
-	labtest.Main(m)
+	if len(os.Args) == 5 && os.Args[1] == "driver" {
+		must(0, serveDriver(os.Args[2], os.Args[3], os.Args[4]))
+		return
+	}
+	subjecttest.Main(m)
 }
 
 func must[T any](value T, err error) T {
@@ -24,7 +28,7 @@ func must[T any](value T, err error) T {
 }
 
 func planOf(t *testing.T, bench Bench, args ...string) runner.Plan {
-	return must(runnertest.Plan(t, bench.New(), lab.Config{}, args...)).Plans[0]
+	return must(runnertest.Plan(t, bench.New(subjecttest.Catalogue()), lab.Config{}, args...)).Plans[0]
 }
 
 func runPlan(t *testing.T, l *lab.Lab, plan runner.Plan) report.File {

@@ -1,12 +1,15 @@
 // Package scenarios holds the experiments.
 package scenarios
 
-import "github.com/etcdlab/etcdlab/internal/runner"
+import (
+	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/subject"
+)
 
 // Benches are the subcommands of "etcdlab bench".
 var Benches = []Bench{locksBench, crashBench, fencingBench, failoverBench, raftBench, discoveryBench, watchBench, kvBench}
 
-// Bench is a scenario as the command line offers it.
+// Bench is an experiment as the command line offers it.
 type Bench struct {
 	Name    string
 	Summary string
@@ -15,6 +18,6 @@ type Bench struct {
 	Trials int
 	// Members is the default for --members, if that is not 1.
 	Members int
-	// New returns the scenario with its default parameters.
-	New func() runner.Experiment
+	// New returns the experiment with its default parameters. It takes its subjects from the catalogue.
+	New func(subject.Catalogue) runner.Experiment
 }

@@ -9,8 +9,10 @@ import (
 	"github.com/spf13/pflag"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/option"
 	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -19,8 +21,8 @@ var watchBench = Bench{
 	Summary: "Write a configuration key, and time how soon each watcher has it",
 	Example: "etcdlab bench watch --watchers 10000 --streams 1,100",
 	Trials:  1,
-	New: func() runner.Experiment {
-		return &watchScenario{watchers: []int{1, 100}, streams: []int{100}, writes: 100}
+	New: func(subject.Catalogue) runner.Experiment {
+		return &watchExperiment{watchers: []int{1, 100}, streams: []int{100}, writes: 100}
 	},
 }
 
@@ -31,34 +33,30 @@ const (
 	warmUpWrites, burstWrites = 5, 20
 )
 
-type watchScenario struct {
+type watchExperiment struct {
 	watchers, streams []int
 	writes            int
 }
 
-func (s *watchScenario) Flags(flags *pflag.FlagSet) {
-	flags.Var(option.Between(1, maxWatchers).List(&s.watchers), "watchers", "watches on the key")
-	flags.Var(option.Between(1, maxConnections).List(&s.streams), "streams", "most streams that the watchers share, each on its own connection")
-	flags.Var(option.Between(1, maxWrites).One(&s.writes), "writes", "timed writes, each made once all watchers have the last")
+func (e *watchExperiment) Flags(flags *pflag.FlagSet) {
+	flags.Var(option.Between(1, maxWatchers).List(&e.watchers), "watchers", "watches on the key")
+	flags.Var(option.Between(1, maxConnections).List(&e.streams), "streams", "most streams that the watchers share, each on its own connection")
+	flags.Var(option.Between(1, maxWrites).One(&e.writes), "writes", "timed writes, each made once all watchers have the last")
 }
 
-func (s *watchScenario) Study(_ context.Context, setup runner.Setup) (runner.Study, error) {
-	plan, err := s.Plan(setup.Trials)
-	return runner.Study{Plans: []runner.Plan{plan}}, err
-}
-
-func (s *watchScenario) Plan(trials int) (runner.Plan, error) {
-	plan := runner.Plan{Section: watchSection, Trials: trials, Answer: concludeWatch}
+func (e *watchExperiment) Study(_ context.Context, setup runner.Setup) (runner.Study, error) {
+	plan := runner.Plan{Section: watchSection, Trials: setup.Trials, Answer: answerWatch}
+	conditions := setup.Target.Conditions
 	planned := map[[2]int]bool{}
-	for _, watchers := range s.watchers {
-		for _, streams := range s.streams {
+	for _, watchers := range e.watchers {
+		for _, streams := range e.streams {
 			if streams = min(streams, watchers); !planned[[2]int{watchers, streams}] {
 				planned[[2]int{watchers, streams}] = true
-				plan.Cases = append(plan.Cases, fanOut{watchers, streams, s.writes, newsLimit, stockWatch}.asCase())
+				plan.Cases = append(plan.Cases, fanOut{watchers, streams, e.writes, conditions.Scale(newsLimit), stockWatch}.asCase(conditions))
 			}
 		}
 	}
-	return plan, nil
+	return runner.Study{Plans: []runner.Plan{plan}}, nil
 }
 
 // fanOut is one key with many watchers.
@@ -73,12 +71,12 @@ func stockWatch(ctx context.Context, client *clientv3.Client, key string) client
 	return client.Watch(ctx, key)
 }
 
-func (f fanOut) asCase() runner.Case {
-	perWrite := 50*time.Millisecond + time.Duration(f.watchers)*200*time.Microsecond
+func (f fanOut) asCase(conditions lab.Conditions) runner.Case {
+	perWrite := 50*time.Millisecond + 2*conditions.Commit() + time.Duration(f.watchers)*200*time.Microsecond
 	return runner.Case{
-		Params: report.Params{"watchers": strconv.Itoa(f.watchers), "streams": strconv.Itoa(f.streams), "writes": strconv.Itoa(f.writes)},
-		Limit:  min(time.Minute+time.Duration(warmUpWrites+f.writes+burstWrites)*perWrite, longestTrial),
-		Run:    f.run,
+		Params:      report.Params{"watchers": strconv.Itoa(f.watchers), "streams": strconv.Itoa(f.streams), "writes": strconv.Itoa(f.writes)},
+		Limit:       min(conditions.Scale(time.Minute)+time.Duration(warmUpWrites+f.writes+burstWrites)*perWrite, longestTrial),
+		Connections: f.streams + 2, Run: f.run,
 	}
 }
 
@@ -91,14 +89,14 @@ var watchSection = report.Section{
 		{Heading: "delivery p50", Metric: "delivery_p50"},
 		{Heading: "p99", Metric: "delivery_p99"},
 		{Heading: "max", Metric: "delivery_max", Stat: report.Max},
-		{Heading: "once, in order", Check: "complete_in_order"},
+		{Heading: "once, in order", Check: completeInOrder.Name, Explain: "Every watcher got every write exactly once, in the order of writing."},
 	}}},
 	Charts: []report.Chart{{Kind: report.Percentiles, Title: "Delivery of a write", Of: "delivery"}},
 }
 
-func concludeWatch(results []report.Result) string {
-	last := withMost(withMost(results, "watchers"), "streams")[0]
-	return fmt.Sprintf("Every event came once and in order; at --watchers %s --streams %s, half came within %s and 99%% within %s.",
-		last.Params["watchers"], last.Params["streams"],
-		report.Seconds.Format(median(last, "delivery_p50")), report.Seconds.Format(median(last, "delivery_p99")))
+func answerWatch(results []report.Result) string {
+	most := withMost(withMost(results, "watchers"), "streams")[0]
+	return fmt.Sprintf("With %s on %s, half of the events arrived within %s of the write, and 99%% within %s. Every event came once and in order.",
+		counted(most.Params["watchers"], "watcher"), counted(most.Params["streams"], "stream"),
+		report.Seconds.Format(median(most, "delivery_p50")), report.Seconds.Format(median(most, "delivery_p99")))
 }

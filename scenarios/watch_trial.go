@@ -11,11 +11,11 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/etcdlab/etcdlab/internal/clock"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/report"
-
-	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 // broadcast is the record of a fan-out. A write's value is its number, from 1.
@@ -59,7 +59,7 @@ func (f fanOut) run(ctx context.Context, t *runner.Trial) error {
 		return err
 	}
 	judgement := history.CompleteInOrder(b.feeds, b.written)
-	t.Check(runner.Property{Name: "complete_in_order"}, report.Held, judgement)
+	t.Check(completeInOrder, report.Held, judgement)
 	if judgement.Verdict != report.Held {
 		return nil // the times of the events that did come would flatter
 	}
@@ -111,11 +111,11 @@ func (b *broadcast) listen(ctx context.Context, events clientv3.WatchChan, feed 
 
 // publish stops early, for the checker to say why, at a write that does not reach everybody.
 func (b *broadcast) publish(ctx context.Context, t *runner.Trial) error {
-	via, err := connect(t)
+	via, err := subject.Connect(t.Sandbox)
 	if err != nil {
 		return err
 	}
-	leased, err := via.leased(ctx)
+	leased, err := via.Leased(ctx)
 	if err != nil {
 		return err
 	}
@@ -126,7 +126,7 @@ func (b *broadcast) publish(ctx context.Context, t *runner.Trial) error {
 		if warmUpWrites < b.written && b.written <= lastTimed {
 			news.sent.Store(int64(clock.Now()))
 		}
-		if _, err := via.client.Put(ctx, b.key, strconv.Itoa(b.written), leased); err != nil {
+		if _, err := via.Client.Put(ctx, b.key, strconv.Itoa(b.written), leased); err != nil {
 			return err
 		}
 		if lastTimed < b.written && b.written < last {

@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/scenarios"
 )
 
@@ -23,7 +24,7 @@ func benchCommand() *cobra.Command {
 }
 
 func scenarioCommand(bench scenarios.Bench) *cobra.Command {
-	scenario, m := bench.New(), &measurement{trials: bench.Trials, target: lab.Config{Members: bench.Members}}
+	scenario, m := bench.New(subject.BuiltIn()), &measurement{trials: bench.Trials, target: lab.Config{Members: bench.Members}}
 	cmd := &cobra.Command{
 		Use:     bench.Name,
 		Short:   bench.Summary,

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/scenarios"
 )
 
@@ -14,10 +15,10 @@ func reproduceCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "reproduce",
 		Short: "Run the article's experiments, and show its figures beside ours",
-		Long: "Run the experiments of the article \"etcd transactions and leader election\" with its\n" +
-			"parameters, and say which of its claims are reproduced. Only claims that depend neither on\n" +
-			"the hardware nor on parameters that it leaves out decide the exit code.\n" +
-			"The locks run once, as in the article, unless --trials is given.",
+		Long: "Run the experiments of the article that this project began from, with its parameters, and say\n" +
+			"which of its claims are reproduced. The article is\n\n  " + scenarios.Article + "\n\n" +
+			"Only claims that depend neither on the hardware nor on parameters that it leaves out decide\n" +
+			"the exit code. The locks run once, as in the article, unless --trials is given.",
 		Example: "  etcdlab reproduce --out run.json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -25,8 +26,8 @@ func reproduceCommand() *cobra.Command {
 			if cmd.Flags().Changed("trials") {
 				lockTrials = m.trials
 			}
-			return m.run(cmd, func(context.Context, runner.Setup) (runner.Study, error) {
-				return scenarios.Reproduce(lockTrials, m.trials)
+			return m.run(cmd, func(ctx context.Context, setup runner.Setup) (runner.Study, error) {
+				return scenarios.Reproduce(ctx, setup, subject.BuiltIn(), lockTrials)
 			})
 		},
 	}

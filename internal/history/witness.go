@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"fmt"
 	"sync"
 )
@@ -12,33 +13,55 @@ type Entry struct {
 	Joined int64
 	// Shared entries are readers, which may be inside together and in any order among themselves.
 	Shared bool
+	// Unordered entries had no place of their own in the queue, so their order is not judged.
+	Unordered bool
 }
 
 // Witness stands inside the critical section. Contenders call Enter after they have acquired and
 // Leave before they release, so an overlap that it sees is real. It keeps tallies, not events, so
 // its size does not grow with the run. The zero Witness is ready.
 type Witness struct {
+	// Tokenless is set for a lock that gives no tokens, which then need not grow.
+	Tokenless bool
+
 	mu               sync.Mutex
-	entries          int
 	readers, writers int // inside now
-	mostInside       int
-	last             Entry
+	// last is the latest entry whose order is judged.
+	last *Entry
 	// The highest token and joining revision so far, of anybody and of writers.
 	highest, highestWriter Entry
-	inOrder                int
-	unseenJoin             bool
-	overlapped             bool
+	findings
+}
+
+// findings are what a witness has concluded. Those of several names add up.
+type findings struct {
+	// successions counts the entries that followed another. Of those whose order is judged, there
+	// were orderedPairs, and inOrder had joined after the one before.
+	entries, successions   int
+	orderedPairs, inOrder  int
+	mostInside             int
+	unseenJoin, overlapped bool
 	staleToken, overtaking string
+}
+
+func (f *findings) add(more findings) {
+	f.entries, f.successions = f.entries+more.entries, f.successions+more.successions
+	f.orderedPairs, f.inOrder = f.orderedPairs+more.orderedPairs, f.inOrder+more.inOrder
+	f.mostInside = max(f.mostInside, more.mostInside)
+	f.unseenJoin, f.overlapped = f.unseenJoin || more.unseenJoin, f.overlapped || more.overlapped
+	f.staleToken, f.overtaking = cmp.Or(f.staleToken, more.staleToken), cmp.Or(f.overtaking, more.overtaking)
 }
 
 // Enter records that a contender is inside.
 func (w *Witness) Enter(entry Entry) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.successions = w.entries
 	w.entries++
-	w.unseenJoin = w.unseenJoin || entry.Joined == 0
-	if w.entries > 1 && (entry.Joined > w.last.Joined || entry.Shared && w.last.Shared) {
-		w.inOrder++
+	if entry.Unordered {
+		entry.Joined = 0
+	} else {
+		w.countOrder(entry)
 	}
 	if entry.Shared {
 		w.readers++
@@ -49,18 +72,28 @@ func (w *Witness) Enter(entry Entry) {
 		w.highestWriter.raiseTo(entry)
 	}
 	w.highest.raiseTo(entry)
-	w.last = entry
 	w.mostInside = max(w.mostInside, w.readers+w.writers)
 	w.overlapped = w.overlapped || w.writers > 0 && w.readers+w.writers > 1
+}
+
+func (w *Witness) countOrder(entry Entry) {
+	w.unseenJoin = w.unseenJoin || entry.Joined == 0
+	if w.last != nil {
+		w.orderedPairs++
+		if entry.Joined > w.last.Joined || entry.Shared && w.last.Shared {
+			w.inOrder++
+		}
+	}
+	w.last = &entry
 }
 
 // follow holds an entry against the highest of those that it has to come after.
 func (w *Witness) follow(earlier, entry Entry) {
 	stale := entry.Token < earlier.Token || entry.Token == earlier.Token && !entry.Shared
-	if stale && w.staleToken == "" {
+	if stale && !w.Tokenless && w.successions > 0 && w.staleToken == "" {
 		w.staleToken = fmt.Sprintf("entry %d had token %d, after token %d", w.entries, entry.Token, earlier.Token)
 	}
-	if entry.Joined <= earlier.Joined && w.overtaking == "" {
+	if !entry.Unordered && entry.Joined <= earlier.Joined && w.overtaking == "" {
 		w.overtaking = fmt.Sprintf("one that joined at revision %d entered before one that joined at %d", earlier.Joined, entry.Joined)
 	}
 }
@@ -96,7 +129,7 @@ func (w *Witness) MutualExclusion() Judgement {
 		return Violated("%d entries; one that should have been alone was not, with up to %d inside", w.entries, w.mostInside)
 	case w.staleToken != "":
 		return Violated("%s", w.staleToken)
-	case w.entries < 2:
+	case w.successions == 0:
 		return Unknown("fewer than two entries")
 	case w.mostInside > 1:
 		return Held("%d entries, up to %d readers inside, and every writer alone", w.entries, w.mostInside)
@@ -110,18 +143,24 @@ func (w *Witness) MutualExclusion() Judgement {
 // MostInside is the largest number of holders at once.
 func (w *Witness) MostInside() int { return w.mostInside }
 
+// Repeated reports whether any entry followed another. Otherwise there was nothing to judge.
+func (w *Witness) Repeated() bool { return w.successions > 0 }
+
+// Ordered reports whether any two entries had places in the queue, so that their order can be judged.
+func (w *Witness) Ordered() bool { return w.orderedPairs > 0 }
+
 // FIFOShare is the share of consecutive entries that came in the order in which they had joined.
 func (w *Witness) FIFOShare() (share float64, known bool) {
-	if w.entries < 2 || w.unseenJoin {
+	if w.orderedPairs == 0 || w.unseenJoin {
 		return 0, false
 	}
-	return float64(w.inOrder) / float64(w.entries-1), true
+	return float64(w.inOrder) / float64(w.orderedPairs), true
 }
 
 // FIFO judges whether contenders entered in the order in which they had joined.
 func (w *Witness) FIFO() Judgement {
 	switch {
-	case w.entries < 2:
+	case w.orderedPairs == 0:
 		return Unknown("fewer than two entries")
 	case w.unseenJoin:
 		return Unknown("a contender was not seen joining the queue")

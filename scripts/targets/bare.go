@@ -12,18 +12,17 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/concurrency"
 
-	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/report"
 )
 
 // printOverhead shows whether the harness is what is being measured. One thread is the hardest
 // case, since none of the harness's work then hides behind a wait.
-func printOverhead(l *lab.Lab) {
-	for _, load := range []struct{ threads, iterations, rounds int }{{1, 1000, 25}, {20, 20, 3}} {
+func printOverhead(endpoint string) {
+	for _, load := range []struct{ threads, iterations, rounds int }{{1, 500, 9}, {20, 20, 3}} {
 		var ratios []float64
 		for range load.rounds {
-			r, _ := benchLocks(l, "overhead", "--lock=mutex", "--hold=0", flag("threads", load.threads), flag("iterations", load.iterations))
-			ratios = append(ratios, median(r[0], "throughput")/bareRate(l, load.threads, load.iterations))
+			r, _ := benchLocks("overhead", "--endpoints", endpoint, "--lock=mutex", "--hold=0", flag("threads", load.threads), flag("iterations", load.iterations))
+			ratios = append(ratios, median(r[0], "throughput")/bareRate(endpoint, load.threads, load.iterations))
 		}
 		fmt.Printf("At --threads %d, `mutex` through etcdlab ran at %.2f of the same loop written bare (%.2f to %.2f in %d rounds).\n",
 			load.threads, report.Median.Of(ratios), report.Min.Of(ratios), report.Max.Of(ratios), load.rounds)
@@ -34,11 +33,11 @@ func printOverhead(l *lab.Lab) {
 const bareVariable = "BARE_LOOP"
 
 // bareRate gives the loop a new process, as etcdlab has, since a warm one is faster.
-func bareRate(l *lab.Lab, threads, iterations int) (rate float64) {
+func bareRate(endpoint string, threads, iterations int) (rate float64) {
 	self, err := os.Executable()
 	check(err)
 	cmd := exec.Command(self)
-	cmd.Env = append(os.Environ(), fmt.Sprintf("%s=%s %d %d", bareVariable, l.Endpoints()[0], threads, iterations))
+	cmd.Env = append(os.Environ(), fmt.Sprintf("%s=%s %d %d", bareVariable, endpoint, threads, iterations))
 	output, err := cmd.Output()
 	check(err)
 	_, err = fmt.Sscan(string(output), &rate)

@@ -1,0 +1,174 @@
+package scenarios
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/load"
+	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/subject"
+	"github.com/etcdlab/etcdlab/internal/wire"
+)
+
+// run opens the sessions, lets each thread take one turn to warm up, and then times the turns.
+func (c contention) run(ctx context.Context, t *runner.Trial) error {
+	ceiling, err := commitRate(ctx, t)
+	if err != nil {
+		return fmt.Errorf("measuring the commit rate: %w", err)
+	}
+	var meter wire.Meter
+	threads, err := c.open(ctx, t, meter.Hook)
+	if err != nil {
+		return err
+	}
+	warmUp, err := threads.takeTurns(ctx, load.Pace{Threads: c.pace.Threads, Iterations: 1})
+	if c.judgeExclusion(t, warmUp.witness, false); err != nil {
+		return fmt.Errorf("warming up: %w", err)
+	}
+	meter.Take()
+
+	loading, stop := context.WithCancel(ctx)
+	defer stop()
+	defer context.AfterFunc(t.Lab.Full(), stop)()
+	taken, err := threads.takeTurns(loading, c.pace)
+	requests := meter.Take()
+	if c.judgeExclusion(t, taken.witness, true); err != nil {
+		if err = endedEarly(t, taken.Result, err); err != nil {
+			return err
+		}
+	}
+	c.judgeOrder(t, taken.witness, threads.sessions)
+	c.recordRequests(t, requests, threads.sessions)
+	c.recordSpeed(t, taken, ceiling)
+	return t.Distribute("wait", taken.Waits)
+}
+
+// lockThreads are a trial's threads. They use the sessions in rotation.
+type lockThreads struct {
+	contention
+	prefix   string
+	sessions []*subject.Client
+	// Each thread picks its names with a generator of its own. Fresh names are counted out instead.
+	pickers []*rand.Rand
+	picked  atomic.Int64
+}
+
+// open returns once every session is ready, so that no start-up is part of a figure.
+func (c contention) open(ctx context.Context, t *runner.Trial, hook wire.Hook) (*lockThreads, error) {
+	threads := &lockThreads{contention: c, prefix: t.Prefix, sessions: make([]*subject.Client, c.sessions)}
+	pool := subject.NewPool(t.Sandbox, min(c.connections, c.sessions), hook)
+	opening, ctx := errgroup.WithContext(ctx)
+	opening.SetLimit(64 / (1 + 4*c.lock.Cost())) // Processes that all start at once starve each other.
+	for i := range threads.sessions {
+		params := subject.Params{TTL: c.ttl, Backoff: c.backoff, Reads: c.reads, Seed: t.Rand.Uint64()}
+		opening.Go(func() (err error) {
+			threads.sessions[i], err = c.lock.Open(ctx, t.Sandbox, subject.Options{Params: params, Pool: pool, Hook: hook})
+			return err
+		})
+	}
+	for range c.pace.Threads {
+		threads.pickers = append(threads.pickers, rand.New(rand.NewPCG(t.Rand.Uint64(), 0)))
+	}
+	return threads, opening.Wait()
+}
+
+// pick returns the number and the name of a thread's next lock. Names have one width, so that none
+// begins with another, which would make some locks wait for the wrong key.
+func (threads *lockThreads) pick(thread int) (int, string) {
+	var number int
+	switch threads.names {
+	case 1:
+		return 0, threads.prefix + "lock"
+	case freshNames:
+		number = int(threads.picked.Add(1) % freshNames)
+	default:
+		number = threads.pickers[thread].IntN(threads.names)
+	}
+	return number, fmt.Sprintf("%slock-%09d", threads.prefix, number)
+}
+
+// turns is the record of a load on locks.
+type turns struct {
+	load.Result
+	witness *history.Witness
+	// inside is the time that all holders together spent inside.
+	inside time.Duration
+}
+
+func (threads *lockThreads) takeTurns(ctx context.Context, pace load.Pace) (turns, error) {
+	witnesses := history.Names{Tokenless: !threads.lock.Can(subject.Token)}
+	var inside atomic.Int64
+	result, err := pace.Run(ctx, func(ctx context.Context, arrival *load.Arrival) error {
+		session := arrival.Thread % len(threads.sessions)
+		number, name := threads.pick(arrival.Thread)
+		attempt := witnesses.Begin(number, session)
+		defer attempt.End()
+
+		hold, err := threads.sessions[session].Acquire(ctx, name)
+		if err != nil {
+			return fmt.Errorf("acquiring: %w", err)
+		}
+		arrival.Served()
+		entered := time.Now()
+		attempt.Enter(history.Entry{Token: hold.Token, Joined: hold.Joined, Shared: hold.Shared})
+		err = stayInside(ctx, hold, threads.hold)
+		attempt.Leave()
+		inside.Add(int64(time.Since(entered)))
+		if err != nil {
+			return err
+		}
+		if err := hold.Release(ctx); err != nil {
+			return fmt.Errorf("releasing: %w", err)
+		}
+		return nil
+	})
+	return turns{result, witnesses.Total(), time.Duration(inside.Load())}, err
+}
+
+// stayInside leaves as soon as the lock says that it may be lost, since the next holder may then enter.
+func stayInside(ctx context.Context, hold *subject.Hold, length time.Duration) error {
+	if length == 0 {
+		return nil
+	}
+	select {
+	case <-time.After(length):
+		return nil
+	case <-hold.Context().Done():
+		return fmt.Errorf("holding: %w", hold.Err())
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+const warmUpCommits, timedCommits = 10, 100
+
+// commitRate is how many writes one client commits a second, one after the other. No lock that
+// commits once for each hand-off can change hands faster.
+func commitRate(ctx context.Context, t *runner.Trial) (float64, error) {
+	client, err := t.Connect()
+	if err != nil {
+		return 0, err
+	}
+	// The key has a lease so that it goes even if we are killed.
+	ttl := time.Minute + (warmUpCommits+timedCommits)*t.Lab.Config().Conditions.Commit()
+	lease, err := client.Grant(ctx, int64(ttl/time.Second))
+	if err != nil {
+		return 0, err
+	}
+	commit := func(ctx context.Context, _ *load.Arrival) error {
+		_, err := client.Put(ctx, t.Prefix+"probe", "", clientv3.WithLease(lease.ID))
+		return err
+	}
+	if _, err := (load.Pace{Threads: 1, Iterations: warmUpCommits}).Run(ctx, commit); err != nil {
+		return 0, err
+	}
+	timed, err := load.Pace{Threads: 1, Iterations: timedCommits}.Run(ctx, commit)
+	return timed.Rate(), err
+}
