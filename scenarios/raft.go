@@ -10,9 +10,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/etcdlab/etcdlab/internal/history"
-	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/option"
+	"github.com/etcdlab/etcdlab/internal/outage"
 	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -22,7 +23,7 @@ var raftBench = Bench{
 	Example: "etcdlab bench raft --fault kill,freeze,isolate --ttl 2s,5s",
 	Trials:  3,
 	Members: 3,
-	New:     func() runner.Experiment { return newRaft() },
+	New:     func() runner.Experiment { return newRaft(subject.BuiltIn()) },
 }
 
 const (
@@ -32,85 +33,76 @@ const (
 )
 
 type raftScenario struct {
-	faults []clusterFaultName
+	script outage.Script
+	faults []*outage.Fault
 	ttls   []time.Duration
-	// Tests break these two, to see the checks fail.
-	ours        subjectName
-	loadOptions []lab.Option
+	// ttlGiven reports whether the command line has --ttl.
+	ttlGiven func() bool
 }
 
-func newRaft() *raftScenario {
-	return &raftScenario{faults: []clusterFaultName{"kill"}, ttls: []time.Duration{5 * time.Second}, ours: "queue"}
+func newRaft(catalogue subject.Catalogue) *raftScenario {
+	return &raftScenario{
+		script: outage.Script{Ours: catalogue.Named("queue"), Stock: catalogue.Named("mutex")},
+		faults: outage.Faults[:1], ttls: []time.Duration{5 * time.Second},
+	}
 }
 
 func (s *raftScenario) Flags(flags *pflag.FlagSet) {
-	var names []clusterFaultName
-	for _, fault := range clusterFaults {
-		names = append(names, fault.name)
-	}
-	flags.Var(option.OneOf(names...).List(&s.faults), "fault",
-		"kill, freeze, isolate or move etcd's leader; kill-follower, freeze-follower; join a member")
+	flags.Var(option.OneOf(outage.Faults...).List(&s.faults), "fault",
+		"kill, freeze, isolate, stall-disk or move (etcd's leader); kill-follower, freeze-follower; join, rolling-restart, restart-all")
 	ttlFlag(flags, &s.ttls)
+	s.ttlGiven = func() bool { return flags.Changed("ttl") }
 }
 
 func (s *raftScenario) Study(_ context.Context, setup runner.Setup) (runner.Study, error) {
-	plan, err := s.Plan(setup.Trials)
-	return runner.Study{Plans: []runner.Plan{plan}}, err
-}
-
-func (s *raftScenario) Plan(trials int) (runner.Plan, error) {
-	if slices.Max(s.ttls) > maxRaftTTL {
-		return runner.Plan{}, fmt.Errorf("each fault lasts a whole TTL; use a --ttl of at most %v", maxRaftTTL)
+	ttls := s.ttls
+	if !s.ttlGiven() {
+		ttls = []time.Duration{max(ttls[0], setup.Target.Conditions.ShortestTTL())}
 	}
-	plan := runner.Plan{Section: raftSection, Trials: trials, SideBySide: true, Answer: concludeRaft}
-	for _, name := range s.faults {
-		for _, ttl := range s.ttls {
-			plan.Cases = append(plan.Cases, runner.Case{
-				Params: report.Params{"fault": string(name), "ttl": ttl.String()},
-				TTL:    ttl, Limit: 4*ttl + 90*time.Second, Processes: 1, OwnCluster: name.find().harm().own(),
-				Run: func(ctx context.Context, t *runner.Trial) error {
-					d, err := s.drill(ctx, t, name.find(), ttl)
-					if err != nil {
-						return err
-					}
-					d.judge(t)
-					return d.measure(t)
-				},
-			})
+	if slices.Max(ttls) > maxRaftTTL {
+		return runner.Study{}, fmt.Errorf("each fault lasts a whole TTL; use a --ttl of at most %v", maxRaftTTL)
+	}
+	plan := runner.Plan{Section: raftSection, Trials: setup.Trials, SideBySide: true, Answer: answerRaft}
+	for _, fault := range s.faults {
+		for _, ttl := range ttls {
+			script := s.script
+			script.Fault, script.TTL = fault, ttl
+			params := report.Params{"fault": fault.String(), "ttl": ttl.String()}
+			plan.Cases = append(plan.Cases, script.Case(params, setup.Target, func(t *runner.Trial, record *outage.Record) error {
+				judgeOutage(t, fault, record)
+				return measureOutage(t, fault, record)
+			}))
 		}
 	}
-	return plan, nil
+	return runner.Study{Plans: []runner.Plan{plan}}, nil
 }
 
-func (d *drill) measure(t *runner.Trial) error {
-	from, to, ok := d.traffic.Outage(d.struck)
-	reigns := d.reigns()
-	if !ok || len(reigns) == 0 {
+func measureOutage(t *runner.Trial, fault *outage.Fault, r *outage.Record) error {
+	from, to, ok := r.Traffic.Outage(r.Struck)
+	if !ok {
 		return errors.New("no write was acknowledged after the fault")
 	}
-	outage := runner.Lower("write_outage", report.Seconds).Gated().PortableIf(d.fault.unseats && d.fault.heal != nil)
-	outage.Slack = loadBeat.Seconds()
-	t.Measure(outage, to.Sub(from).Seconds())
-	t.Measure(runner.Lower("new_terms", report.Count), float64(reigns[len(reigns)-1].Term-reigns[0].Term))
-	t.Fact("leaders", d.leaders())
-	if d.caughtUp != 0 {
-		t.Measure(runner.Lower("catch_up", report.Seconds), d.caughtUp.Sub(d.healed).Seconds())
+	t.Measure(runner.Lower("write_outage", report.Seconds).Gated().PortableIf(fault.LosesLeader()).WithSlack(outage.Beat), to.Sub(from).Seconds())
+	if r.Recovered != 0 {
+		t.Measure(runner.Lower("catch_up", report.Seconds), r.Recovered.Sub(r.Healed).Seconds())
 	}
-	t.Measure(runner.Lower("dead_holder_overstay", report.Seconds), d.deadGone.Sub(d.deadDue).Seconds())
+	t.Measure(runner.Lower("dead_holder_overstay", report.Seconds), r.Overstay().Seconds())
+	t.Fact("leaders", r.Leaders())
+	t.Draw(r.Timeline())
 
 	count := func(name string, n int) { t.Measure(runner.Lower(name, report.Count), float64(n)) }
-	count("sessions", bystandersEach)
-	for side, fates := range map[string]history.Fates{"": d.ours, "stock_": d.stock} {
-		count(side+"sessions_lost", fates.Count(history.Fate.Lost))
-		count(side+"told_lost", fates.Count(func(f history.Fate) bool { return f.Told != 0 }))
-		count(side+"key_deleted", fates.Count(func(f history.Fate) bool { return f.Deleted != 0 }))
-		count(side+"rival_entered", fates.Count(func(f history.Fate) bool { return f.RivalEntered != 0 }))
-		count(side+"two_holders", fates.Count(func(f history.Fate) bool { return f.Overlapped }))
-		count(side+"leases_revoked", fates.Count(history.Fate.Revoked))
+	count("new_terms", r.NewTerms())
+	count("sessions", outage.HoldersEach)
+	for prefix, side := range map[string]outage.Side{"": r.Ours, "stock_": r.Stock} {
+		count(prefix+"sessions_lost", side.Count(history.Holder.Lost))
+		count(prefix+"told_lost", side.Count(func(h history.Holder) bool { return h.Told != 0 }))
+		count(prefix+"key_deleted", side.Count(func(h history.Holder) bool { return h.Deleted != 0 }))
+		count(prefix+"rival_entered", side.Count(func(h history.Holder) bool { return h.RivalEntered != 0 }))
+		count(prefix+"two_holders", side.Count(func(h history.Holder) bool { return h.Overlapped }))
+		count(prefix+"leases_revoked", side.Count(history.Holder.Revoked))
 	}
-	count("lost_updates", lostUpdates(d.fenced))
-	count("lost_updates_unfenced", lostUpdates(d.unfenced))
-	t.Draw(d.timeline())
+	count("lost_updates", lostUpdates(slices.Concat(r.Ours.Fenced, r.Stock.Fenced)))
+	count("lost_updates_unfenced", lostUpdates(slices.Concat(r.Ours.Unfenced, r.Stock.Unfenced)))
 	return nil
 }
 
@@ -121,51 +113,68 @@ func lostUpdates(counters []history.Accesses) (lost int) {
 	return lost
 }
 
-func (d *drill) judge(t *runner.Trial) {
-	t.Check(runner.Property{Name: "no_lost_write"}, report.Held, d.traffic.NoLostWrite(d.stored))
-	t.Check(runner.Property{Name: "linearizable"}, report.Held, d.traffic.Linearizable(searchLimit))
-	kept := runner.Property{Name: "leases_kept"}
-	if d.fault.revokes {
-		kept.Why = "This is etcd's doing: its old leader woke, found the leases expired by its own stale records, and revoked them."
-		kept.Remedy = "No client can foresee it, so have the resource check fencing tokens."
-	}
-	t.Check(kept, runner.HeldUnless(d.fault.revokes), slices.Concat(d.ours, d.stock).LeasesKept())
-	exclusion, etcdsDoing := d.ours.MutualExclusion()
-	t.Check(runner.Property{Name: "mutual_exclusion"}, runner.HeldUnless(d.fault.revokes && etcdsDoing), exclusion)
+func judgeOutage(t *runner.Trial, fault *outage.Fault, r *outage.Record) {
+	const etcdsBug = "Try the latest release of etcd, and report it to etcd's maintainers if it fails there too."
+	const fence = "No client can foresee a revocation, so have the resource check fencing tokens."
+	t.Check(runner.Property{
+		Name: "no_lost_write", Severity: report.Safety, Impact: "A write that etcd acknowledged is missing from a member.",
+		Why: "A member lost or skipped part of its log.", Remedy: etcdsBug,
+	}, report.Held, r.Traffic.NoLostWrite(r.Stored))
+	t.Check(runner.Property{
+		Name: "linearizable", Severity: report.Safety, Impact: "A client reads a value that had already been overwritten, such as a lock's old holder.",
+		Why: "A member answered from its own copy without asking the leader.", Remedy: etcdsBug,
+	}, report.Held, r.Traffic.Linearizable(searchLimit))
+	t.Check(runner.Property{
+		Name: "leases_kept", Severity: report.Availability, Impact: "A healthy holder loses its lock without warning.",
+		Why: "This is etcd's doing: its old leader woke, found the leases expired by its own stale records, and revoked them.", Remedy: fence,
+	}, runner.HeldUnless(fault.RevokesLeases), slices.Concat(r.Ours.Holders, r.Stock.Holders).LeasesKept())
 
-	updates := history.Held("none of %d fenced counters lost an update", len(d.fenced))
-	for _, accesses := range d.fenced {
+	exclusion, etcdsDoing := r.Ours.MutualExclusion()
+	property := runner.Property{
+		Name: "mutual_exclusion", Severity: report.Safety, Impact: "Two clients believe that they hold one lock.",
+		Why: "The holder's session outlived its lease.", Remedy: "Have the resource check fencing tokens, and report this as a bug of etcdlab's locks.",
+	}
+	if etcdsDoing {
+		property.Why, property.Remedy = "etcd revoked a lease that it had just renewed.", fence
+	}
+	t.Check(property, runner.HeldUnless(fault.RevokesLeases && etcdsDoing), exclusion)
+
+	fenced := slices.Concat(r.Ours.Fenced, r.Stock.Fenced)
+	updates := history.Held("none of %d fenced counters lost an update", len(fenced))
+	for _, accesses := range fenced {
 		if judgement := accesses.NoLostUpdate(); judgement.Verdict != report.Held && updates.Verdict != report.Violated {
 			updates = judgement
 		}
 	}
-	t.Check(runner.Property{Name: "no_lost_update"}, report.Held, updates)
+	t.Check(runner.Property{
+		Name: "no_lost_update", Severity: report.Safety, Impact: "A stale holder overwrites its successor's work, although the resource checks tokens.",
+		Why: "The successor's token was no greater than the old holder's.", Remedy: "Use the create revision of the holder's key as the token.",
+	}, report.Held, updates)
 }
 
 var raftSection = report.Section{
 	Scenario: "raft",
 	Title:    "etcd itself fails",
-	About: "Each trial has a cluster of its own under a steady load, and healthy holders of our queue lock and of stock's " +
-		"mutex, each with a rival waiting. A member stays killed, frozen or isolated for the TTL and 2 s. " +
-		"The overstay is how long the lock of a holder that died with the fault outlived its TTL.",
+	About: "Each trial has a cluster of its own under a steady load, and healthy holders of our queue lock and of etcd's " +
+		"concurrency.Mutex (stock), each with a rival waiting. A fault of one member lasts for the TTL and two election timeouts.",
 	Params: []string{"fault", "ttl", runner.MembersParam},
 	Tables: []report.Table{
 		{Columns: []report.Column{
 			{Heading: "trials", Metric: "write_outage", Stat: report.Trials},
-			{Heading: "write outage", Metric: "write_outage"},
+			{Heading: "write outage", Metric: "write_outage", Explain: "the longest time for which no member accepted a write; the median of the trials"},
 			{Heading: "min", Metric: "write_outage", Stat: report.Min},
 			{Heading: "max", Metric: "write_outage", Stat: report.Max},
-			{Heading: "new terms", Metric: "new_terms", Stat: report.Sum},
-			{Heading: "catch-up", Metric: "catch_up"},
-			{Heading: "overstay", Metric: "dead_holder_overstay"},
+			{Heading: "new terms", Metric: "new_terms", Stat: report.Sum, Explain: "Raft elections, in all trials together"},
+			{Heading: "catch-up", Metric: "catch_up", Explain: "from the end of the fault until the member was up to date"},
+			{Heading: "overstay", Metric: "dead_holder_overstay", Explain: "how long the lock of a holder that died with the fault outlived its TTL"},
 		}},
 		sessionsTable("Our healthy sessions", ""),
 		sessionsTable("Stock's healthy sessions", "stock_"),
 		{Columns: []report.Column{
 			{Heading: "no lost write", Check: "no_lost_write"},
 			{Heading: "linearizable", Check: "linearizable"},
-			{Heading: "updates lost unfenced", Metric: "lost_updates_unfenced", Stat: report.Sum},
-			{Heading: "fenced", Metric: "lost_updates", Stat: report.Sum},
+			{Heading: "updates lost unfenced", Metric: "lost_updates_unfenced", Stat: report.Sum, Explain: "increments that the holders' counters lost without checking tokens"},
+			{Heading: "fenced", Metric: "lost_updates", Stat: report.Sum, Explain: "the same for counters that check them"},
 		}},
 	},
 	Charts: []report.Chart{{Kind: report.Dots, Title: "Write outage", Of: "write_outage"}},
@@ -173,23 +182,23 @@ var raftSection = report.Section{
 
 func sessionsTable(title, side string) report.Table {
 	return report.Table{Title: title, Columns: []report.Column{
-		{Heading: "lost", Metric: side + "sessions_lost", Stat: report.Sum},
+		{Heading: "lost", Metric: side + "sessions_lost", Stat: report.Sum, Explain: "holders that were told of a loss, had their key deleted, or saw their rival enter"},
 		{Heading: "of", Metric: "sessions", Stat: report.Sum},
 		{Heading: "told lost", Metric: side + "told_lost", Stat: report.Sum},
 		{Heading: "key deleted", Metric: side + "key_deleted", Stat: report.Sum},
 		{Heading: "rival entered", Metric: side + "rival_entered", Stat: report.Sum},
-		{Heading: "two holders", Metric: side + "two_holders", Stat: report.Sum},
-		{Heading: "revoked", Metric: side + "leases_revoked", Stat: report.Sum},
+		{Heading: "two holders", Metric: side + "two_holders", Stat: report.Sum, Explain: "the rival entered before the holder was told"},
+		{Heading: "revoked", Metric: side + "leases_revoked", Stat: report.Sum, Explain: "etcd ended the lease well before the time that it had promised"},
 	}}
 }
 
-func concludeRaft(results []report.Result) string {
+func answerRaft(results []report.Result) string {
 	sum := func(metric string) float64 { return report.Sum.Of(pool(results, metric)) }
-	sentence := fmt.Sprintf("Writes waited %s and none was lost; of %.0f healthy sessions each, ours lost %.0f and stock %.0f",
+	answer := fmt.Sprintf("Writes waited %s, and none was lost; of %.0f healthy sessions each, our locks lost %.0f and etcd's own lost %.0f.",
 		extent(report.Seconds, pool(results, "write_outage")), sum("sessions"), sum("sessions_lost"), sum("stock_sessions_lost"))
 	if revoked := sum("leases_revoked") + sum("stock_leases_revoked"); revoked > 0 {
-		sentence += fmt.Sprintf("; etcd's woken leader itself revoked %.0f live leases, which no client can prevent, "+
-			"and %.0f updates were lost without fencing and %.0f with it", revoked, sum("lost_updates_unfenced"), sum("lost_updates"))
+		answer += fmt.Sprintf(" etcd's old leader revoked %.0f live leases when it woke, which no client can prevent, "+
+			"and %.0f updates were lost without fencing and %.0f with it.", revoked, sum("lost_updates_unfenced"), sum("lost_updates"))
 	}
-	return sentence + "."
+	return answer
 }

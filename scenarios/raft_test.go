@@ -10,15 +10,40 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc"
 
+	"github.com/etcdlab/etcdlab/internal/fault"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/runner/runnertest"
+	"github.com/etcdlab/etcdlab/internal/subject"
+	"github.com/etcdlab/etcdlab/internal/subject/subjecttest"
 	"github.com/etcdlab/etcdlab/report"
 )
 
+func runRaft(t *testing.T, s *raftScenario, args ...string) report.File {
+	return runnertest.Run(t, labtest.Start(t, 3), s, args...)
+}
+
+func TestHungDiskUpgradeAndPowerCutHaveEveryFigureAndCheck(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a rolling restart takes half a minute")
+	}
+	t.Parallel()
+	faults := "rolling-restart,restart-all"
+	if fault.StallDisk.Needs.Check(lab.Config{Members: 3}) == nil {
+		faults += ",stall-disk"
+	}
+	file := runRaft(t, newRaft(subject.BuiltIn()), "--fault="+faults)
+	runnertest.ExpectOutcome(t, file, report.AsExpected)
+	for _, result := range file.Results {
+		if len(result.Checks) != 5 || !(median(result, "new_terms") >= 1 && median(result, "catch_up") > 0 && median(result, "write_outage") > 0) {
+			t.Errorf("%s: %+v and %+v", result.Params, result.Metrics, result.Checks)
+		}
+	}
+}
+
 func TestLocksAndWritesOutliveEtcdsLeader(t *testing.T) {
 	t.Parallel()
-	file := runPlan(t, labtest.Start(t, 3), must(newRaft().Plan(1)))
+	file := runRaft(t, newRaft(subject.BuiltIn()))
 	runnertest.ExpectOutcome(t, file, report.AsExpected)
 	result := file.Results[0]
 	// No follower stands for election within 800 ms, and the successor adds a second to every lease.
@@ -49,11 +74,11 @@ func sloppyClient() lab.Option {
 	}))
 }
 
-func TestBrokenClientsAndLocksFailADrill(t *testing.T) {
+func TestBrokenClientsAndLocksFailTheChecksOfAnOutage(t *testing.T) {
 	t.Parallel()
-	s := newRaft()
-	s.faults, s.ours, s.loadOptions = []clusterFaultName{"isolate"}, "careless", []lab.Option{sloppyClient()}
-	result := runPlan(t, labtest.Start(t, 3), must(s.Plan(1))).Results[0]
+	s := newRaft(subject.BuiltIn())
+	s.script.Ours, s.script.LoadOptions = subjecttest.Catalogue().Named("careless"), []lab.Option{sloppyClient()}
+	result := runRaft(t, s, "--fault=isolate").Results[0]
 	for _, check := range []string{"linearizable", "no_lost_write", "mutual_exclusion"} {
 		if got := result.Checks[check]; got.Outcome() != report.Finding {
 			t.Errorf("%s is %+v; unfinished: %q", check, got, result.Unfinished)

@@ -85,22 +85,22 @@ func TestOutageEndsWithTheFirstWriteThatGetsThrough(t *testing.T) {
 func TestOnlyARevokedLeaseExcusesTwoHolders(t *testing.T) {
 	t.Parallel()
 	const second = clock.Instant(time.Second)
-	expired := history.Fate{TTL: 5 * time.Second, Renewed: second, Deleted: 6 * second}
+	expired := history.Holder{TTL: 5 * time.Second, Renewed: second, Deleted: 6 * second}
 	late, revoked := expired, expired
 	late.Overlapped = true
 	revoked.Overlapped, revoked.Deleted = true, 2*second
 	for name, c := range map[string]struct {
-		fates             history.Fates
+		holders             history.Holders
 		leases, exclusion report.Verdict
 		etcdsDoing        bool
 	}{
-		"told in time": {history.Fates{{}, expired}, report.Held, report.Held, false},
-		"told late":    {history.Fates{late}, report.Held, report.Violated, false},
-		"revoked":      {history.Fates{expired, revoked}, report.Violated, report.Violated, true},
-		"both":         {history.Fates{revoked, late}, report.Violated, report.Violated, false},
+		"told in time": {history.Holders{{}, expired}, report.Held, report.Held, false},
+		"told late":    {history.Holders{late}, report.Held, report.Violated, false},
+		"revoked":      {history.Holders{expired, revoked}, report.Violated, report.Violated, true},
+		"both":         {history.Holders{revoked, late}, report.Violated, report.Violated, false},
 	} {
-		exclusion, etcdsDoing := c.fates.MutualExclusion()
-		if leases := c.fates.LeasesKept(); leases.Verdict != c.leases || exclusion.Verdict != c.exclusion || etcdsDoing != c.etcdsDoing {
+		exclusion, etcdsDoing := c.holders.MutualExclusion()
+		if leases := c.holders.LeasesKept(); leases.Verdict != c.leases || exclusion.Verdict != c.exclusion || etcdsDoing != c.etcdsDoing {
 			t.Errorf("%s: %+v, %+v, etcd's doing: %v", name, leases, exclusion, etcdsDoing)
 		}
 	}

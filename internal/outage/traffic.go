@@ -1,4 +1,4 @@
-package scenarios
+package outage
 
 import (
 	"context"
@@ -8,37 +8,38 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/etcdlab/etcdlab/internal/await"
+	"github.com/etcdlab/etcdlab/internal/clock"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/load"
 	"github.com/etcdlab/etcdlab/internal/runner"
-
-	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 const (
-	// loadBeat is the time between rounds of requests, and so how exact an outage is.
-	loadBeat = 50 * time.Millisecond
-	// loadPatience is far below the 7 s for which etcd sits on a write that went to a dead leader.
-	loadPatience = time.Second
+	// Beat is the time between rounds of requests, and so how exact an outage is.
+	Beat = 50 * time.Millisecond
+	// requestLimit is far below the 7 s for which etcd sits on a write that went to a dead leader.
+	requestLimit = time.Second
 	// registers are many so that few operations on each overlap, which keeps the checker quick.
 	registers = 16
 )
 
-// load is steady traffic: on each beat a write through every member, and a read through one.
-// No request waits for another, so one that hangs cannot hide that etcd is back.
-type load struct {
+// traffic is a steady load: on each beat a write through every member, and a read through one.
+// No request waits for another, and the clients are the lab's instruments, so that neither a request
+// that hangs nor a slow reconnection can hide that etcd is back.
+type traffic struct {
 	prefix  string
+	limit   time.Duration
 	clients []*clientv3.Client // one to each member
 	// stop ends the load, and waits for the requests that are under way.
 	stop func()
 
-	mu      sync.Mutex
-	traffic history.Traffic
+	mu  sync.Mutex
+	ops history.Traffic
 }
 
-func startLoad(ctx context.Context, t *runner.Trial, options ...lab.Option) (*load, error) {
-	l := &load{prefix: t.Prefix + "load/"}
+func startTraffic(ctx context.Context, t *runner.Trial, options ...lab.Option) (*traffic, error) {
+	l := &traffic{prefix: t.Prefix + "load/", limit: requestLimit + 4*t.Lab.Config().Conditions.Commit()}
 	for _, m := range t.Lab.Members() {
 		client, err := t.Connect(append([]lab.Option{lab.Via(m.Endpoint), t.Lab.Instrument()}, options...)...)
 		if err != nil {
@@ -46,7 +47,7 @@ func startLoad(ctx context.Context, t *runner.Trial, options ...lab.Option) (*lo
 		}
 		l.clients = append(l.clients, client)
 	}
-	l.stop = every(ctx, loadBeat, func(beat int) {
+	l.stop = load.Every(ctx, Beat, func(beat int) {
 		var requests sync.WaitGroup
 		sent, n := clock.Now(), len(l.clients)
 		for i, client := range l.clients {
@@ -61,8 +62,8 @@ func startLoad(ctx context.Context, t *runner.Trial, options ...lab.Option) (*lo
 	return l, nil
 }
 
-func (l *load) send(ctx context.Context, client *clientv3.Client, op history.Op) {
-	ctx, cancel := context.WithTimeout(ctx, loadPatience)
+func (l *traffic) send(ctx context.Context, client *clientv3.Client, op history.Op) {
+	ctx, cancel := context.WithTimeout(ctx, l.limit)
 	defer cancel()
 	var err error
 	if register := l.prefix + "register/" + strconv.Itoa(op.Register); op.Write {
@@ -81,11 +82,11 @@ func (l *load) send(ctx context.Context, client *clientv3.Client, op history.Op)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.traffic = append(l.traffic, op)
+	l.ops = append(l.ops, op)
 }
 
 // stored returns, by member, the values of the writes that it has.
-func (l *load) stored(ctx context.Context, t *runner.Trial) (map[string]map[int64]bool, error) {
+func (l *traffic) stored(ctx context.Context, t *runner.Trial) (map[string]map[int64]bool, error) {
 	stored := map[string]map[int64]bool{}
 	for _, m := range t.Lab.Members() {
 		client, err := t.Connect(lab.Via(m.Endpoint), t.Lab.Instrument())
@@ -113,24 +114,4 @@ func readNumbers(ctx context.Context, client *clientv3.Client, key string, optio
 		numbers[number] = true
 	}
 	return numbers, nil
-}
-
-// every starts do once a period, whether or not the last has returned. stop waits for them all.
-func every(ctx context.Context, period time.Duration, do func(beat int)) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	var running sync.WaitGroup
-	running.Go(func() {
-		ticker := time.NewTicker(period)
-		defer ticker.Stop()
-		for beat := 0; ; beat++ {
-			if _, err := await.Receive(ctx, ticker.C); err != nil {
-				return
-			}
-			running.Go(func() { do(beat) })
-		}
-	})
-	return func() {
-		cancel()
-		running.Wait()
-	}
 }
