@@ -74,7 +74,7 @@ bench: build
 cluster-faults: build
 	$(ETCDLAB) bench raft --fault kill,freeze,isolate,move,kill-follower,freeze-follower,join --ttl 2s,5s,10s --trials 4 --out results/raft.json
 	$(ETCDLAB) bench failover --fault pause,cut-off --out results/two-leaders.json
-	$(ETCDLAB) tune --under 5s --members 3 --out results/tune.json
+	$(ETCDLAB) tune --under 10s --members 3 --out results/tune.json
 
 safety: build
 	$(ETCDLAB) check --out results/check.json

@@ -84,3 +84,13 @@ func extentByTTL(results []report.Result, metric string) string {
 	}
 	return join(parts, " and ")
 }
+
+// spreadColumns show a metric whose trials differ by design.
+func spreadColumns(metric string, more ...report.Column) []report.Column {
+	return append([]report.Column{
+		{Heading: "trials", Metric: metric, Stat: report.Trials},
+		{Heading: "min", Metric: metric, Stat: report.Min},
+		{Heading: "median", Metric: metric},
+		{Heading: "max", Metric: metric, Stat: report.Max},
+	}, more...)
+}

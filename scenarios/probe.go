@@ -19,11 +19,17 @@ const finestDelay = 100 * time.Microsecond
 // Probe estimates a cluster's delays from a few hundred small requests. It then sends the same
 // requests to a cluster on this machine, and suggests the differences as the flags for a twin.
 func Probe(_ context.Context, setup runner.Setup) (runner.Study, error) {
-	return runner.Study{Interpret: suggestTwin, Plans: []runner.Plan{{
-		Section: probeSection, Trials: setup.Trials, Answer: answerProbe,
+	plan := probePlan(setup.Trials)
+	plan.Answer = answerProbe
+	return runner.Study{Interpret: suggestTwin, Plans: []runner.Plan{plan}}, nil
+}
+
+func probePlan(trials int) runner.Plan {
+	return runner.Plan{
+		Section: probeSection, Trials: trials,
 		Notice: fmt.Sprintf("about %d small requests, one at a time", probeRequests),
 		Cases:  []runner.Case{{Params: report.Params{}, Limit: 3 * time.Minute, Run: probeTrial}},
-	}}}, nil
+	}
 }
 
 func probeTrial(ctx context.Context, t *runner.Trial) error {
@@ -111,8 +117,12 @@ func suggestTwin(file *report.File) {
 	if len(file.Results) == 0 || len(file.Results[0].Metrics) == 0 {
 		return
 	}
-	result := file.Results[0]
-	flags := []string{"--members", strconv.Itoa(int(report.Max.Of(result.Metrics["twin_members"].Samples)))}
+	file.Sections[0].Command = strings.Join(twinFlags(file.Results[0], 1), " ")
+}
+
+// twinFlags imitate a probed cluster, with at least so many members.
+func twinFlags(result report.Result, members int) []string {
+	flags := []string{"--members", strconv.Itoa(max(members, int(report.Max.Of(result.Metrics["twin_members"].Samples))))}
 	for _, delay := range [][2]string{{"--rtt", "twin_rtt"}, {"--peer-rtt", "twin_peer_rtt"}, {"--fsync", "twin_fsync"}} {
 		if d := probed(result, delay[1]).Round(finestDelay); d > 0 {
 			flags = append(flags, delay[0], fmt.Sprintf("%gms", float64(d)/float64(time.Millisecond)))
@@ -123,5 +133,5 @@ func suggestTwin(file *report.File) {
 	if election != (lab.Conditions{}).Election() {
 		flags = append(flags, "--election-timeout", election.String())
 	}
-	file.Sections[0].Command = strings.Join(flags, " ")
+	return flags
 }

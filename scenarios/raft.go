@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/option"
 	"github.com/etcdlab/etcdlab/internal/outage"
 	"github.com/etcdlab/etcdlab/internal/runner"
@@ -23,7 +24,7 @@ var raftBench = Bench{
 	Example: "etcdlab bench raft --fault kill,freeze,isolate --ttl 2s,5s",
 	Trials:  3,
 	Members: 3,
-	New:     func() runner.Experiment { return newRaft(subject.BuiltIn()) },
+	New:     func(c subject.Catalogue) runner.Experiment { return newRaft(c) },
 }
 
 const (
@@ -32,40 +33,40 @@ const (
 	searchLimit = 20 * time.Second
 )
 
-type raftScenario struct {
+type raftExperiment struct {
 	script outage.Script
 	faults []*outage.Fault
-	ttls   []time.Duration
-	// ttlGiven reports whether the command line has --ttl.
-	ttlGiven func() bool
+	ttls   ttlList
 }
 
-func newRaft(catalogue subject.Catalogue) *raftScenario {
-	return &raftScenario{
+func newRaft(catalogue subject.Catalogue) *raftExperiment {
+	return &raftExperiment{
 		script: outage.Script{Ours: catalogue.Named("queue"), Stock: catalogue.Named("mutex")},
-		faults: outage.Faults[:1], ttls: []time.Duration{5 * time.Second},
+		faults: outage.Faults[:1], ttls: defaultTTLs(5 * time.Second),
 	}
 }
 
-func (s *raftScenario) Flags(flags *pflag.FlagSet) {
-	flags.Var(option.OneOf(outage.Faults...).List(&s.faults), "fault",
+func (e *raftExperiment) Flags(flags *pflag.FlagSet) {
+	flags.Var(option.OneOf(outage.Faults...).List(&e.faults), "fault",
 		"kill, freeze, isolate, stall-disk or move (etcd's leader); kill-follower, freeze-follower; join, rolling-restart, restart-all")
-	ttlFlag(flags, &s.ttls)
-	s.ttlGiven = func() bool { return flags.Changed("ttl") }
+	e.ttls.bind(flags)
 }
 
-func (s *raftScenario) Study(_ context.Context, setup runner.Setup) (runner.Study, error) {
-	ttls := s.ttls
-	if !s.ttlGiven() {
-		ttls = []time.Duration{max(ttls[0], setup.Target.Conditions.ShortestTTL())}
+func (e *raftExperiment) Study(ctx context.Context, setup runner.Setup) (runner.Study, error) {
+	if len(setup.Target.Endpoints) > 0 {
+		return runner.Study{}, lab.ErrNotOurs
+	}
+	ttls, err := e.ttls.resolve(ctx, setup)
+	if err != nil {
+		return runner.Study{}, err
 	}
 	if slices.Max(ttls) > maxRaftTTL {
 		return runner.Study{}, fmt.Errorf("each fault lasts a whole TTL; use a --ttl of at most %v", maxRaftTTL)
 	}
 	plan := runner.Plan{Section: raftSection, Trials: setup.Trials, SideBySide: true, Answer: answerRaft}
-	for _, fault := range s.faults {
+	for _, fault := range e.faults {
 		for _, ttl := range ttls {
-			script := s.script
+			script := e.script
 			script.Fault, script.TTL = fault, ttl
 			params := report.Params{"fault": fault.String(), "ttl": ttl.String()}
 			plan.Cases = append(plan.Cases, script.Case(params, setup.Target, func(t *runner.Trial, record *outage.Record) error {
@@ -161,20 +162,20 @@ var raftSection = report.Section{
 	Tables: []report.Table{
 		{Columns: []report.Column{
 			{Heading: "trials", Metric: "write_outage", Stat: report.Trials},
-			{Heading: "write outage", Metric: "write_outage", Explain: "the longest time for which no member accepted a write; the median of the trials"},
+			{Heading: "write outage", Metric: "write_outage", Explain: "The longest time for which no member accepted a write; the median of the trials."},
 			{Heading: "min", Metric: "write_outage", Stat: report.Min},
 			{Heading: "max", Metric: "write_outage", Stat: report.Max},
-			{Heading: "new terms", Metric: "new_terms", Stat: report.Sum, Explain: "Raft elections, in all trials together"},
-			{Heading: "catch-up", Metric: "catch_up", Explain: "from the end of the fault until the member was up to date"},
-			{Heading: "overstay", Metric: "dead_holder_overstay", Explain: "how long the lock of a holder that died with the fault outlived its TTL"},
+			{Heading: "new terms", Metric: "new_terms", Stat: report.Sum, Explain: "Raft elections, in all trials together."},
+			{Heading: "catch-up", Metric: "catch_up", Explain: "From the end of the fault until the member was up to date."},
+			{Heading: "overstay", Metric: "dead_holder_overstay", Explain: "How long the lock of a holder that died with the fault outlived its TTL."},
 		}},
 		sessionsTable("Our healthy sessions", ""),
 		sessionsTable("Stock's healthy sessions", "stock_"),
 		{Columns: []report.Column{
 			{Heading: "no lost write", Check: "no_lost_write"},
 			{Heading: "linearizable", Check: "linearizable"},
-			{Heading: "updates lost unfenced", Metric: "lost_updates_unfenced", Stat: report.Sum, Explain: "increments that the holders' counters lost without checking tokens"},
-			{Heading: "fenced", Metric: "lost_updates", Stat: report.Sum, Explain: "the same for counters that check them"},
+			{Heading: "updates lost unfenced", Metric: "lost_updates_unfenced", Stat: report.Sum, Explain: "Increments that the holders' counters lost without checking tokens."},
+			{Heading: "fenced", Metric: "lost_updates", Stat: report.Sum, Explain: "The same for counters that check them."},
 		}},
 	},
 	Charts: []report.Chart{{Kind: report.Dots, Title: "Write outage", Of: "write_outage"}},
@@ -182,13 +183,13 @@ var raftSection = report.Section{
 
 func sessionsTable(title, side string) report.Table {
 	return report.Table{Title: title, Columns: []report.Column{
-		{Heading: "lost", Metric: side + "sessions_lost", Stat: report.Sum, Explain: "holders that were told of a loss, had their key deleted, or saw their rival enter"},
+		{Heading: "lost", Metric: side + "sessions_lost", Stat: report.Sum, Explain: "Holders that were told of a loss, had their key deleted, or saw their rival enter."},
 		{Heading: "of", Metric: "sessions", Stat: report.Sum},
 		{Heading: "told lost", Metric: side + "told_lost", Stat: report.Sum},
 		{Heading: "key deleted", Metric: side + "key_deleted", Stat: report.Sum},
 		{Heading: "rival entered", Metric: side + "rival_entered", Stat: report.Sum},
-		{Heading: "two holders", Metric: side + "two_holders", Stat: report.Sum, Explain: "the rival entered before the holder was told"},
-		{Heading: "revoked", Metric: side + "leases_revoked", Stat: report.Sum, Explain: "etcd ended the lease well before the time that it had promised"},
+		{Heading: "two holders", Metric: side + "two_holders", Stat: report.Sum, Explain: "The rival entered before the holder was told."},
+		{Heading: "revoked", Metric: side + "leases_revoked", Stat: report.Sum, Explain: "etcd ended the lease well before the time that it had promised."},
 	}}
 }
 

@@ -19,7 +19,7 @@ import (
 	"github.com/etcdlab/etcdlab/report"
 )
 
-func runRaft(t *testing.T, s *raftScenario, args ...string) report.File {
+func runRaft(t *testing.T, s *raftExperiment, args ...string) report.File {
 	return runnertest.Run(t, labtest.Start(t, 3), s, args...)
 }
 

@@ -8,182 +8,158 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
-	"golang.org/x/sync/errgroup"
 
-	"github.com/etcdlab/etcdlab/internal/await"
-	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/option"
 	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/subject"
+	"github.com/etcdlab/etcdlab/internal/succession"
 	"github.com/etcdlab/etcdlab/report"
-
-	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
 const (
 	maxBudget = 10 * time.Minute
 	// boundMargin is added to a bound for what a few trials do not show: late timers and a slow commit.
 	boundMargin = 100 * time.Millisecond
-	// maxEtcdTrials caps the trials that need a cluster each. They inform, and decide nothing.
-	maxEtcdTrials = 5
+	// maxEtcdTrials caps the trials that need a cluster each. Few are enough, since the bounds assume
+	// the worst luck, and what is seen at one TTL counts for the others.
+	maxEtcdTrials = 3
 )
 
-// Tuning looks for the longest TTL whose worst failover fits a budget.
+// Tuning looks for the longest TTL whose worst failover fits a budget. On a cluster that can lose its
+// leader, that TTL also has to be long enough for a healthy holder to outlast etcd's election.
 type Tuning struct {
 	under, survive time.Duration
-	election       subjectName
+	elections      *subject.Selection
 }
 
 // NewTuning returns a tuning that has yet to be given its budget.
-func NewTuning() *Tuning { return &Tuning{survive: time.Second, election: "etcdlab"} }
-
-// Flags binds the parameters.
-func (s *Tuning) Flags(flags *pflag.FlagSet) {
-	flags.Var(option.UpTo(maxBudget).One(&s.under), "under", "the longest failover that you can afford (required)")
-	flags.Var(option.UpTo(maxBudget).One(&s.survive), "survive", "a network stall that should not depose a healthy leader")
-	flags.Var(option.OneOf(electionFamily.names()...).One(&s.election), "election", "etcdlab's, or etcd's own: stock")
+func NewTuning(catalogue subject.Catalogue) *Tuning {
+	return &Tuning{survive: time.Second, elections: subject.Select(catalogue.Of(subject.Election), "etcdlab")}
 }
 
-// Study asks etcd for its shortest TTL, which follows from its election timeout.
-func (s *Tuning) Study(ctx context.Context, setup runner.Setup) (runner.Study, error) {
-	if s.under == 0 {
+// Flags binds the parameters.
+func (e *Tuning) Flags(flags *pflag.FlagSet) {
+	flags.Var(option.UpTo(maxBudget).One(&e.under), "under", "the longest failover that you can afford (required)")
+	flags.Var(option.UpTo(maxBudget).One(&e.survive), "survive", "a network stall that should not depose a healthy leader")
+	e.elections.Flags(flags, "election", "etcdlab's, or etcd's own: stock")
+}
+
+// Study plans the trials of each candidate TTL.
+func (e *Tuning) Study(ctx context.Context, setup runner.Setup) (runner.Study, error) {
+	if e.under == 0 {
 		return runner.Study{}, errors.New("say how long a failover may take, such as --under 5s")
 	}
-	l, err := setup.Lab()
+	elections, err := e.elections.Resolve(ctx, setup)
 	if err != nil {
 		return runner.Study{}, err
 	}
-	shortest, err := l.ShortestTTL(ctx)
+	shortest, err := shortestTTL(ctx, setup)
 	if err != nil {
-		return runner.Study{}, runner.CannotMeasure(err)
+		return runner.Study{}, err
 	}
-	return s.study(setup.Trials, shortest, setup.Target.Members > 1), nil
+	s := newTTLSearch(e.under, e.survive, elections, shortest, setup.Target)
+	study := runner.Study{Plans: s.plans(setup.Trials), Interpret: s.recommend}
+	if len(setup.Target.Endpoints) > 0 {
+		study.Plans = append(study.Plans, probePlan(1))
+	}
+	return study, nil
 }
 
-// study plans the trials for a cluster that grants no TTL below shortest. With killEtcd it also
-// has a leader die together with etcd's.
-func (s *Tuning) study(trials int, shortest time.Duration, killEtcd bool) runner.Study {
-	candidates := runner.Plan{Section: candidateSection, Trials: trials, SideBySide: true, Answer: s.concludeStalls}
-	ttls := s.candidates(shortest)
-	for _, ttl := range ttls {
-		candidates.Cases = append(candidates.Cases, runner.Case{
-			Params: report.Params{"election": string(s.election), "ttl": ttl.String(), "survive": s.survive.String()},
-			TTL:    ttl, Limit: successionLimit(ttl) + s.survive, Processes: 1,
-			Run: func(ctx context.Context, t *runner.Trial) error { return s.try(ctx, t, newSeat(t, s.election, ttl)) },
-		})
-	}
-	study := runner.Study{Plans: []runner.Plan{candidates}, Interpret: func(file *report.File) { s.recommend(file, ttls) }}
-	if killEtcd {
-		both := failoverScenario{
-			elections: []subjectName{s.election}, ttls: ttls, faults: []leaderFault{crashWithEtcdFault},
-			phases: []phase{renewalPhase}, candidates: 2,
-		}
-		study.Plans = append(study.Plans, both.plan(min(trials, maxEtcdTrials)))
-	}
-	return study
+// ttlSearch is a tuning on a given cluster.
+type ttlSearch struct {
+	under, survive time.Duration
+	elections      []subject.Subject
+	target         lab.Config
+	// strikesEtcd says that the cluster is ours, and outlives the loss of its leader.
+	strikesEtcd bool
+	ttls        []time.Duration
 }
 
-// candidates are the longest TTL that could fit, its neighbours, and half of it in case etcd is slow.
-func (s *Tuning) candidates(shortest time.Duration) []time.Duration {
-	likely := (s.under - runner.ExpiryScan - boundMargin).Truncate(time.Second)
-	ttls := []time.Duration{(likely / 2).Truncate(time.Second), likely - time.Second, likely, likely + time.Second}
-	for i := range ttls {
-		ttls[i] = max(ttls[i], shortest)
+// newTTLSearch tries the TTLs around each end of the window, as far as arithmetic can foresee them.
+func newTTLSearch(under, survive time.Duration, elections []subject.Subject, shortest time.Duration, target lab.Config) *ttlSearch {
+	s := &ttlSearch{under: under, survive: survive, elections: elections, target: target, strikesEtcd: len(target.Endpoints) == 0 && target.Members >= 3}
+	const second = time.Second
+	if longest := under - runner.ExpiryScan - boundMargin; s.strikesEtcd {
+		// Most clients renew after a third of the TTL, so two thirds of it have to outlast the election.
+		longest, least := longest-s.etcdsDelay(), 3*s.longestElection()/2+second
+		s.ttls = []time.Duration{longest - second, longest, least, least + second, least + 2*target.Conditions.Election()}
+	} else {
+		s.ttls = []time.Duration{longest / 2, longest - second, longest, longest + second} // The half is in case etcd is slow.
 	}
-	slices.Sort(ttls)
-	return slices.Compact(ttls)
+	for i, ttl := range s.ttls {
+		s.ttls[i] = max(ttl.Truncate(second), shortest)
+	}
+	slices.Sort(s.ttls)
+	s.ttls = slices.Compact(s.ttls)
+	return s
 }
 
-// try has three leaders meet three fates at once.
-func (s *Tuning) try(ctx context.Context, t *runner.Trial, at seat) error {
-	var crash, resignation succession
-	var deposed float64
-	var parts errgroup.Group
-	parts.Go(func() (err error) {
-		crash, err = depose(ctx, t, at.named("crash"), crashing, renewalPhase, 2)
-		return err
-	})
-	parts.Go(func() (err error) {
-		resignation, err = depose(ctx, t, at.named("resign"), resigning, renewalPhase, 2)
-		return err
-	})
-	parts.Go(func() error {
-		survived, err := survives(ctx, t, at.named("stall"), s.survive)
-		if !survived {
-			deposed = 1
-		}
-		return err
-	})
-	if err := parts.Wait(); err != nil {
-		return err
-	}
-	crash.measure(t, runner.Lower("failover", report.Seconds).Gated().PortableIf(true))
-	resignation.measure(t, runner.Lower("handover", report.Seconds))
-	t.Measure(runner.Lower("failover_bound", report.Seconds), failoverBound(at.TTL, crash.vacancy(), resignation.vacancy()).Seconds())
-	t.Measure(runner.Lower("deposed", report.Count), deposed)
-	t.Check(runner.Property{Name: "single_leader"}, report.Held, history.OneAtATime(crash.tenures))
-	return nil
+// longestElection is the worst luck in one round of votes: each follower waits for a random time of
+// one to two election timeouts before it stands.
+func (s *ttlSearch) longestElection() time.Duration {
+	return 2*s.target.Conditions.Election() + 2*s.target.Conditions.Commit()
 }
 
-// failoverBound assumes the worst luck, whatever the trial had: a whole TTL left, and a whole wait
-// for etcd's scan. Deleting the key and telling the successor then takes as long as after a resignation.
-func failoverBound(ttl, seen, handover time.Duration) time.Duration {
-	return max(seen, ttl+runner.ExpiryScan+handover) + boundMargin
+// etcdsDelay is the most that the death of etcd's leader adds to a failover. Its successor starts
+// every TTL afresh, and adds one election timeout.
+func (s *ttlSearch) etcdsDelay() time.Duration {
+	return s.longestElection() + s.target.Conditions.Election()
 }
 
-// survives stalls a healthy leader's link at a random moment. A stall that falls between two
-// renewals has not missed: that luck is part of the odds.
-func survives(ctx context.Context, t *runner.Trial, at seat, stall time.Duration) (bool, error) {
-	leader, err := takeOverLink(ctx, t, at)
-	if err != nil {
-		return false, err
-	}
-	if err := t.Settle(ctx); err != nil {
-		return false, err
-	}
-	if err := randomPhase.await(ctx, t, leader.renewals); err != nil {
-		return false, err
-	}
-	leader.link.Stall()
-	if err := await.Sleep(ctx, stall); err != nil {
-		return false, err
-	}
-	leader.link.Resume()
-	// The first acknowledgement may be one that the stall had held up, so it takes two.
-	for resumed, acks := clock.Now(), 0; acks < 2; {
-		select {
-		case at := <-leader.renewals:
-			if at > resumed {
-				acks++
-			}
-		case <-leader.held.Context().Done():
-			return false, context.Cause(ctx)
+func (s *ttlSearch) plans(trials int) []runner.Plan {
+	alone := runner.Plan{Section: candidateSection, Trials: trials, SideBySide: true, Answer: s.answerStalls}
+	withEtcd := runner.Plan{Section: withEtcdSection, Trials: min(trials, maxEtcdTrials), SideBySide: true}
+	for _, election := range s.elections {
+		for _, ttl := range s.ttls {
+			script := succession.Script{Subject: election, TTL: ttl, Fault: succession.Crash, Phase: succession.AtRenewal, Waiters: 1}
+			alone.Cases = append(alone.Cases, s.candidateCase(script))
+			withEtcd.Cases = append(withEtcd.Cases, s.withEtcdCase(script))
 		}
 	}
-	return leader.held.Err() == nil, nil
+	if !s.strikesEtcd {
+		return []runner.Plan{alone}
+	}
+	return []runner.Plan{alone, withEtcd}
 }
 
 var candidateSection = report.Section{
 	Scenario: "tune-ttl",
 	Title:    "Candidate TTLs",
-	About: "A leader is killed just after a renewal, which is the worst moment. The bound also assumes the longest wait for " +
-		"etcd's expiry scan and the slowest hand-over seen, and adds 100 ms. Another leader's link stalls at a random moment.",
-	Params: []string{"election", "ttl", "survive"},
+	About:    "A leader is killed just after a renewal, which is the worst moment. Another leader's network stalls at a random moment.",
+	Params:   []string{"election", "ttl", "survive"},
 	Tables: []report.Table{{Columns: spreadColumns("failover",
-		report.Column{Heading: "bound", Metric: "failover_bound", Stat: report.Max},
+		report.Column{Heading: "bound", Metric: "failover_bound", Stat: report.Max, Explain: "The failover with the longest wait for etcd's expiry scan and the slowest hand-over seen, and 100 ms more."},
 		report.Column{Heading: "deposed by the stall", Metric: "deposed", Stat: report.Sum},
 	)}},
 	Charts: []report.Chart{{Kind: report.Dots, Title: "Failover against the TTL", Of: "failover", Against: "ttl"}},
 }
 
-func (s *Tuning) concludeStalls(results []report.Result) string {
-	var parts []string
-	for _, result := range results {
-		parts = append(parts, deposals(result)+" at TTL "+result.Params["ttl"])
-	}
-	return fmt.Sprintf("A stall of %v deposed a healthy leader in %s.", s.survive, join(parts, ", "))
+var withEtcdSection = report.Section{
+	Scenario: "failover",
+	Title:    "etcd's leader dies too",
+	About:    fmt.Sprintf("A leader is killed together with etcd's leader, while %d healthy leaders of other elections try to outlast that.", healthyLeaders),
+	Params:   []string{"election", "ttl", "fault", "phase", "candidates"},
+	Tables: []report.Table{{Columns: spreadColumns("failover",
+		report.Column{Heading: "etcd's election", Metric: "etcd_election", Stat: report.Max, Explain: "The longest time for which etcd had no leader."},
+		report.Column{Heading: "renewal lag", Metric: "renewal_lag", Stat: report.Max, Explain: "How much longer a healthy leader then took to renew its lease."},
+		report.Column{Heading: "healthy leaders lost", Metric: "sessions_lost", Stat: report.Sum},
+		report.Column{Heading: "of", Metric: "sessions", Stat: report.Sum},
+	)}},
 }
 
-func deposals(result report.Result) string {
-	deposed := result.Metrics["deposed"].Samples
+func (s *ttlSearch) answerStalls(results []report.Result) string {
+	var parts []string
+	for _, ttl := range namesOf(results, "ttl", nil) {
+		parts = append(parts, deposals(where(results, "ttl", ttl))+" at TTL "+ttl)
+	}
+	return fmt.Sprintf("A stall of %v deposed a healthy leader in %s.", s.survive, and(parts))
+}
+
+func deposals(results []report.Result) string {
+	deposed := pool(results, "deposed")
+	if len(deposed) == 0 {
+		return "an unknown number of trials"
+	}
 	return fmt.Sprintf("%.0f of %d trials", report.Sum.Of(deposed), len(deposed))
 }

@@ -1,18 +1,35 @@
 package scenarios
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/runner/runnertest"
+	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/report"
 )
 
+func searchOurs(under, survive, shortest time.Duration, target lab.Config) *ttlSearch {
+	return newTTLSearch(under, survive, []subject.Subject{subject.BuiltIn().Named("etcdlab")}, shortest, target)
+}
+
+func candidateResult(section report.Section, ttl time.Duration, metrics map[string]float64) report.Result {
+	result := runner.NewResult(section.Scenario, report.Params{"election": "etcdlab", "ttl": ttl.String()})
+	for name, value := range metrics {
+		result.Metrics[name] = report.Metric{Samples: []float64{value}}
+	}
+	return result
+}
+
+func last[T any](list []T) T { return list[len(list)-1] }
+
 func TestTuningRecommendsOnTheBoundAndNeverOnLuck(t *testing.T) {
-	t.Parallel()
 	const ms = time.Millisecond
 	for name, c := range map[string]struct {
 		under time.Duration
@@ -29,34 +46,77 @@ func TestTuningRecommendsOnTheBoundAndNeverOnLuck(t *testing.T) {
 		"nothing fits":     {2300 * ms, 10 * ms, 5 * ms, "", report.Violated, nil},
 		"a trial broke":    {5000 * ms, 400 * ms, 5 * ms, "1 of 20 trials broke", report.Unknown, nil},
 	} {
-		s := &Tuning{under: c.under}
+		s := searchOurs(c.under, 0, 2*time.Second, lab.Config{})
 		var file report.File
-		ttls := s.candidates(2 * time.Second)
-		for _, ttl := range ttls {
-			result := runner.NewResult(candidateSection.Scenario, report.Params{"ttl": ttl.String()})
-			result.Metrics["failover_bound"] = report.Metric{Samples: []float64{failoverBound(ttl, ttl+c.over, c.handover).Seconds()}}
+		for _, ttl := range s.ttls {
+			result := candidateResult(candidateSection, ttl, map[string]float64{"failover_bound": failoverBound(ttl, ttl+c.over, c.handover).Seconds()})
 			result.Unfinished = c.unfinished
 			file.Results = append(file.Results, result)
 		}
-		s.recommend(&file, ttls)
-		got := file.Results[len(ttls)]
-		if got.Checks["fits"].Observed != c.verdict || !slices.Equal(got.Metrics["recommended_ttl"].Samples, c.want) {
+		s.recommend(&file)
+		if got := last(file.Results); got.Checks["fits"].Observed != c.verdict || !slices.Equal(got.Metrics["recommended_ttl"].Samples, c.want) {
 			t.Errorf("%s: got %+v", name, got)
+		}
+		if command := last(file.Sections).Command; !strings.HasSuffix(command, "--members 3") {
+			t.Errorf("%s: the command that covers etcd's election is %q", name, command)
 		}
 	}
 }
 
 func TestStallAtOneTTLCountsAgainstAll(t *testing.T) {
-	s, ttls := &Tuning{under: 5 * time.Second}, []time.Duration{2 * time.Second, 3 * time.Second, 4 * time.Second}
+	s := searchOurs(5*time.Second, 0, 2*time.Second, lab.Config{})
+	s.ttls = s.ttls[:3]
 	var file report.File
 	for i, bound := range []float64{2.6, 5.2, 4.6} {
-		result := runner.NewResult(candidateSection.Scenario, report.Params{"ttl": ttls[i].String()})
-		result.Metrics["failover_bound"] = report.Metric{Samples: []float64{bound}}
-		file.Results = append(file.Results, result)
+		file.Results = append(file.Results, candidateResult(candidateSection, s.ttls[i], map[string]float64{"failover_bound": bound}))
 	}
-	if s.recommend(&file, ttls); median(file.Results[3], "recommended_ttl") != 2 {
+	if s.recommend(&file); median(file.Results[3], "recommended_ttl") != 2 {
 		t.Errorf("got %+v", file.Results[3])
 	}
+}
+
+func TestWindowHoldsForAnElectionUnluckierThanAnySeen(t *testing.T) {
+	const second = time.Second
+	for name, c := range map[string]struct {
+		under, timeout, losesAt time.Duration
+		election, lag           float64
+		want                    []float64
+		says                    string
+	}{
+		"default timers":        {under: 10 * second, want: []float64{6}, says: "From a TTL of 4s up"},
+		"slow to renew":         {under: 10 * second, lag: 1, want: []float64{6}, says: "From a TTL of 5s up"},
+		"a split vote was seen": {under: 10 * second, election: 2.9, want: []float64{5}, says: "From a TTL of 5s up"},
+		"a loss was seen":       {under: 10 * second, losesAt: 5 * second, want: []float64{6}, says: "From a TTL of 6s up"},
+		"losses at every TTL":   {under: 10 * second, losesAt: 6 * second, says: "No TTL that was tried is safe"},
+		"nothing fits":          {under: 5 * second, says: "Allow 7.7s or more and use a TTL of 4s"},
+		"long timers":           {under: 15 * second, timeout: 2500 * time.Millisecond, says: "No TTL does both: 6s fits the budget"},
+		"and a longer budget":   {under: 20 * second, timeout: 2500 * time.Millisecond, want: []float64{11}, says: "From a TTL of 9s up"},
+	} {
+		conditions := lab.Conditions{ElectionTimeout: c.timeout}
+		s, timeout := searchOurs(c.under, 0, 2*second, lab.Config{Members: 3, Conditions: conditions}), conditions.Election().Seconds()
+		election := cmp.Or(c.election, timeout) // the best luck
+		var file report.File
+		for _, ttl := range s.ttls {
+			withEtcd := map[string]float64{"failover_bound": ttl.Seconds() + election + timeout + 0.6, "etcd_election": election, "renewal_lag": c.lag, "sessions_lost": 0}
+			if ttl == c.losesAt {
+				withEtcd["sessions_lost"] = 1
+			}
+			file.Results = append(file.Results, candidateResult(withEtcdSection, ttl, withEtcd),
+				candidateResult(candidateSection, ttl, map[string]float64{"failover_bound": ttl.Seconds() + 0.61, "tolerance": ttl.Seconds()*2/3 - 0.35}))
+		}
+		s.recommend(&file)
+		got, answer := last(file.Results), last(file.Sections).Answer
+		if !slices.Equal(got.Metrics["recommended_ttl"].Samples, c.want) || !strings.Contains(answer, c.says) || (file.Outcome() == report.Finding) != (c.want == nil) {
+			t.Errorf("%s: %s\n%+v", name, answer, got)
+		}
+		if shown := matching(file.Results, windowSection.Scenario, nil); len(shown) != len(s.ttls) {
+			t.Errorf("%s: %d of %d choices are shown", name, len(shown), len(s.ttls))
+		}
+	}
+}
+
+func runSearch(t *testing.T, l *lab.Lab, s *ttlSearch) report.File {
+	return runnertest.RunStudy(t, l, runner.Study{Plans: s.plans(1), Interpret: s.recommend})
 }
 
 func TestTuningSaysThatNothingFitsAndWhatAStallDoes(t *testing.T) {
@@ -64,13 +124,48 @@ func TestTuningSaysThatNothingFitsAndWhatAStallDoes(t *testing.T) {
 	for survive, want := range map[time.Duration]float64{0: 0, 5 * time.Second: 1} {
 		t.Run(survive.String(), func(t *testing.T) {
 			t.Parallel()
-			s := &Tuning{under: time.Second, survive: survive, election: "etcdlab"}
-			file := must(runner.Run(labtest.Context(t), labtest.Shared(), s.study(1, 4*time.Second, false), 1, runnertest.Unobserved{}))
+			file := runSearch(t, labtest.Shared(), searchOurs(time.Second, survive, 4*time.Second, lab.Config{}))
 			runnertest.ExpectOutcome(t, file, report.Finding)
 			runnertest.ExpectCheck(t, file.Results[1], "fits", report.Violated)
 			if got := file.Results[0]; median(got, "deposed") != want || !(median(got, "failover_bound") > median(got, "failover")) {
 				t.Errorf("got %+v", got.Metrics)
 			}
 		})
+	}
+}
+
+func TestTuningMeasuresBothEndsOnARealElection(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for several TTLs")
+	}
+	t.Parallel()
+	l := labtest.Start(t, 3)
+	s := searchOurs(time.Minute, 0, 2*time.Second, l.Config())
+	s.ttls = []time.Duration{2 * time.Second, 10 * time.Second}
+	file := runSearch(t, l, s)
+	runnertest.ExpectOutcome(t, file, report.AsExpected)
+	choices := matching(file.Results, windowSection.Scenario, nil)
+	for i, want := range []string{"healthy leaders", "nothing"} {
+		seen := matching(file.Results, withEtcdSection.Scenario, nil)[i]
+		if choices[i].Facts["gives_up"][0] != want || !(median(choices[i], "failover_bound") > median(seen, "failover") && median(seen, "etcd_election") > 0.5) {
+			t.Errorf("%+v after %+v", choices[i], seen.Metrics)
+		}
+	}
+}
+
+func TestTuningOnSomebodysClusterGivesTheCommandForItsTwin(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it starts a second etcd, and waits for several TTLs")
+	}
+	t.Parallel()
+	theirs := lab.Config{Endpoints: labtest.Shared().Endpoints()}
+	study := must(runnertest.Plan(t, NewTuning(subject.BuiltIn()), theirs, "--under=5s"))
+	if err := study.Check(theirs); err != nil {
+		t.Fatal(err)
+	}
+	section := last(runnertest.RunStudy(t, labtest.Shared(), study).Sections)
+	if !strings.Contains(section.Conclusion, "does not strike your members") || !strings.HasPrefix(section.Command, "etcdlab tune --under 5s") ||
+		!strings.Contains(section.Command, "--members 3") || strings.Contains(section.Command, "--endpoints") {
+		t.Errorf("%s\n%s", section.Conclusion, section.Command)
 	}
 }

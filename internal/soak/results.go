@@ -113,17 +113,17 @@ var section = report.Section{
 	Tables: []report.Table{{Columns: []report.Column{
 		{Heading: "faults", Metric: "faults", Stat: report.Sum},
 		{Heading: "acquisitions", Metric: "acquisitions", Stat: report.Sum},
-		{Heading: "refused", Metric: "refused", Stat: report.Sum, Explain: "reads and writes that a counter turned down, because it had seen a newer token"},
-		{Heading: "lost", Metric: "lost_updates", Stat: report.Sum, Explain: "increments that a counter accepted, and that are missing from its final value"},
-		{Heading: "exclusion", Check: mutualExclusion.Name, Explain: "one holder at a time, judged before the first fault"},
+		{Heading: "refused", Metric: "refused", Stat: report.Sum, Explain: "Reads and writes that a counter turned down, because it had seen a newer token."},
+		{Heading: "lost", Metric: "lost_updates", Stat: report.Sum, Explain: "Increments that a counter accepted, and that are missing from its final value."},
+		{Heading: "exclusion", Check: mutualExclusion.Name, Explain: "One holder at a time, judged before the first fault."},
 		{Heading: "no lost update", Check: noLostUpdate.Name},
-		{Heading: "progress", Check: progress.Name, Explain: "every worker got the lock again after the last fault"},
+		{Heading: "progress", Check: progress.Name, Explain: "Every worker got the lock again after the last fault."},
 	}}, {Title: "Faults that landed", Columns: []report.Column{
 		{Heading: "holder", Metric: "faults_holder", Stat: report.Sum},
 		{Heading: "waiter", Metric: "faults_waiter", Stat: report.Sum},
-		{Heading: "link", Metric: "faults_link", Stat: report.Sum, Explain: "faults of the network between a worker and etcd"},
+		{Heading: "link", Metric: "faults_link", Stat: report.Sum, Explain: "Faults of the network between a worker and etcd."},
 		{Heading: "member", Metric: "faults_member", Stat: report.Sum},
-		{Heading: "schedule", Fact: "schedule", Explain: "a digest, which is the same for runs that had the same schedule of faults"},
+		{Heading: "schedule", Fact: "schedule", Explain: "A digest, which is the same for runs that had the same schedule of faults."},
 	}}},
 }
 
