@@ -22,6 +22,9 @@ import (
 // etcd revokes at a time, as those of a real cluster do.
 const HoldersEach = 12
 
+// trialWeight lets four trials run at once. Each takes about a third of a core, for its fifty clients and its load.
+const trialWeight = runner.MaxProcesses / 4
+
 // Script is one outage.
 type Script struct {
 	Fault       *Fault
@@ -59,7 +62,7 @@ func (r *Record) Overstay() time.Duration { return r.deadGone.Sub(r.deadDue) }
 // Case returns a case that has what the script needs, and that passes each trial's record to judge.
 func (s Script) Case(params report.Params, target lab.Config, judge func(*runner.Trial, *Record) error) runner.Case {
 	return runner.Case{
-		Params: params, TTL: s.TTL, Limit: s.limit(target), Processes: 1, Connections: 6 * HoldersEach,
+		Params: params, TTL: s.TTL, Limit: s.limit(target), Processes: trialWeight, Connections: 6 * HoldersEach,
 		OwnCluster: func(config *lab.Config) error {
 			*config = s.Fault.Needs.Apply(*config)
 			return runner.Redundant(config)
