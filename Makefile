@@ -72,7 +72,7 @@ bench: build
 	@go run ./scripts/targets $(ETCDLAB) $(RUNS) && rm $(RUNS)/overhead.json
 
 cluster-faults: build
-	$(ETCDLAB) bench raft --fault kill,freeze,isolate,move,kill-follower,freeze-follower,join --ttl 2s,5s,10s --trials 4 --out results/raft.json
+	$(ETCDLAB) bench raft --fault kill,freeze,isolate,stall-disk,move,kill-follower,freeze-follower,join,rolling-restart,restart-all --ttl 2s,5s,10s --trials 4 --out results/raft.json
 	$(ETCDLAB) bench failover --fault pause,cut-off --out results/two-leaders.json
 	$(ETCDLAB) tune --under 10s --members 3 --out results/tune.json
 
