@@ -99,7 +99,7 @@ func lead(ctx context.Context, t *runner.Trial, like succession.Script, name str
 }
 
 // around returns the last renewal before a moment and the first one after it, each 0 if there is
-// none, and the longest time between two renewals before it.
+// none, and the longest time for which the leader went without one before it.
 func (l *healthyLeader) around(moment clock.Instant) (before, after clock.Instant, cycle time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -107,10 +107,7 @@ func (l *healthyLeader) around(moment clock.Instant) (before, after clock.Instan
 		if at > moment {
 			return before, at, cycle
 		}
-		if before != 0 {
-			cycle = max(cycle, at.Sub(before))
-		}
-		before = at
+		before, cycle = at, max(cycle, at.Sub(max(before, l.hold.Since)))
 	}
 	return before, 0, cycle
 }
@@ -144,6 +141,9 @@ func stallBriefly(ctx context.Context, t *runner.Trial, like succession.Script, 
 // its next renewal is due. One that is not told of a loss is given its TTL, as etcd would.
 func measureTolerance(ctx context.Context, t *runner.Trial, like succession.Script) (float64, error) {
 	l, err := lead(ctx, t, like, "cut-off", subject.Options{Linked: true})
+	if err == nil {
+		err = await.Sleep(ctx, like.TTL/2) // One late answer must not make the cycle look shorter than it is.
+	}
 	if err == nil {
 		err = succession.AtRenewal.Await(ctx, t, l.Client, like.TTL)
 	}
