@@ -51,6 +51,11 @@ func progressOf(stuck workers) runner.Property {
 	return property
 }
 
+func (w *workload) check(t *runner.Trial, property runner.Property, expected report.Verdict, judgement history.Judgement) {
+	property.Repeat = w.repeat
+	t.Check(property, expected, judgement)
+}
+
 // worst returns the judgement of the contended resource, unless another one shows a violation.
 func (w *workload) worst(judge func(*resource) history.Judgement) (history.Judgement, *resource) {
 	for _, r := range w.resources {
@@ -90,7 +95,7 @@ func recordCounters(t *runner.Trial, w *workload, fencing counter.Fencing) {
 		}
 	}
 	if w.subject.Can(subject.Token) {
-		t.Check(noLostUpdate, expected, judgement)
+		w.check(t, noLostUpdate, expected, judgement)
 	}
 	if proof := judged.counter.Accesses().ShortestLoss(); proof != nil {
 		var steps history.Story

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"al.essio.dev/pkg/shellescape"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/etcdlab/etcdlab/internal/counter"
@@ -55,12 +56,24 @@ func Plan(subjects []subject.Subject, length, ttl time.Duration, setup runner.Se
 				Run: func(ctx context.Context, t *runner.Trial) error {
 					// Every case of a run gets the same schedule, so a seed replays it for one subject too.
 					random := rand.New(rand.NewPCG(uint64(t.Seed), uint64(t.Index)))
-					return run(ctx, t, s, ttl, fencing, newSchedule(random, faults, length, ttl, conditions))
+					return run(ctx, t, s, ttl, fencing, newSchedule(random, faults, length, ttl, conditions), repeatCommand(s, length, ttl, t.Seed, setup.Target))
 				},
 			})
 		}
 	}
 	return plan, nil
+}
+
+func repeatCommand(s subject.Subject, length, ttl time.Duration, seed int64, target lab.Config) string {
+	words := []string{"etcdlab", "check", "--subject", s.Name}
+	if s.Flags != nil {
+		words = append(words[:2], s.Flags...)
+	}
+	words = append(words, "--soak", length.String(), "--ttl", ttl.String(), "--seed", fmt.Sprint(seed))
+	if len(target.Endpoints) == 0 && target.Members < 3 {
+		words = append(words, "--members", "1") // A soak has three unless it is told otherwise.
+	}
+	return shellescape.QuoteCommand(append(words, target.Flags()...))
 }
 
 // possibleFaults returns what can be done on the target. If that includes faults of members, it also
@@ -90,13 +103,14 @@ func recovery(ttl time.Duration, conditions lab.Conditions) time.Duration {
 }
 
 // run performs one trial.
-func run(ctx context.Context, t *runner.Trial, s subject.Subject, ttl time.Duration, fencing counter.Fencing, faults schedule) error {
+func run(ctx context.Context, t *runner.Trial, s subject.Subject, ttl time.Duration, fencing counter.Fencing, faults schedule, repeat string) error {
 	etcd, err := t.Connect(t.Lab.Instrument())
 	if err != nil {
 		return err
 	}
 	t.WatchStalls(etcd)
 	w := newWorkload(t, s, ttl, fencing, etcd)
+	w.repeat = repeat
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	running, ctx := errgroup.WithContext(ctx)
@@ -126,9 +140,9 @@ func judgeUnderFaults(ctx context.Context, t *runner.Trial, in *injector, faults
 	}
 	// Under faults two may be inside with no lock to blame, so exclusion is judged before the first.
 	exclusion, _ := in.worst(func(r *resource) history.Judgement { return r.witness.MutualExclusion() })
-	t.Check(mutualExclusion, report.Held, exclusion)
+	in.check(t, mutualExclusion, report.Held, exclusion)
 	if stuck != nil {
-		t.Check(progressOf(stuck), report.Held, history.Violated("%s never got the lock, even before any fault", stuck))
+		in.check(t, progressOf(stuck), report.Held, history.Violated("%s never got the lock, even before any fault", stuck))
 		return nil
 	}
 
@@ -147,6 +161,6 @@ func judgeUnderFaults(ctx context.Context, t *runner.Trial, in *injector, faults
 			judgement = history.Unknown("etcd itself did not recover: %v", err)
 		}
 	}
-	t.Check(progressOf(stuck), report.Held, judgement)
+	in.check(t, progressOf(stuck), report.Held, judgement)
 	return context.Cause(ctx)
 }

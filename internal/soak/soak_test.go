@@ -50,6 +50,9 @@ func TestUpdatesAreLostUnlessTokensGrowAndAreChecked(t *testing.T) {
 			t.Errorf("%s: control %v, timelines %+v", results[i].Params, results[i].Control, results[i].Timelines)
 		}
 	}
+	if repeat := results[2].Checks["no_lost_update"].Repeat; !strings.HasPrefix(repeat, "etcdlab check --subject tokenless --soak 7s --ttl 3s --seed ") {
+		t.Errorf("it is to be repeated with %q", repeat)
+	}
 }
 
 func TestSubjectWithoutATokenIsToldWhatToAdd(t *testing.T) {
@@ -69,7 +72,7 @@ func runOnce(t *testing.T, name string, ownCluster func(*lab.Config) error, faul
 	return runnertest.RunStudy(t, labtest.Shared(), runner.Study{Plans: []runner.Plan{{Trials: 1, Cases: []runner.Case{{
 		Limit: 3 * time.Minute, OwnCluster: ownCluster,
 		Run: func(ctx context.Context, t *runner.Trial) error {
-			return run(ctx, t, named(name)[0], 2*time.Second, counter.FullyFenced, faults)
+			return run(ctx, t, named(name)[0], 2*time.Second, counter.FullyFenced, faults, "")
 		},
 	}}}}}).Results[0]
 }

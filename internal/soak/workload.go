@@ -83,6 +83,8 @@ type workload struct {
 	// serial stands in for the tokens of a subject that has none.
 	serial     atomic.Int64
 	underFault atomic.Bool
+	// repeat is the command that runs the same schedule again.
+	repeat string
 }
 
 func newWorkload(t *runner.Trial, s subject.Subject, ttl time.Duration, fencing counter.Fencing, etcd *clientv3.Client) *workload {
