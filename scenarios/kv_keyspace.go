@@ -68,11 +68,14 @@ func (l kvLoad) newKeyspace(ctx context.Context, t *runner.Trial, threads int) (
 }
 
 // fill creates the keys that do not exist.
-func (s *keyspace) fill(ctx context.Context) error {
+func (s *keyspace) fill(ctx context.Context, op operation) error {
 	missing := slices.DeleteFunc(slices.Clone(s.keys), func(k ownKey) bool { return k.Version > 0 })
 	for batch := range slices.Chunk(missing, fillBatch) {
 		var puts []clientv3.Op
 		for _, k := range batch {
+			if op.overwrites {
+				k.value = ""
+			}
 			puts = append(puts, k.put())
 		}
 		resp, err := s.clients[0].Txn(ctx).Then(puts...).Commit()
@@ -91,7 +94,7 @@ func (s *keyspace) fill(ctx context.Context) error {
 func (s *keyspace) load(ctx context.Context, op operation, duration time.Duration) (load.Result, error) {
 	served := load.NewResult()
 	for served.Elapsed < duration {
-		if err := s.fill(ctx); err != nil {
+		if err := s.fill(ctx, op); err != nil {
 			return served, err
 		}
 		round, err := s.round(ctx, op, duration-served.Elapsed)

@@ -9,11 +9,11 @@ import (
 )
 
 var operations = []operation{
-	{name: "put", send: sendPut},
+	{name: "put", send: sendPut, overwrites: true},
 	{name: "get", send: sendGet},
 	{name: "get-serializable", send: sendSerializableGet},
 	{name: "delete", send: sendDelete, consumes: true},
-	{name: "txn", send: sendSwap},
+	{name: "txn", send: sendSwap, overwrites: true},
 }
 
 // operation is one kind of request to a key that exists.
@@ -22,6 +22,8 @@ type operation struct {
 	send func(context.Context, clientv3.KV, *ownKey) error
 	// consumes says that a key has to be put back before its next turn.
 	consumes bool
+	// overwrites says that the keys may start empty, which leaves more of a small quota for the timed writes.
+	overwrites bool
 }
 
 type operationName string

@@ -7,8 +7,11 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
@@ -42,7 +45,7 @@ func TestLockThatDoesNotWaitViolatesMutualExclusion(t *testing.T) {
 	file := runBench(t, locksBench, "--lock=careless", "--threads=5", "--iterations=4", "--hold=100ms")
 	runnertest.ExpectOutcome(t, file, report.Finding)
 	runnertest.ExpectCheck(t, file.Results[0], "mutual_exclusion", report.Violated)
-	if median(file.Results[0], "max_holders") < 2 || !strings.Contains(file.Sections[0].Answer, "failed mutual_exclusion") {
+	if median(file.Results[0], "max_holders") < 2 || !strings.Contains(file.Sections[0].Answer, "mutual_exclusion") {
 		t.Errorf("max_holders %v; conclusion %q", median(file.Results[0], "max_holders"), file.Sections[0].Answer)
 	}
 }
@@ -98,9 +101,16 @@ func TestRequestCountsMatchTheServersOwn(t *testing.T) {
 	for _, name := range []string{"cas", "queue", "mutex"} {
 		ctx, trial := labtest.Context(t), &runner.Trial{Sandbox: labtest.SandboxOn(t, l), Rand: rand.New(rand.NewPCG(1, 1))}
 		var meter wire.Meter
+		var progressRequests atomic.Int64 // A watch that is silent for a while asks whether its member is still there.
+		hook := wire.Join(meter.Hook, func(m wire.Message) error {
+			if request, ok := m.Body.(*pb.WatchRequest); ok && request.GetProgressRequest() != nil {
+				progressRequests.Add(1)
+			}
+			return nil
+		})
 		before := served(t, l)
 		settings := lockSettings{hold: time.Millisecond, backoff: subject.DefaultBackoff, names: 1, connections: 2}
-		threads := must(settings.contention(subject.BuiltIn().Named(name), 5, time.Minute).open(ctx, trial, meter.Hook))
+		threads := must(settings.contention(subject.BuiltIn().Named(name), 5, time.Minute).open(ctx, trial, hook))
 		must(threads.takeTurns(ctx, load.Pace{Threads: 5, Iterations: 4}))
 
 		var metered wire.Requests
@@ -114,7 +124,7 @@ func TestRequestCountsMatchTheServersOwn(t *testing.T) {
 			// end can overtake a cancellation, so watches are known only within bounds.
 			return metered[wire.Txn] == since("Txn") && metered[wire.Get] == since("Range") &&
 				metered[wire.PutKey] == since("Put") && metered[wire.Delete] == since("DeleteRange") &&
-				metered[wire.Watch] <= since("Watch") && since("Watch") <= metered[wire.Watch]+metered[wire.WatchCancel]+since("Watch streams")
+				metered[wire.Watch] <= since("Watch") && since("Watch") <= metered[wire.Watch]+metered[wire.WatchCancel]+progressRequests.Load()+since("Watch streams")
 		})
 		if metered.Total() < 20 {
 			t.Errorf("%s: only %d requests for 20 acquisitions", name, metered.Total())

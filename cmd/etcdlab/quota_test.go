@@ -57,7 +57,10 @@ func TestARunAddsAtMostATenthOfTheQuota(t *testing.T) {
 	onSmallClusters(t, func(t *testing.T, c smallCluster) {
 		for _, endpoint := range []string{c.Endpoints()[0], must(c.StartProxy(labtest.Context(t)))} {
 			before := c.size()
-			flood(t, endpoint).expect(exitInconclusive, "its quota is 64 MiB", "raise --max-db-growth")
+			flooded := flood(t, endpoint, "--format=json").expect(exitInconclusive, "its quota is 64 MiB", "raise --max-db-growth")
+			if out := flooded.stdout.String(); !strings.Contains(out, `"throughput": {`) || !strings.Contains(out, "The figures cover only") {
+				t.Errorf("the figures so far are missing, or not marked:\n%s", out)
+			}
 			grown := c.size() - before
 			t.Logf("the database grew by %d KiB", grown>>10)
 			if grown > smallQuota/10 || grown < smallQuota/100 {

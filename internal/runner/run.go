@@ -70,7 +70,11 @@ func Run(ctx context.Context, l *lab.Lab, study Study, seed int64, observer Obse
 			return !c.plan.SideBySide || (c.OwnCluster != nil) != ownCluster
 		}))
 	}
-	return r.results.file(fmt.Sprint(context.Cause(ctx))), nil
+	file := r.results.file(fmt.Sprint(context.Cause(ctx)))
+	if full := context.Cause(l.Full()); full != nil && file.Stopped == "" {
+		file.Stopped = full.Error() // The last trial was cut short, though it may have figures.
+	}
+	return file, nil
 }
 
 type run struct {

@@ -84,9 +84,7 @@ func (s Script) lineUp(ctx context.Context, t *runner.Trial, name string, outlas
 // dismiss ends the processes of a queue that is no longer needed.
 func (q *queue) dismiss() {
 	for _, client := range append(q.waiters, q.holder) {
-		if client.Process != nil {
-			_, _ = client.Kill() // The sandbox sees to one that survives.
-		}
+		client.Close()
 	}
 }
 

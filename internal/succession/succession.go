@@ -120,7 +120,7 @@ func (s Script) Run(ctx context.Context, t *runner.Trial) (Record, error) {
 
 // awaitMoment sets the queue up, and returns when it is time to strike.
 func (s Script) awaitMoment(ctx context.Context, t *runner.Trial, record *Record) (*queue, error) {
-	q, err := s.lineUp(ctx, t, "lock", s.Fault.StrikesEtcd)
+	q, err := s.lineUp(ctx, t, "lock", s.Fault.StrikesEtcd || s.Backlog > 0)
 	if err != nil {
 		return nil, err
 	}

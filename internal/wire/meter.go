@@ -56,7 +56,11 @@ func (m *Meter) Hook(message Message) error {
 		*v3electionpb.CampaignRequest, *v3electionpb.ProclaimRequest, *v3electionpb.ResignRequest:
 		m.counts[Txn].Add(1)
 	case *pb.RangeRequest:
-		m.counts[Get].Add(1)
+		if string(message.GetKey()) == "\x00" && len(message.GetRangeEnd()) == 0 {
+			m.counts[Lease].Add(1) // Our keeper confirms its renewals this way on etcd 3.4 and through a proxy.
+		} else {
+			m.counts[Get].Add(1)
+		}
 	case *pb.PutRequest:
 		m.counts[PutKey].Add(1)
 	case *pb.DeleteRangeRequest:
