@@ -99,6 +99,15 @@ func TestLockWithNoTokensAndNoHoldIsNotPassed(t *testing.T) {
 	expectLeftOut(t, runBench(t, locksBench, driverFlag("bare"), "--threads=2", "--iterations=2", "--hold=0").Results[0], "mutual_exclusion", "--hold")
 }
 
+func TestLockThatIsComparedWithADriverGetsAsManyConnections(t *testing.T) {
+	t.Parallel()
+	for _, c := range planOf(t, locksBench, driverFlag("full"), "--lock=queue").Cases {
+		if c.Params["connections"] != "20" {
+			t.Errorf("got %s", c.Params)
+		}
+	}
+}
+
 func TestWhatADriverCannotDoIsRefused(t *testing.T) {
 	t.Parallel()
 	for want, c := range map[string]struct {

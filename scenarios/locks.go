@@ -72,7 +72,7 @@ func (e *locksExperiment) Flags(flags *pflag.FlagSet) {
 	flags.Var(option.UpTo(time.Minute).One(&e.backoff), "backoff", "longest random pause between two tries of the cas lock")
 	flags.Var(option.Decimal(0, 1).One(&e.reads), "reads", "share of the rw lock's acquisitions that only read")
 	flags.Var(option.Decimal(0.01, maxRate).One(&e.pace.Rate), "rate", "arrivals a second, with waits counted from when each was due")
-	flags.Var(option.Between(1, maxConnections).One(&e.connections), "connections", "etcd clients that the sessions of built-in locks share")
+	flags.Var(option.Between(1, maxConnections).One(&e.connections), "connections", "etcd clients that the sessions of built-in locks share; beside a --driver, the default is one each")
 	flags.Var(option.UpTo(longestTrial).One(&e.timeout), "timeout", "time for one trial (default: ample for the workload)")
 	e.ttls.bind(flags)
 }
@@ -94,6 +94,11 @@ func (e *locksExperiment) Study(ctx context.Context, setup runner.Setup) (runner
 		for _, ttl := range ttls {
 			for _, lock := range locks {
 				c := e.contention(lock, threads, ttl)
+				// Each session of a driver has a connection of its own. Locks that are compared with one get
+				// the same, since ours save requests among the sessions of one connection.
+				if c.processes() > 0 || e.locks.HasDrivers() && !e.flags.Changed("connections") {
+					c.connections = c.sessions
+				}
 				if err := c.check(); err != nil {
 					return runner.Study{}, err
 				}
