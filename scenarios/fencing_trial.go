@@ -60,7 +60,7 @@ func (p pausedHolder) run(ctx context.Context, t *runner.Trial) error {
 	readByA := resource.Read("A", a.Token)
 	beforeFreeze := clock.Now()
 	if held, err := a.HeldAfter(ctx, beforeFreeze); err != nil || !held {
-		return errors.Join(err, errors.New("A lost its lock before it was frozen; the machine or etcd is too busy for so short a TTL"))
+		return errors.Join(err, errors.New("the holder lost its lock before it was frozen; the machine or etcd is too busy for so short a TTL"))
 	}
 	freeze, err := fault.Freeze.Inject(ctx, victim)
 	if err != nil {
@@ -77,7 +77,7 @@ func (p pausedHolder) run(ctx context.Context, t *runner.Trial) error {
 		t.Check(noLostUpdate, p.expected(), history.Unknown("the lock had not passed on after %v, which proves nothing; use a longer --pause", p.pause+p.overtime))
 		return nil
 	case b.Err != nil:
-		return fmt.Errorf("B, while waiting: %w", b.Err)
+		return fmt.Errorf("waiting for the lock: %w", b.Err)
 	case b.At < beforeFreeze:
 		t.Check(mutualExclusion, report.Held, history.Violated("B entered while A held, before A was frozen"))
 		return nil
@@ -122,7 +122,7 @@ func (p pausedHolder) lineUp(ctx context.Context, t *runner.Trial, story *histor
 	}
 	a, err := holder.Acquire(ctx, name)
 	if err != nil {
-		return nil, nil, nil, fmt.Errorf("A, acquiring a free lock: %w", err)
+		return nil, nil, nil, fmt.Errorf("acquiring a free lock: %w", err)
 	}
 	story.Add(history.Step{Who: "A", What: "holds", Kind: report.SpanActive, At: a.Since, Lasting: true})
 	story.Add(history.Step{Who: "B", What: "waits", Kind: report.SpanWaiting, Lasting: true})

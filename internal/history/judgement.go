@@ -1,3 +1,4 @@
+// Package history has what experiments record, and the pure checkers that judge it.
 package history
 
 import (

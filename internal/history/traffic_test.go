@@ -90,7 +90,7 @@ func TestOnlyARevokedLeaseExcusesTwoHolders(t *testing.T) {
 	late.Overlapped = true
 	revoked.Overlapped, revoked.Deleted = true, 2*second
 	for name, c := range map[string]struct {
-		holders             history.Holders
+		holders           history.Holders
 		leases, exclusion report.Verdict
 		etcdsDoing        bool
 	}{
