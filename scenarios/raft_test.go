@@ -75,6 +75,9 @@ func sloppyClient() lab.Option {
 }
 
 func TestBrokenClientsAndLocksFailTheChecksOfAnOutage(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for locks that never settle")
+	}
 	t.Parallel()
 	s := newRaft(subject.BuiltIn())
 	s.script.Ours, s.script.LoadOptions = subjecttest.Catalogue().Named("careless"), []lab.Option{sloppyClient()}

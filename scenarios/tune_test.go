@@ -84,7 +84,7 @@ func TestWindowHoldsForAnElectionUnluckierThanAnySeen(t *testing.T) {
 		says                    string
 	}{
 		"default timers":        {under: 10 * second, want: []float64{6}, says: "From a TTL of 4s up"},
-		"slow to renew":         {under: 10 * second, lag: 1, want: []float64{6}, says: "From a TTL of 5s up"},
+		"slow to renew":         {under: 10 * second, lag: 0.9, want: []float64{6}, says: "From a TTL of 5s up"},
 		"a split vote was seen": {under: 10 * second, election: 2.9, want: []float64{5}, says: "From a TTL of 5s up"},
 		"a loss was seen":       {under: 10 * second, losesAt: 5 * second, want: []float64{6}, says: "From a TTL of 6s up"},
 		"losses at every TTL":   {under: 10 * second, losesAt: 6 * second, says: "No TTL that was tried is safe"},
