@@ -121,8 +121,8 @@ func TestResetOfClientsWithPasswordsCostsNoLogins(t *testing.T) {
 
 func TestSessionsOutliveTheirTokens(t *testing.T) {
 	libtest.Long(t)
-	cluster, login := libtest.WithPasswords(t, 3*time.Second)
-	f := &fleet{T: t, ttl: 6 * time.Second}
+	cluster, login := libtest.WithPasswords(t, 6*time.Second)
+	f := &fleet{T: t, ttl: 15 * time.Second}
 	f.open(libtest.PlainClient(t, cluster.Endpoints(), login), 2)
 	f.openStock(libtest.PlainClient(t, cluster.Endpoints(), login), 2)
 	f.survives()

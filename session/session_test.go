@@ -278,3 +278,13 @@ func TestClientWithoutAConnectionIsRefused(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestKeeperWithoutSessionsHasNoStream(t *testing.T) {
+	t.Parallel()
+	var stream atomic.Pointer[context.Context]
+	s := libtest.Session(t, labtest.Sandbox(t), 5*time.Second,
+		onReply(func(ctx context.Context, _ *pb.LeaseKeepAliveResponse) { stream.Store(&ctx) }))
+	labtest.Eventually(t, "a stream carries a reply", func() bool { return stream.Load() != nil })
+	libtest.Is(t, s.Close(labtest.Context(t)), nil)
+	labtest.Eventually(t, "the stream ends", func() bool { return (*stream.Load()).Err() != nil })
+}
