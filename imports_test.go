@@ -16,7 +16,7 @@ var (
 		"report/internal/words", "report/internal/stats", "report", "report/internal/reporttest",
 		"report/compare", "report/render/internal/chart", "report/render",
 	}, libraryParts, []string{
-		"internal/option", "internal/clock", "driver", "internal/wire", "internal/history", "internal/load", "internal/counter", "internal/tether", "internal/proc", "internal/lab", "internal/fault", "internal/lab/labtest", "internal/libtest",
+		"internal/option", "internal/clock", "driver", "internal/wire", "internal/link", "internal/history", "internal/load", "internal/counter", "internal/tether", "internal/proc", "internal/lab", "internal/fault", "internal/lab/labtest", "internal/libtest",
 		"internal/explain", "internal/runner", "internal/runner/runnertest", "internal/subject", "internal/subject/subjecttest", "internal/trap", "internal/soak", "internal/outage", "internal/succession",
 		"scenarios", "cmd/etcdlab", "scripts/chart", "scripts/targets", "scripts/twin",
 		"examples/drivers/stock", "examples/drivers/queue",

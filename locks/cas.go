@@ -12,7 +12,7 @@ import (
 // sleeping up to backoff in between. It is not fair, and each try is a Raft write. The holder also has
 // the key name/<lease>, which excludes every other kind of lock. The token is the revision of the try that won.
 func NewCAS(s *session.Session, name string, backoff time.Duration) Lock {
-	return &recipe{name, func(ctx context.Context, manner claim.Manner) (*claim.Claim, error) {
-		return claim.CAS(ctx, s, name, backoff, manner)
+	return &recipe{name, func(ctx context.Context, mode claim.Mode) (*claim.Claim, error) {
+		return claim.CAS(ctx, s, name, backoff, mode)
 	}}
 }

@@ -36,14 +36,14 @@ type Lock interface {
 // recipe is a [Lock] that is won by claiming a key.
 type recipe struct {
 	name  string
-	claim func(context.Context, claim.Manner) (*claim.Claim, error)
+	claim func(context.Context, claim.Mode) (*claim.Claim, error)
 }
 
 func (r *recipe) Acquire(ctx context.Context) (*Held, error)    { return r.acquire(ctx, claim.Wait) }
 func (r *recipe) TryAcquire(ctx context.Context) (*Held, error) { return r.acquire(ctx, claim.Try) }
 
-func (r *recipe) acquire(ctx context.Context, manner claim.Manner) (*Held, error) {
-	c, err := r.claim(ctx, manner)
+func (r *recipe) acquire(ctx context.Context, mode claim.Mode) (*Held, error) {
+	c, err := r.claim(ctx, mode)
 	if err != nil {
 		return nil, fmt.Errorf("acquire %q: %w", r.name, err)
 	}

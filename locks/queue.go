@@ -24,11 +24,11 @@ func New(s *session.Session, name string, opts ...Option) Lock {
 	for _, opt := range opts {
 		opt(&o)
 	}
-	return &recipe{name, func(ctx context.Context, manner claim.Manner) (*claim.Claim, error) {
+	return &recipe{name, func(ctx context.Context, mode claim.Mode) (*claim.Claim, error) {
 		if o.value == "" {
-			return claim.Lock(ctx, s, name, manner)
+			return claim.Lock(ctx, s, name, mode)
 		}
-		return claim.Queue(ctx, s, name, o.value, manner)
+		return claim.Queue(ctx, s, name, o.value, mode)
 	}}
 }
 

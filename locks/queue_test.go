@@ -24,16 +24,20 @@ func TestQueueIsFirstComeFirstServed(t *testing.T) {
 	each(t, func(r rig) {
 		held := r.acquire(r.lock())
 		var waiters []*libtest.Call[*locks.Held]
-		var joins []*lab.FirstPut
-		for i := range 6 {
-			ctx, join := lab.TrackFirstPut(r.ctx)
-			waiters, joins = append(waiters, libtest.Go(ctx, r.lock(lab.Tap(new(wire.Meter).Hook)).Acquire)), append(joins, join)
+		joins := make([]atomic.Int64, 6)
+		for i := range joins {
+			waiters = append(waiters, libtest.Go(r.ctx, r.lock(lab.Tap(func(m wire.Message) error {
+				for put := range m.Puts() {
+					joins[i].CompareAndSwap(0, put.Revision)
+				}
+				return nil
+			})).Acquire))
 			r.awaitKeys(i + 2)
 		}
 		for i, waiter := range waiters {
 			r.release(held)
-			if held = libtest.Must(waiter.Wait()); int64(held.Token()) != joins[i].Revision() {
-				r.Errorf("token %d, but joined at revision %d", held.Token(), joins[i].Revision())
+			if held = libtest.Must(waiter.Wait()); int64(held.Token()) != joins[i].Load() {
+				r.Errorf("token %d, but joined at revision %d", held.Token(), joins[i].Load())
 			}
 		}
 	}, "queue", "handoff")

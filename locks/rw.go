@@ -22,16 +22,16 @@ func NewRW(s *session.Session, name string) *RW { return &RW{s, name} }
 
 // Writer returns the side that has one holder at a time, and no reader beside it.
 func (rw *RW) Writer() Lock {
-	return &recipe{rw.name, func(ctx context.Context, manner claim.Manner) (*claim.Claim, error) {
-		return claim.Write(ctx, rw.session, rw.name, manner)
+	return &recipe{rw.name, func(ctx context.Context, mode claim.Mode) (*claim.Claim, error) {
+		return claim.Write(ctx, rw.session, rw.name, mode)
 	}}
 }
 
 // Reader returns the side that any number may hold together, on one session or many.
 // Check its tokens with [Guard.DoShared].
 func (rw *RW) Reader() Lock {
-	return &recipe{rw.name, func(ctx context.Context, manner claim.Manner) (*claim.Claim, error) {
-		return claim.Read(ctx, rw.session, rw.name, manner)
+	return &recipe{rw.name, func(ctx context.Context, mode claim.Mode) (*claim.Claim, error) {
+		return claim.Read(ctx, rw.session, rw.name, mode)
 	}}
 }
 

@@ -50,8 +50,8 @@ func (p pausedHolder) expected() report.Verdict {
 }
 
 func (p pausedHolder) run(ctx context.Context, t *runner.Trial) error {
-	var story history.Story
-	victim, a, b, err := p.lineUp(ctx, t, &story)
+	var steps history.Timeline
+	victim, a, b, err := p.lineUp(ctx, t, &steps)
 	if err != nil {
 		return err
 	}
@@ -100,16 +100,16 @@ func (p pausedHolder) run(ctx context.Context, t *runner.Trial) error {
 	accesses := resource.Accesses()
 	t.Measure(runner.Lower("lost_updates", report.Count), float64(accesses.LostUpdates()))
 	t.Check(noLostUpdate, p.expected(), accesses.NoLostUpdate())
-	story.Add(history.Step{Who: "A", What: "is frozen", Kind: report.SpanFault, At: freeze.Struck, Lasting: true})
-	story.Add(history.Step{Who: "B", What: "holds", Kind: report.SpanActive, At: b.At, Lasting: true})
-	story.Add(history.Step{Who: "A", What: "wakes", Kind: report.SpanActive, At: freeze.Healed, Lasting: true})
-	t.Draw(drawWrites(&story, accesses))
+	steps.Add(history.Step{Who: "A", What: "is frozen", Kind: report.SpanFault, At: freeze.Struck, Lasting: true})
+	steps.Add(history.Step{Who: "B", What: "holds", Kind: report.SpanActive, At: b.At, Lasting: true})
+	steps.Add(history.Step{Who: "A", What: "wakes", Kind: report.SpanActive, At: freeze.Healed, Lasting: true})
+	t.Draw(drawWrites(&steps, accesses))
 	return nil
 }
 
 // lineUp returns once A holds and B has been seen to ask. B's lease outlasts the trial, and B starts
 // first, so that the script also works for a lock that never renews.
-func (p pausedHolder) lineUp(ctx context.Context, t *runner.Trial, story *history.Story) (fault.Process, *subject.Hold, *subject.Call, error) {
+func (p pausedHolder) lineUp(ctx context.Context, t *runner.Trial, steps *history.Timeline) (fault.Process, *subject.Hold, *subject.Call, error) {
 	name, params := t.Prefix+"lock", subject.Params{TTL: p.limit(t.Lab.Config().Conditions), Backoff: subject.DefaultBackoff}
 	waiter, err := p.lock.Open(ctx, t.Sandbox, subject.Options{Params: params})
 	if err != nil {
@@ -124,8 +124,8 @@ func (p pausedHolder) lineUp(ctx context.Context, t *runner.Trial, story *histor
 	if err != nil {
 		return nil, nil, nil, fmt.Errorf("acquiring a free lock: %w", err)
 	}
-	story.Add(history.Step{Who: "A", What: "holds", Kind: report.SpanActive, At: a.Since, Lasting: true})
-	story.Add(history.Step{Who: "B", What: "waits", Kind: report.SpanWaiting, Lasting: true})
+	steps.Add(history.Step{Who: "A", What: "holds", Kind: report.SpanActive, At: a.Since, Lasting: true})
+	steps.Add(history.Step{Who: "B", What: "waits", Kind: report.SpanWaiting, Lasting: true})
 	b := waiter.Begin(ctx, name)
 	if err := b.AwaitAsked(ctx); err != nil {
 		return nil, nil, nil, err
@@ -134,8 +134,8 @@ func (p pausedHolder) lineUp(ctx context.Context, t *runner.Trial, story *histor
 	return holder.Process, a, b, await.Sleep(ctx, runner.SettleTime)
 }
 
-// drawWrites adds the counter's writes to a story, and marks those that lost an update.
-func drawWrites(story *history.Story, accesses history.Accesses) report.Timeline {
+// drawWrites adds the counter's writes to the steps, and marks those that lost an update.
+func drawWrites(steps *history.Timeline, accesses history.Accesses) report.Timeline {
 	for i, access := range accesses {
 		kind := report.SpanActive
 		switch {
@@ -146,9 +146,9 @@ func drawWrites(story *history.Story, accesses history.Accesses) report.Timeline
 		case accesses[:i+1].LostUpdates() > accesses[:i].LostUpdates():
 			kind = report.SpanHarm
 		}
-		story.Add(history.Step{Who: access.Who, What: fmt.Sprintf("%s (token %d)", access.Verb(), access.Token), Kind: kind, At: access.At, Passing: true})
+		steps.Add(history.Step{Who: access.Who, What: fmt.Sprintf("%s (token %d)", access.Verb(), access.Token), Kind: kind, At: access.At, Passing: true})
 	}
-	timeline := story.Timeline("Around the pause", accesses[len(accesses)-1].At)
-	timeline.Caption = accesses.Story()
+	timeline := steps.Draw("Around the pause", accesses[len(accesses)-1].At)
+	timeline.Caption = accesses.Summary()
 	return timeline
 }

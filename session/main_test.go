@@ -5,11 +5,18 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/libtest"
 )
 
-func TestMain(m *testing.M) { libtest.Main(m) }
+func TestMain(m *testing.M) {
+	if part, endpoint := lab.ChildPart(); part == sleeperPart {
+		runSleeper(endpoint)
+		return
+	}
+	libtest.Main(m)
+}
 
 // connect stands for the examples' own way to get a client.
 func connect() *clientv3.Client {

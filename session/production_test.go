@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/etcdlab/etcdlab/internal/link"
+
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/concurrency"
 
@@ -131,7 +133,7 @@ func TestSessionsOutliveTheirTokens(t *testing.T) {
 
 func TestSessionsSurviveAnOutageThatEndsInTime(t *testing.T) {
 	t.Parallel()
-	for name, begin := range map[string]func(*lab.Link){"refused": (*lab.Link).Refuse, "silent": (*lab.Link).Sever} {
+	for name, begin := range map[string]func(*link.Link){"refused": (*link.Link).Refuse, "silent": (*link.Link).Sever} {
 		t.Run(name, func(t *testing.T) {
 			libtest.Long(t)
 			link := libtest.Must(labtest.Sandbox(t).Link())

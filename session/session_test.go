@@ -3,6 +3,8 @@ package session_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"os"
 	"runtime"
 	"strings"
 	"sync/atomic"
@@ -176,38 +178,37 @@ func TestSlowLinkKeepsTheSessionAndCutOffEndsItBeforeEtcdDoes(t *testing.T) {
 	libtest.Is(t, context.Cause(s.Context()), session.ErrLost)
 }
 
-// sleeper spins on Err, and reports the last time at which a call that returned nil began.
-var sleeper = lab.NewRole("sleeper", func(ctx context.Context, stage lab.Stage, ttl time.Duration) error {
-	s, err := session.NewKeeper(stage.Client).Open(ctx, ttl)
-	if err != nil {
-		return err
-	}
+const sleeperPart = "sleeper"
+
+// runSleeper is a child that spins on Err, and prints the last time at which a call that returned nil began.
+func runSleeper(endpoint string) {
+	parent := os.NewFile(3, "parent")
+	keeper := session.NewKeeper(libtest.Must(clientv3.New(clientv3.Config{Endpoints: []string{endpoint}})))
+	s := libtest.Must(keeper.Open(context.Background(), 2*time.Second))
 	runtime.GOMAXPROCS(1) // so that on waking the loop runs before the keeper does
-	if err := stage.Say(lab.Cue{Name: "open"}); err != nil {
-		return err
-	}
+	fmt.Fprintln(parent, 0)
 	var trusted clock.Instant
 	for asked := clock.Now(); s.Err() == nil; asked = clock.Now() {
 		trusted = asked
 	}
-	if err := stage.Say(lab.Cue{Name: "lost", Value: int64(trusted)}); err != nil {
-		return err
-	}
-	<-ctx.Done()
-	return nil
-})
+	fmt.Fprintln(parent, int64(trusted))
+	time.Sleep(time.Minute)
+}
 
 func TestErrIsRightJustAfterAPause(t *testing.T) {
 	t.Parallel()
-	ctx := labtest.Context(t)
-	actor := libtest.Must(sleeper.Start(labtest.Sandbox(t), 2*time.Second))
-	libtest.Must(actor.Expect(ctx, "open"))
-	libtest.Must(await.Receive(ctx, actor.Renewals))
-	libtest.Must(actor.Freeze())
+	sleeper, conn, err := labtest.Sandbox(t).StartChild(sleeperPart, labtest.Shared().Endpoints()[0])
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	var trusted clock.Instant
+	libtest.Must(fmt.Fscanln(conn, &trusted))
+	libtest.Must(sleeper.Freeze())
 	time.Sleep(2 * time.Second)
 	expired := clock.Now()
-	libtest.Must(actor.Thaw())
-	if trusted := clock.Instant(libtest.Must(actor.Expect(ctx, "lost")).Value); trusted > expired {
+	libtest.Must(sleeper.Thaw())
+	if libtest.Must(fmt.Fscanln(conn, &trusted)); trusted > expired {
 		t.Errorf("the session was trusted %v after its TTL had passed", trusted.Sub(expired))
 	}
 }

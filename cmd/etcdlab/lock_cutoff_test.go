@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/etcdlab/etcdlab/internal/link"
+
 	"go.etcd.io/etcd/client/v3/concurrency"
 
 	"github.com/etcdlab/etcdlab/internal/clock"
@@ -33,7 +35,7 @@ func init() {
 
 // overlap cuts a holder off, lets stock's lock succeed it, and returns by how much the job's last
 // time stamp came after the successor's entry. end returns once the job will stamp no more.
-func overlap(l testLock, link *lab.Link, stamps *output, end func(entered clock.Instant)) time.Duration {
+func overlap(l testLock, link *link.Link, stamps *output, end func(entered clock.Instant)) time.Duration {
 	labtest.Eventually(l.t, "the job runs", func() bool { return stamps.String() != "" })
 	successor := concurrency.NewMutex(must(concurrency.NewSession(l.client)), l.name)
 	link.Stall()

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/etcdlab/etcdlab/internal/link"
+
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdlab/etcdlab/internal/lab"
@@ -28,7 +30,7 @@ func newTestLock(t *testing.T) testLock {
 }
 
 // behindLink returns the same lock, reached through a link that can be stalled.
-func (l testLock) behindLink() (testLock, *lab.Link) {
+func (l testLock) behindLink() (testLock, *link.Link) {
 	link := must(l.sandbox.Link())
 	l.endpoint = link.Endpoints()[0]
 	return l, link

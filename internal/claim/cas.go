@@ -13,14 +13,14 @@ import (
 
 // CAS tries to create the key of that name until it succeeds, sleeping up to backoff between tries.
 // Along with it, it creates a key in the name's queue, so that it excludes every other kind of lock.
-func CAS(ctx context.Context, s *session.Session, name string, backoff time.Duration, manner Manner) (*Claim, error) {
+func CAS(ctx context.Context, s *session.Session, name string, backoff time.Duration, mode Mode) (*Claim, error) {
 	if backoff < 0 {
 		return nil, fmt.Errorf("the back-off %v is negative", backoff)
 	}
 	c := &Claim{name: name, value: casMark}
-	return c.win(ctx, s, Prefix(name)+hex(s.Lease()), manner, func(ctx context.Context) error {
+	return c.win(ctx, s, Prefix(name)+hex(s.Lease()), mode, func(ctx context.Context) error {
 		for {
-			if err := c.swap(ctx); !errors.Is(err, ErrBusy) || manner == Try {
+			if err := c.swap(ctx); !errors.Is(err, ErrBusy) || mode == Try {
 				return err
 			}
 			if c.created != 0 {

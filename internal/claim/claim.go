@@ -31,13 +31,13 @@ var (
 	ErrBusy = errors.New("somebody else holds it or is waiting")
 )
 
-// Manner is what a caller does when it finds somebody in its way.
-type Manner bool
+// Mode is what a caller does when it finds somebody in its way.
+type Mode bool
 
 // The manners.
 const (
-	Wait Manner = false
-	Try  Manner = true
+	Wait Mode = false
+	Try  Mode = true
 )
 
 // watchAfter spares short holds the cost of watching their own key.
@@ -75,7 +75,7 @@ type Claim struct {
 }
 
 // win takes the claim's turn at a key, and runs a contest, which creates the key and returns once it has won.
-func (c *Claim) win(ctx context.Context, s *session.Session, key string, manner Manner, contest func(context.Context) error) (_ *Claim, err error) {
+func (c *Claim) win(ctx context.Context, s *session.Session, key string, mode Mode, contest func(context.Context) error) (_ *Claim, err error) {
 	asked := time.Now()
 	defer func() {
 		s.Report(session.Event{Kind: session.Waited, Name: c.name, Duration: time.Since(asked), Err: err})
@@ -87,7 +87,7 @@ func (c *Claim) win(ctx context.Context, s *session.Session, key string, manner 
 		return nil, err
 	}
 	c.ctx, c.end = context.WithCancelCause(s.Context())
-	if err := stateOf(s).enter(c, key, manner); err != nil {
+	if err := stateOf(s).enter(c, key, mode); err != nil {
 		c.end(err)
 		return nil, err
 	}

@@ -14,47 +14,47 @@ import (
 )
 
 // Queue joins the named queue with a value, which stays as it is, and waits until no contender is older.
-func Queue(ctx context.Context, s *session.Session, name, value string, manner Manner) (*Claim, error) {
+func Queue(ctx context.Context, s *session.Session, name, value string, mode Mode) (*Claim, error) {
 	if err := checkValue(value); err != nil {
 		return nil, err
 	}
-	return (&Claim{name: name, value: value}).queue(ctx, s, Prefix(name)+hex(s.Lease()), manner)
+	return (&Claim{name: name, value: value}).queue(ctx, s, Prefix(name)+hex(s.Lease()), mode)
 }
 
 // Lock is [Queue] for a caller that has no value to show, so that its key can take batons.
-func Lock(ctx context.Context, s *session.Session, name string, manner Manner) (*Claim, error) {
-	return (&Claim{name: name, value: takesBatons}).queue(ctx, s, Prefix(name)+hex(s.Lease()), manner)
+func Lock(ctx context.Context, s *session.Session, name string, mode Mode) (*Claim, error) {
+	return (&Claim{name: name, value: takesBatons}).queue(ctx, s, Prefix(name)+hex(s.Lease()), mode)
 }
 
 // Write is [Lock] with the key of a read-write lock's writer.
-func Write(ctx context.Context, s *session.Session, name string, manner Manner) (*Claim, error) {
+func Write(ctx context.Context, s *session.Session, name string, mode Mode) (*Claim, error) {
 	if strings.Contains(name, reserved) {
 		return nil, errReserved
 	}
-	return (&Claim{name: name, value: takesBatons}).queue(ctx, s, name+writers+hex(s.Lease()), manner)
+	return (&Claim{name: name, value: takesBatons}).queue(ctx, s, name+writers+hex(s.Lease()), mode)
 }
 
 // Read joins the named queue, and waits until every older contender is a reader.
-func Read(ctx context.Context, s *session.Session, name string, manner Manner) (*Claim, error) {
+func Read(ctx context.Context, s *session.Session, name string, mode Mode) (*Claim, error) {
 	if strings.Contains(name, reserved) {
 		return nil, errReserved
 	}
-	return (&Claim{name: name, shared: true}).queue(ctx, s, name+readers+hex(s.Lease())+"-", manner)
+	return (&Claim{name: name, shared: true}).queue(ctx, s, name+readers+hex(s.Lease())+"-", mode)
 }
 
 var errReserved = fmt.Errorf("%q is reserved for the lock's own keys: choose another name", reserved)
 
-func (c *Claim) queue(ctx context.Context, s *session.Session, key string, manner Manner) (*Claim, error) {
+func (c *Claim) queue(ctx context.Context, s *session.Session, key string, mode Mode) (*Claim, error) {
 	deadline, _ := ctx.Deadline()
-	return c.win(ctx, s, key, manner, func(ctx context.Context) error {
-		if c.value == takesBatons && manner == Wait {
+	return c.win(ctx, s, key, mode, func(ctx context.Context) error {
+		if c.value == takesBatons && mode == Wait {
 			return c.queueForBaton(ctx, deadline)
 		}
 		ahead, err := c.join(ctx, c.rivals(newest(firstPage)...))
 		if err != nil {
 			return err
 		}
-		return c.await(ctx, c.waiter(manner), ahead)
+		return c.await(ctx, c.waiter(mode), ahead)
 	})
 }
 

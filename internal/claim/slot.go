@@ -92,7 +92,7 @@ type slot struct {
 }
 
 // enter lines a claim up for its key. One that only tries may wait for clean-up, but for no caller.
-func (s *sessionState) enter(c *Claim, key string, manner Manner) error {
+func (s *sessionState) enter(c *Claim, key string, mode Mode) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	l := s.lines[c.name]
@@ -113,7 +113,7 @@ func (s *sessionState) enter(c *Claim, key string, manner Manner) error {
 		s.slots[key] = sl
 		l.slots++
 	}
-	for e := sl.claims.Front(); manner == Try && e != nil; e = e.Next() {
+	for e := sl.claims.Front(); mode == Try && e != nil; e = e.Next() {
 		if e.Value.(*Claim).ctx.Err() == nil {
 			return errSlotTaken
 		}

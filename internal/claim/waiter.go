@@ -64,7 +64,7 @@ func newest(limit int64) []clientv3.OpOption {
 type waiter struct {
 	claim   *Claim
 	name    string
-	manner  Manner
+	mode    Mode
 	created int64
 	seen    int64 // the revision of its latest page, at which its key existed
 	limit   int64
@@ -74,8 +74,8 @@ type waiter struct {
 	followed bool // whether somebody may have joined while it was not yet first
 }
 
-func (c *Claim) waiter(manner Manner) *waiter {
-	return &waiter{claim: c, name: c.name, manner: manner, created: c.created, seen: c.seen, limit: firstPage}
+func (c *Claim) waiter(mode Mode) *waiter {
+	return &waiter{claim: c, name: c.name, mode: mode, created: c.created, seen: c.seen, limit: firstPage}
 }
 
 // wait returns once one revision has had both the waiter's key and no rival before it.
@@ -83,7 +83,7 @@ func (c *Claim) waiter(manner Manner) *waiter {
 func (w *waiter) wait(ctx context.Context, p page) (err error) {
 	for err == nil {
 		switch ahead, sole := w.predecessor(p); {
-		case ahead != nil && w.manner == Try:
+		case ahead != nil && w.mode == Try:
 			return ErrBusy
 		case sole && !p.keysOnly && !w.claim.shared:
 			p, err = w.outlastHolder(ctx, ahead)
@@ -184,7 +184,7 @@ func (w *waiter) look(ctx context.Context, atLeast int64) (page, error) {
 	if err := context.Cause(ctx); err != nil {
 		return unread, err
 	}
-	sl, keysOnly := w.claim.slot, w.crowded && !w.misled && w.manner == Wait
+	sl, keysOnly := w.claim.slot, w.crowded && !w.misled && w.mode == Wait
 	resp, err := readSince(ctx, sl.client, atLeast, func(opts ...clientv3.OpOption) []clientv3.Op {
 		if keysOnly {
 			opts = append(opts, clientv3.WithKeysOnly())

@@ -13,7 +13,7 @@ func TestOnlyFullFencingStopsAStaleWriteBetweenTheNextHoldersReadAndWrite(t *tes
 		c.Write("A", 1, a.Value+1)
 		c.Write("B", 2, b.Value+1)
 		if lost := c.Accesses().LostUpdates(); lost != want {
-			t.Errorf("fencing %s lost %d updates: %s", fencing, lost, c.Accesses().Story())
+			t.Errorf("fencing %s lost %d updates: %s", fencing, lost, c.Accesses().Summary())
 		}
 		if late := c.Write("A", 1, 1); late.Refused == (fencing == counter.Unfenced) {
 			t.Errorf("fencing %s: a stale write after a newer one: %+v", fencing, late)

@@ -23,7 +23,7 @@ type demo struct {
 	lab        *lab.Lab
 	sandbox    *lab.Sandbox
 	transcript *transcript
-	cast       []*party
+	clients    []*client
 	// viewer reads what is shown after each step. Its own requests are not.
 	viewer *clientv3.Client
 	views  []func() (string, error)
@@ -33,7 +33,7 @@ func (d *demo) open(showMembers bool) (err error) {
 	if d.viewer, err = d.connect(); err != nil {
 		return err
 	}
-	for _, p := range d.cast {
+	for _, p := range d.clients {
 		if err := p.connect(); err != nil {
 			return err
 		}

@@ -10,7 +10,7 @@ import (
 )
 
 var casTopic = Topic{Name: "cas", Summary: "compare-and-swap: a write with a condition, and the simplest lock", script: func(d *demo) []step {
-	a, b := d.party("A"), d.party("B")
+	a, b := d.client("A"), d.client("B")
 	var read int64 // the counter's MOD, as last read
 	var held *locks.Held
 	unchanged := func() clientv3.Cmp { return clientv3.Compare(clientv3.ModRevision("counter"), "=", read) }
@@ -66,7 +66,7 @@ var casTopic = Topic{Name: "cas", Summary: "compare-and-swap: a write with a con
 	}
 }}
 
-func (p *party) casLock() (locks.Lock, error) {
+func (p *client) casLock() (locks.Lock, error) {
 	s, err := p.keeper.Open(p.demo.ctx, longTTL)
 	if err != nil {
 		return nil, err

@@ -8,7 +8,7 @@ import (
 )
 
 var discoveryTopic = Topic{Name: "discovery", Summary: "services that register, and clients that find them", script: func(d *demo) []step {
-	one, two, client := d.party("one"), d.party("two"), d.party("client")
+	one, two, client := d.client("one"), d.client("two"), d.client("client")
 	var ofOne *discovery.Registration
 	var awaitList func(string) error
 	return []step{

@@ -9,10 +9,10 @@ import (
 )
 
 var electionTopic = Topic{Name: "election", Summary: "choosing one leader, and replacing it", script: func(d *demo) []step {
-	a, b, c, observer := d.party("A"), d.party("B"), d.party("C"), d.party("observer")
+	a, b, c, observer := d.client("A"), d.client("B"), d.client("C"), d.client("observer")
 	var ofA *pending[*election.Leadership]
 	var awaitLeader func(string) error
-	stand := func(p *party, ttl time.Duration, place int64) (*pending[*election.Leadership], error) {
+	stand := func(p *client, ttl time.Duration, place int64) (*pending[*election.Leadership], error) {
 		s, err := p.keeper.Open(d.ctx, ttl)
 		if err != nil {
 			return nil, err

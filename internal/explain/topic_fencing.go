@@ -9,10 +9,10 @@ import (
 )
 
 var fencingTopic = Topic{Name: "fencing", Summary: "why a lock alone is not enough, and how a token helps", script: func(d *demo) []step {
-	a, b := d.party("A"), d.party("B")
+	a, b := d.client("A"), d.client("B")
 	var ofA, ofB *locks.Held
 	var guard locks.Guard
-	hold := func(p *party, ttl time.Duration) (*locks.Held, error) {
+	hold := func(p *client, ttl time.Duration) (*locks.Held, error) {
 		turn, err := p.lineUp(ttl, 1)
 		if err != nil {
 			return nil, err
@@ -23,7 +23,7 @@ var fencingTopic = Topic{Name: "fencing", Summary: "why a lock alone is not enou
 		}
 		return held, err
 	}
-	writeOutside := func(p *party, held *locks.Held) error {
+	writeOutside := func(p *client, held *locks.Held) error {
 		err := guard.Do(held.Token(), func() error { return nil })
 		p.note("writes to the guarded resource with token %d: %s", held.Token(), when(err == nil, "accepted")+when(err != nil, fmt.Sprint("refused\n", err)))
 		return err

@@ -11,7 +11,7 @@ import (
 )
 
 var leaseTopic = Topic{Name: "lease", Summary: "keys that go away when their owner does", script: func(d *demo) []step {
-	a, b := d.party("A"), d.party("B")
+	a, b := d.client("A"), d.client("B")
 	var ofA, ofB *session.Session
 	return []step{
 		{"A lease is a countdown in etcd, which starts from its time to live (TTL). Client A gets one, and ties two keys to it.",

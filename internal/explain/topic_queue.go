@@ -8,7 +8,7 @@ import (
 )
 
 var queueTopic = Topic{Name: "queue", Summary: "a fair lock, in which each waiter watches the one before it", script: func(d *demo) []step {
-	a, b, c := d.party("A"), d.party("B"), d.party("C")
+	a, b, c := d.client("A"), d.client("B"), d.client("C")
 	var ofA, ofB, ofC *pending[*locks.Held]
 	return []step{
 		{"To take the lock (locks.NewQueue), client A puts a key named after its lease, and looks for older keys. There are none, so A holds. It watches its own key, in case that is lost.",
@@ -41,7 +41,7 @@ var queueTopic = Topic{Name: "queue", Summary: "a fair lock, in which each waite
 	}
 }}
 
-func (p *party) acquire(ctx context.Context, lock locks.Lock) (*locks.Held, error) {
+func (p *client) acquire(ctx context.Context, lock locks.Lock) (*locks.Held, error) {
 	held, err := lock.Acquire(ctx)
 	if err == nil {
 		p.note("holds the lock")
@@ -49,8 +49,8 @@ func (p *party) acquire(ctx context.Context, lock locks.Lock) (*locks.Held, erro
 	return held, err
 }
 
-// lineUp returns once the party has its place, counted from 1, in the lock's queue.
-func (p *party) lineUp(ttl time.Duration, place int64) (*pending[*locks.Held], error) {
+// lineUp returns once the client has its place, counted from 1, in the lock's queue.
+func (p *client) lineUp(ttl time.Duration, place int64) (*pending[*locks.Held], error) {
 	s, err := p.keeper.Open(p.demo.ctx, ttl)
 	if err != nil {
 		return nil, err

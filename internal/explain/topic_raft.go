@@ -12,7 +12,7 @@ const raftKey = "color"
 
 var raftTopic = Topic{Name: "raft", Summary: "three members: replication, a partition, a failover, a new member", Members: 3, script: func(d *demo) []step {
 	var leader, laggard, dead, learner *lab.Member
-	client, us := d.party("client"), d.party("etcdlab")
+	client, us := d.client("client"), d.client("etcdlab")
 	findLeader := func() (err error) {
 		leader, err = d.lab.Leader(d.ctx)
 		return err

@@ -6,7 +6,7 @@ import (
 )
 
 var revisionsTopic = Topic{Name: "revisions", Summary: "put, get and delete; reading the past; compaction", script: func(d *demo) []step {
-	a := d.party("A")
+	a := d.client("A")
 	var first, latest int64
 	put := func(key, value string, revision *int64) error {
 		resp, err := a.Put(d.ctx, key, value)

@@ -10,7 +10,7 @@ import (
 )
 
 var watchTopic = Topic{Name: "watch", Summary: "hearing of every change, in order, even after a break", script: func(d *demo) []step {
-	writer, reader := d.party("writer"), d.party("reader")
+	writer, reader := d.client("writer"), d.client("reader")
 	var seen int64
 	var events clientv3.WatchChan
 	var hangUp context.CancelFunc

@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/etcdlab/etcdlab/internal/link"
+
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/clock"
 	"github.com/etcdlab/etcdlab/internal/lab"
@@ -19,7 +21,7 @@ import (
 var (
 	OnMembers   = []Fault[*lab.Member]{KillMember, FreezeMember, Isolate, StallDisk, Move, Join, RollingRestart, RestartAll}
 	OnProcesses = []Fault[Process]{Kill, Freeze}
-	OnLinks     = []Fault[*lab.Link]{Stall, Delay(200 * time.Millisecond), Reset, Forget, Refuse}
+	OnLinks     = []Fault[*link.Link]{Stall, Delay(200 * time.Millisecond), Reset, Forget, Refuse}
 	OnLeases    = []Fault[Lease]{Revoke}
 )
 

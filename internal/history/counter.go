@@ -20,7 +20,7 @@ type Access struct {
 // Accesses is a counter's record, in the order in which it served them. The counter began at 0.
 type Accesses []Access
 
-func (a Accesses) tally() (accepted, final int64) {
+func (a Accesses) totals() (accepted, final int64) {
 	for _, access := range a {
 		if access.Write && !access.Refused {
 			accepted, final = accepted+1, access.Value
@@ -31,13 +31,13 @@ func (a Accesses) tally() (accepted, final int64) {
 
 // LostUpdates counts the increments that were accepted and are missing from the final value.
 func (a Accesses) LostUpdates() int64 {
-	accepted, final := a.tally()
+	accepted, final := a.totals()
 	return accepted - final
 }
 
 // NoLostUpdate judges whether the counter ended at the number of accepted increments.
 func (a Accesses) NoLostUpdate() Judgement {
-	switch accepted, final := a.tally(); {
+	switch accepted, final := a.totals(); {
 	case accepted != final:
 		return Violated("%d increments were accepted, but the counter is %d", accepted, final)
 	case accepted < 2:
@@ -77,9 +77,9 @@ func (a Accesses) ShortestLoss() Accesses {
 	return proof
 }
 
-// Story tells the writes in one line: "A(7) writes → B(9) writes → A(7) refused". A read is
+// Summary tells the writes in one line: "A(7) writes → B(9) writes → A(7) refused". A read is
 // told only where somebody else's write comes straight after it.
-func (a Accesses) Story() string {
+func (a Accesses) Summary() string {
 	var steps []string
 	for i, access := range a {
 		if access.Write || i+1 < len(a) && a[i+1].Write && a[i+1].Who != access.Who {

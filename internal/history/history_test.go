@@ -78,7 +78,7 @@ func TestAccesses(t *testing.T) {
 	if unfenced.LostUpdates() != 1 || fenced.LostUpdates() != 0 {
 		t.Errorf("lost %d and %d, want 1 and 0", unfenced.LostUpdates(), fenced.LostUpdates())
 	}
-	if got, want := fenced.Story(), "A(7) writes → B(9) writes → A(7) refused"; got != want {
+	if got, want := fenced.Summary(), "A(7) writes → B(9) writes → A(7) refused"; got != want {
 		t.Errorf("got %q", got)
 	}
 }

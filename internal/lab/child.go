@@ -37,10 +37,6 @@ func RunChild() error {
 		return runProxy(argument)
 	case "member":
 		return runMember(argument)
-	case "actor":
-		return runActor(argument)
-	case "old-job":
-		return runJob(argument)
 	default:
 		return fmt.Errorf("no such child: %q", part)
 	}

@@ -15,7 +15,6 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/etcdlab/etcdlab/internal/proc"
 )
@@ -99,7 +98,6 @@ type Lab struct {
 	probe     *clientv3.Client
 	login     sharedLogin
 	sandboxes atomic.Int64
-	actors    *semaphore.Weighted
 
 	mu      sync.Mutex // guards the lists, and each member's Process against the health watch
 	members []*Member
@@ -124,7 +122,7 @@ func Open(ctx context.Context, config Config) (_ *Lab, err error) {
 	}
 	l := &Lab{
 		config: config, id: strings.ToLower(rand.Text()[:10]),
-		endpoints: config.Endpoints, actors: semaphore.NewWeighted(MaxActors),
+		endpoints: config.Endpoints,
 	}
 	if l.workspace, err = proc.NewWorkspace(); err != nil {
 		return nil, err

@@ -10,13 +10,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/link"
+
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/wire"
 )
 
 // echoLink returns a link to a server that sends back what it gets, and a way to connect through it.
-func echoLink(t testing.TB) (*lab.Link, func() net.Conn) {
+func echoLink(t testing.TB) (*link.Link, func() net.Conn) {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	t.Cleanup(func() { _ = listener.Close() })
 	go func() {

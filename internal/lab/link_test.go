@@ -7,6 +7,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/wire"
 
 	"github.com/etcdlab/etcdlab/internal/clock"
 )
@@ -60,7 +61,12 @@ func TestRenewalWhoseReplyIsHeldUpDatesFromItsRequest(t *testing.T) {
 		t.Fatal(err)
 	}
 	var sent clock.Instant
-	client := labtest.Client(t, sandbox, lab.Via(link.Endpoints()...), lab.OnRenewalSent(func(at clock.Instant) { sent = at }))
+	client := labtest.Client(t, sandbox, lab.Via(link.Endpoints()...), lab.Tap(func(m wire.Message) error {
+		if renewal, ok := m.Renewed(); ok {
+			sent = renewal.Sent
+		}
+		return nil
+	}))
 	lease, err := client.Grant(ctx, 60)
 	if err != nil {
 		t.Fatal(err)

@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/etcdlab/etcdlab/internal/link"
+
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc"
 
@@ -38,7 +40,7 @@ type Member struct {
 	electionTimeout time.Duration    // 0 unless it differs from the others'
 	// Peers dial peerURL, which is peerAddress itself, or else peerLink in front of it.
 	peerAddress, peerURL string
-	peerLink             *Link
+	peerLink             *link.Link
 }
 
 // memberConfig is etcd's own configuration file, which every version from 3.4 reads. Whatever it
@@ -99,15 +101,15 @@ func (l *Lab) newMember(clientPort int) (m *Member, err error) {
 }
 
 // behindLink has a link listen at the address that others will dial, and returns the address to which it leads.
-func (l *Lab) behindLink(public string, roundTrip time.Duration) (private string, link *Link, err error) {
+func (l *Lab) behindLink(public string, roundTrip time.Duration) (private string, front *link.Link, err error) {
 	if private, err = freeAddress(0); err != nil {
 		return "", nil, err
 	}
-	if link, err = newLinkAt(l.open, public, private); err != nil {
+	if front, err = link.NewAt(l.open, public, private); err != nil {
 		return "", nil, err
 	}
-	link.Delay(roundTrip / 2)
-	return private, link, nil
+	front.Delay(roundTrip / 2)
+	return private, front, nil
 }
 
 // Lab returns the lab that started the member.

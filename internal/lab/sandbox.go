@@ -9,9 +9,11 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/etcdlab/etcdlab/internal/link"
 )
 
-// Sandbox is one trial's corner of the lab. It owns the clients, actors, links, leases and keys that
+// Sandbox is one trial's corner of the lab. It owns the clients, children, links, leases and keys that
 // are made through it, so a trial needs no clean-up of its own.
 type Sandbox struct {
 	// Prefix ends with a slash, and nobody else writes under it.
@@ -45,12 +47,30 @@ func (s *Sandbox) Fail(cause error) { s.cancel(cause) }
 
 // Connect returns a new client, with a connection of its own.
 func (s *Sandbox) Connect(options ...Option) (*clientv3.Client, error) {
-	client, err := s.access().connect(s.ctx, append(slices.Clip(options), announceLeases(s.adopt), watchFirstPuts)...)
+	client, err := s.access().connect(s.ctx, append(slices.Clip(options), announceLeases(s.adopt))...)
 	if err != nil {
 		return nil, err
 	}
 	s.OnClose(func() { _ = client.Close() })
 	return client, nil
+}
+
+// Link returns a link to the given endpoints, or to the whole cluster if there are none.
+func (s *Sandbox) Link(to ...string) (*link.Link, error) {
+	if len(to) == 0 {
+		to = s.lab.endpoints
+	}
+	l, err := link.New(s.ctx, to...)
+	if err != nil {
+		return nil, err
+	}
+	s.OnClose(l.Close)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i, endpoint := range l.Endpoints() {
+		s.links[endpoint] = to[i]
+	}
+	return l, nil
 }
 
 func (s *Sandbox) access() access {

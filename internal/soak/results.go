@@ -98,14 +98,14 @@ func recordCounters(t *runner.Trial, w *workload, fencing counter.Fencing) {
 		w.check(t, noLostUpdate, expected, judgement)
 	}
 	if proof := judged.counter.Accesses().ShortestLoss(); proof != nil {
-		var steps history.Story
+		var steps history.Timeline
 		for i, kind := range []report.SpanKind{report.SpanWaiting, report.SpanActive, report.SpanHarm} {
 			access := proof[i]
 			steps.Add(history.Step{
 				Who: fmt.Sprintf("%s(%d)", access.Who, access.Token), What: fmt.Sprint(access.Verb(), " ", access.Value), Kind: kind, At: access.At,
 			})
 		}
-		t.Draw(steps.Timeline("The shortest stretch that loses an update", 0))
+		t.Draw(steps.Draw("The shortest stretch that loses an update", 0))
 	}
 }
 

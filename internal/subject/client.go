@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/etcdlab/etcdlab/internal/link"
+
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/clock"
 	"github.com/etcdlab/etcdlab/internal/fault"
@@ -49,7 +51,7 @@ type Options struct {
 type Client struct {
 	// Process and Link are nil unless the options asked for them, or the subject's form needs them.
 	fault.Process
-	Link *lab.Link
+	Link *link.Link
 	// KillHolder is set for a subject with the ability Job. It kills only the process that has the lock.
 	KillHolder func() (clock.Instant, error)
 	*Traffic

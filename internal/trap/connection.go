@@ -132,7 +132,7 @@ var loginStorm = trap{
 			c := t.clientWith(fmt.Sprint("client ", i+1), subject.Options{Linked: true, Hook: queue.hook})
 			holders = append(holders, c.on(fmt.Sprintf("%s-%02d", t.name, i)).hold())
 		}
-		t.events = history.Story{} // Two dozen clients would drown the timeline.
+		t.events = history.Timeline{} // Two dozen clients would drown the timeline.
 		t.calls = nil
 		queue.on.Store(true)
 		t.mark("all connections", "are reset", report.SpanFault)

@@ -35,7 +35,7 @@ type trial struct {
 
 	clients []*client
 	calls   []*call
-	events  history.Story
+	events  history.Timeline
 	// severity replaces the trap's, for a failure of another kind than the trap looks for.
 	severity report.Severity
 }
@@ -72,7 +72,7 @@ func (t *trial) run(expected report.Verdict, repeatCommand string) error {
 		for _, call := range t.calls {
 			call.draw()
 		}
-		timeline := t.events.Timeline(t.trap.name, clock.Now())
+		timeline := t.events.Draw(t.trap.name, clock.Now())
 		timeline.Check = t.trap.name
 		t.Draw(timeline)
 	}

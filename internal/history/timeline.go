@@ -22,22 +22,22 @@ type Step struct {
 	Passing bool
 }
 
-// Story collects the steps of a scripted experiment, to show as evidence. The zero Story is ready.
-type Story struct {
+// Timeline collects the steps of a scripted experiment, to show as evidence. The zero Timeline is ready.
+type Timeline struct {
 	mu    sync.Mutex
 	steps []Step
 }
 
 // Add records a step. One without a time happens now.
-func (s *Story) Add(step Step) {
+func (s *Timeline) Add(step Step) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	step.At = cmp.Or(step.At, clock.Now())
 	s.steps = append(s.steps, step)
 }
 
-// Timeline draws the story up to end, and tells it in its caption.
-func (s *Story) Timeline(title string, end clock.Instant) report.Timeline {
+// Draw returns the steps up to end, and tells them in its caption.
+func (s *Timeline) Draw(title string, end clock.Instant) report.Timeline {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	slices.SortStableFunc(s.steps, func(a, b Step) int { return cmp.Compare(a.At, b.At) })

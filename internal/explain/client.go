@@ -14,8 +14,8 @@ import (
 	"github.com/etcdlab/etcdlab/session"
 )
 
-// party is a client whose traffic is shown.
-type party struct {
+// client is a client whose traffic is shown.
+type client struct {
 	*clientv3.Client
 	demo   *demo
 	name   string
@@ -24,14 +24,14 @@ type party struct {
 	silence func()
 }
 
-// party adds to the cast, which is connected before the first step.
-func (d *demo) party(name string) *party {
-	p := &party{demo: d, name: name}
-	d.cast = append(d.cast, p)
+// client adds a client, which is connected before the first step.
+func (d *demo) client(name string) *client {
+	p := &client{demo: d, name: name}
+	d.clients = append(d.clients, p)
 	return p
 }
 
-func (p *party) connect(options ...lab.Option) (err error) {
+func (p *client) connect(options ...lab.Option) (err error) {
 	tap := &tap{transcript: p.demo.transcript, who: p.name}
 	if p.Client, err = p.demo.connect(append(options, lab.Tap(tap.hook))...); err == nil {
 		p.keeper, p.silence = session.NewKeeper(p.Client), func() { tap.silent.Store(true) }
@@ -39,23 +39,23 @@ func (p *party) connect(options ...lab.Option) (err error) {
 	return err
 }
 
-// note shows what a party does or learns, beside its traffic.
-func (p *party) note(format string, args ...any) {
+// note shows what a client does or learns, beside its traffic.
+func (p *client) note(format string, args ...any) {
 	p.demo.transcript.add(p.name, notes, fmt.Sprintf(format, args...))
 }
 
-func (p *party) put(key, value string, options ...clientv3.OpOption) error {
+func (p *client) put(key, value string, options ...clientv3.OpOption) error {
 	_, err := p.Put(p.demo.ctx, key, value, options...)
 	return err
 }
 
-func (p *party) get(key string, options ...clientv3.OpOption) error {
+func (p *client) get(key string, options ...clientv3.OpOption) error {
 	_, err := p.Get(p.demo.ctx, key, options...)
 	return err
 }
 
 // putIf writes if the condition holds, and fails unless it came out as the step says.
-func (p *party) putIf(condition clientv3.Cmp, holds bool, key, value string, otherwise ...clientv3.Op) (*clientv3.TxnResponse, error) {
+func (p *client) putIf(condition clientv3.Cmp, holds bool, key, value string, otherwise ...clientv3.Op) (*clientv3.TxnResponse, error) {
 	resp, err := p.Txn(p.demo.ctx).If(condition).Then(clientv3.OpPut(key, value)).Else(otherwise...).Commit()
 	if err == nil && resp.Succeeded != holds {
 		err = errors.New("the transaction's condition came out otherwise than expected")
@@ -64,8 +64,8 @@ func (p *party) putIf(condition clientv3.Cmp, holds bool, key, value string, oth
 }
 
 // fallSilent is a crash or a pause as etcd sees one. It returns once only so many keys have the
-// prefix, and the party may then speak again.
-func (p *party) fallSilent(prefix string, left int64) error {
+// prefix, and the client may then speak again.
+func (p *client) fallSilent(prefix string, left int64) error {
 	p.silence()
 	p.keeper.Close()
 	p.note("stops renewing its lease")
@@ -101,8 +101,8 @@ func (p *pending[T]) wait() (value T, err error) {
 	return p.value, p.err
 }
 
-// follow notes each state that a party learns of, and returns a way to wait for one.
-func follow[T any](p *party, learns string, states iter.Seq2[T, error], word func(T) string) (until func(string) error) {
+// follow notes each state that a client learns of, and returns a way to wait for one.
+func follow[T any](p *client, learns string, states iter.Seq2[T, error], word func(T) string) (until func(string) error) {
 	latest := await.NewLatest[string]()
 	following, fail := context.WithCancelCause(p.demo.ctx)
 	go func() {

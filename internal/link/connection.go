@@ -1,4 +1,4 @@
-package lab
+package link
 
 import (
 	"context"
@@ -12,8 +12,8 @@ import (
 	"github.com/etcdlab/etcdlab/internal/wire"
 )
 
-// linkConn is one client's connection through a link.
-type linkConn struct {
+// connection is one client's connection through a link.
+type connection struct {
 	link   *Link
 	client *net.TCPConn
 	ctx    context.Context
@@ -23,7 +23,7 @@ type linkConn struct {
 }
 
 func (l *Link) serve(ctx context.Context, client *net.TCPConn, address string) {
-	c := &linkConn{link: l, client: client}
+	c := &connection{link: l, client: client}
 	c.ctx, c.hangUp = context.WithCancel(ctx)
 	defer c.hangUp()
 	defer client.Close()
@@ -74,27 +74,27 @@ func (l *Link) show(m wire.Message) error {
 }
 
 // finish passes on the end of a connection, which travels and waits as its bytes do.
-func (c *linkConn) finish() {
+func (c *connection) finish() {
 	if c.forgotten.Load() == nil {
 		c.hangUp()
 	}
 }
 
 // leave closes the end of a forgotten connection that has hung up. The other end never hears of it.
-func (c *linkConn) leave(end net.Conn) {
+func (c *connection) leave(end net.Conn) {
 	if c.forgotten.Load() != nil {
 		_ = end.Close()
 	}
 }
 
-func (c *linkConn) reset() {
+func (c *connection) reset() {
 	c.hangUp()
 	_ = c.client.SetLinger(0) // so that closing sends a reset
 	_ = c.client.Close()
 }
 
 // admit waits out a stall, and reports whether traffic may pass or is to be lost.
-func (c *linkConn) admit() (bool, error) {
+func (c *connection) admit() (bool, error) {
 	c.link.mu.Lock()
 	stall, resumed := c.link.stall, c.link.resumed
 	c.link.mu.Unlock()
@@ -112,7 +112,7 @@ func (c *linkConn) admit() (bool, error) {
 // gated writes only what the link admits, since a fault may have begun while a hook held the bytes.
 type gated struct {
 	to   io.Writer
-	conn *linkConn
+	conn *connection
 }
 
 func (g gated) Write(p []byte) (int, error) {
@@ -145,7 +145,7 @@ const (
 // pipe is one direction of a connection, with one writer and one reader. What is written to it can be
 // read once the link's delay is over and the link admits it.
 type pipe struct {
-	conn            *linkConn
+	conn            *connection
 	filled, drained await.Latest[struct{}]
 	reading         []byte // the rest of the parcel that was admitted last
 
@@ -161,7 +161,7 @@ type parcel struct {
 	due   clock.Instant
 }
 
-func (c *linkConn) newPipe() *pipe {
+func (c *connection) newPipe() *pipe {
 	return &pipe{conn: c, filled: await.NewLatest[struct{}](), drained: await.NewLatest[struct{}]()}
 }
 

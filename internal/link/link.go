@@ -1,4 +1,5 @@
-package lab
+// Package link relays TCP connections on this machine, so that their bytes can be delayed, held up, lost and read.
+package link
 
 import (
 	"context"
@@ -19,7 +20,7 @@ type Link struct {
 	end          context.CancelFunc
 
 	mu          sync.Mutex
-	connections map[*linkConn]struct{} // those that are open
+	connections map[*connection]struct{} // those that are open
 	hook        wire.Hook
 	delay       time.Duration
 	resumed     chan struct{} // closed when the stall ends
@@ -27,32 +28,14 @@ type Link struct {
 	stall, refusal, delayed, latest *atomic.Bool
 }
 
-// Link returns a link to the given endpoints, or to the whole cluster if there are none.
-func (s *Sandbox) Link(to ...string) (*Link, error) {
-	if len(to) == 0 {
-		to = s.lab.endpoints
-	}
-	link, err := newLink(s.ctx, to...)
-	if err != nil {
-		return nil, err
-	}
-	s.OnClose(link.running.Wait)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for i, endpoint := range link.endpoints {
-		s.links[endpoint] = to[i]
-	}
-	return link, nil
+// New returns a link that lasts until ctx ends.
+func New(ctx context.Context, to ...string) (*Link, error) {
+	return NewAt(ctx, "127.0.0.1:0", to...)
 }
 
-// newLink returns a link that lasts until ctx ends.
-func newLink(ctx context.Context, to ...string) (*Link, error) {
-	return newLinkAt(ctx, "127.0.0.1:0", to...)
-}
-
-// newLinkAt is newLink with the address to listen at. One that names a port can lead to one endpoint only.
-func newLinkAt(ctx context.Context, address string, to ...string) (*Link, error) {
-	link := &Link{connections: map[*linkConn]struct{}{}, latest: new(atomic.Bool)}
+// NewAt is New with the address to listen at. One that names a port can lead to one endpoint only.
+func NewAt(ctx context.Context, address string, to ...string) (*Link, error) {
+	link := &Link{connections: map[*connection]struct{}{}, latest: new(atomic.Bool)}
 	ctx, link.end = context.WithCancel(ctx)
 	for _, endpoint := range to {
 		listener, err := net.Listen("tcp", address)
@@ -74,8 +57,11 @@ func newLinkAt(ctx context.Context, address string, to ...string) (*Link, error)
 	return link, nil
 }
 
-// Close ends the link before its sandbox does.
-func (l *Link) Close() { l.end() }
+// Close ends the link and its connections, and waits for that.
+func (l *Link) Close() {
+	l.end()
+	l.running.Wait()
+}
 
 // Endpoints returns the addresses for the link's clients, in the order of those that it leads to.
 func (l *Link) Endpoints() []string { return l.endpoints }
