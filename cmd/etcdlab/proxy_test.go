@@ -17,7 +17,7 @@ var briefRuns = []string{
 	"bench watch --watchers 2",
 	"bench discovery --instances 2 --watchers 1 --ttl 5",
 	"bench crash --lock queue --ttl 5",
-	"bench fencing --lock queue --ttl 5",
+	"bench fencing --lock queue --ttl 3 --pause 5s",
 	"bench failover --ttl 5 --fault crash",
 	"check --subject queue --traps crash",
 	"tune --under 4s",

@@ -105,7 +105,7 @@ func (l *Lab) crash() error {
 		if m.Crashed() && !l.config.SurviveCrashes || m.Ended() && len(l.members) == 1 && l.outages.Load() == 0 {
 			return m.Wait()
 		}
-		if m.OutOfConnections(etcdReserve) && !l.config.SurviveCrashes { // it stays alive, and logs nothing
+		if m.OutOfConnections(ReservedDescriptors) && !l.config.SurviveCrashes { // it stays alive, and logs nothing
 			return errors.New("etcd ran out of file descriptors, and accepts no more connections: raise ulimit -n")
 		}
 	}

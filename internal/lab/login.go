@@ -3,13 +3,18 @@ package lab
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"golang.org/x/sync/singleflight"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/etcdlab/etcdlab/internal/await"
 )
 
 // tokenReuse is how long a token is handed to further logins. A stream cannot replace a token that
@@ -19,7 +24,11 @@ const tokenReuse = time.Second
 // sharedLogin answers the logins of the lab's instruments with the token that etcd issued last.
 // etcd's client logs in again for every stream, and each password costs etcd tens of milliseconds
 // of processor time, which would disturb what is being measured.
-type sharedLogin struct{ latest atomic.Pointer[token] }
+type sharedLogin struct {
+	latest atomic.Pointer[token]
+	// When a token expires, every request under way asks for a new one. They share a single login.
+	underWay singleflight.Group
+}
 
 type token struct {
 	text   string
@@ -30,17 +39,30 @@ func (l *sharedLogin) intercept(ctx context.Context, method string, request, rep
 	conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
 ) error {
 	login, isLogin := reply.(*pb.AuthenticateResponse)
-	if latest := l.latest.Load(); isLogin && latest != nil && time.Since(latest.issued) < tokenReuse {
+	if !isLogin {
+		return invoke(ctx, method, request, reply, conn, options...)
+	}
+	if latest := l.latest.Load(); latest != nil && time.Since(latest.issued) < tokenReuse {
 		login.Token = latest.text
 		return nil
 	}
-	err := invoke(ctx, method, request, reply, conn, options...)
-	if isLogin && err == nil {
-		l.latest.Store(&token{login.Token, time.Now()})
-	} else if needsLogin(err) {
-		l.latest.Store(nil)
+	// Only the requests of one client wait for each other, since another may lead to a harmed member.
+	result, err := await.Receive(ctx, l.underWay.DoChan(fmt.Sprintf("%p", conn), func() (any, error) {
+		// etcd checks the password even if the caller has given up, so the answer is worth waiting for.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), firstAnswerLimit)
+		defer cancel()
+		var fresh pb.AuthenticateResponse
+		if err := invoke(ctx, method, request, &fresh, conn, grpc.WaitForReady(true)); err != nil {
+			return "", err
+		}
+		l.latest.Store(&token{fresh.Token, time.Now()})
+		return fresh.Token, nil
+	}))
+	if err != nil {
+		return status.FromContextError(ctx.Err()).Err()
 	}
-	return err
+	login.Token, _ = result.Val.(string)
+	return result.Err
 }
 
 func needsLogin(err error) bool {
@@ -64,7 +86,6 @@ func (l *Lab) borrowLogin(ctx context.Context, method string, request, reply any
 		if err := withToken(latest.text); !needsLogin(err) {
 			return err
 		}
-		l.login.latest.CompareAndSwap(latest, nil)
 	}
 	login, err := l.admin.Authenticate(ctx, user.Username, user.Password)
 	if err != nil {

@@ -23,6 +23,9 @@ import (
 	"github.com/etcdlab/etcdlab/internal/tether"
 )
 
+// ReservedDescriptors is how many file descriptors a member keeps for its own files. Its clients get the rest.
+const ReservedDescriptors = 150
+
 // Member is an etcd server that the lab started.
 type Member struct {
 	// Process is replaced by Restart.

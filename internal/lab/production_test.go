@@ -3,7 +3,7 @@ package lab_test
 import (
 	"context"
 	"errors"
-	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -102,11 +102,23 @@ func TestSubjectsShareNoLogin(t *testing.T) {
 	labtest.Eventually(t, "etcd has logged all three in", func() bool { return m.Status(ctx).Committed >= before+3 })
 }
 
-func TestCheckDescriptorsNamesTheLimit(t *testing.T) {
-	if err := lab.CheckDescriptors(10); err != nil {
-		t.Error(err)
+func TestAnInstrumentLogsInOnceWhenManyRequestsFindItsTokenExpired(t *testing.T) {
+	t.Parallel()
+	ctx, l := labtest.Context(t), labtest.Open(t, lab.Config{Passwords: true, TokenTTL: 3 * time.Second})
+	sandbox, m := labtest.SandboxOn(t, l), must(l.Leader(ctx))
+	client := labtest.Client(t, sandbox, l.Instrument())
+	time.Sleep(3 * time.Second)
+	committed := func() (index uint64) {
+		labtest.Eventually(t, "the member answers", func() bool { index = m.Status(ctx).Committed; return index > 0 })
+		return index
 	}
-	if err := lab.CheckDescriptors(1 << 40); err == nil || !strings.Contains(err.Error(), "ulimit -n") {
-		t.Errorf("got %v", err)
+	before := committed()
+	var reads sync.WaitGroup
+	for range 64 {
+		reads.Go(func() { must(client.Get(ctx, sandbox.Prefix)) })
+	}
+	reads.Wait()
+	if logins := committed() - before; logins > 20 {
+		t.Errorf("etcd checked %d passwords", logins)
 	}
 }
