@@ -16,7 +16,7 @@ const (
 	// capacity is what the trials that run side by side share. One that only waits takes 1.
 	capacity = 2 * MaxProcesses
 
-	// reservedDescriptors are for the lab itself, and for the files of an etcd that has the same limit.
+	// reservedDescriptors are for the lab itself.
 	reservedDescriptors = 64
 	usualConnections    = 16
 	descriptorsPerChild = 4
@@ -39,6 +39,9 @@ func (c Case) descriptors(cluster lab.Config) int {
 	need := max(c.Connections, usualConnections)*members(cluster) + c.Processes*descriptorsPerChild
 	if c.OwnCluster != nil {
 		need += members(cluster) * descriptorsPerMember
+	}
+	if c.Connections > 0 && len(cluster.Endpoints) == 0 { // A member inherits our limit, and keeps more of it for itself.
+		need = max(need, c.Connections+usualConnections+lab.ReservedDescriptors-reservedDescriptors)
 	}
 	return need
 }
