@@ -1,14 +1,11 @@
 package scenarios
 
 import (
-	"context"
 	"fmt"
 	"math"
 	"slices"
 	"strings"
 
-	"github.com/etcdlab/etcdlab/internal/load"
-	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -73,18 +70,4 @@ func roughly(rate float64) float64 {
 		return rate
 	}
 	return math.Round(rate)
-}
-
-// endedEarly turns the failure of a load into a note, if the lab had stopped it to protect the cluster
-// and there are figures to show.
-func endedEarly(t *runner.Trial, done load.Result, failure error) error {
-	full := context.Cause(t.Lab.Full())
-	switch {
-	case full == nil || t.Context().Err() != nil:
-		return failure
-	case done.Count == 0:
-		return full
-	}
-	t.Note(fmt.Sprintf("The figures cover only %s, because the trial was %v.", report.Seconds.Format(done.Elapsed.Seconds()), full))
-	return nil
 }

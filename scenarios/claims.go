@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/counter"
+	"github.com/etcdlab/etcdlab/internal/fencing"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/succession"
 	"github.com/etcdlab/etcdlab/report"
@@ -112,7 +113,7 @@ func successorClaim(failovers []report.Result) report.Claim {
 }
 
 func pauseClaim(statement string, results []report.Result, mode counter.Fencing, claimed report.Verdict, published string) report.Claim {
-	results = matching(results, "fencing", report.Params{"fencing": string(mode), "order": string(lateOrder)})
+	results = matching(results, "fencing", report.Params{"fencing": string(mode), "order": string(fencing.Late)})
 	claim := report.Claim{Statement: statement, Published: published, Measured: "not measured", Verdict: observed(results, "no_lost_update", claimed)}
 	if len(results) > 0 && len(results[0].Timelines) > 0 {
 		claim.Measured = results[0].Timelines[0].Caption

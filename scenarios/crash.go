@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/property"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/internal/succession"
@@ -71,7 +72,7 @@ func (e *crashExperiment) Study(ctx context.Context, setup runner.Setup) (runner
 
 func judgeCrash(t *runner.Trial, record succession.Record) {
 	record.Measure(t, runner.Lower("takeover", report.Seconds).Gated().PortableIf(true))
-	t.Check(mutualExclusion, report.Held, history.OneAtATime(record.Tenures))
+	t.Check(property.MutualExclusion, report.Held, history.OneAtATime(record.Tenures))
 }
 
 func checkBacklog(backlog int, setup runner.Setup) error {
@@ -96,7 +97,7 @@ var crashSection = report.Section{
 	About:    "The time from the holder's SIGKILL until the waiter holds.",
 	Params:   []string{"lock", "ttl", "phase", "backlog"},
 	Tables: []report.Table{{Columns: spreadColumns("takeover",
-		report.Column{Heading: "one holder", Check: mutualExclusion.Name, Explain: "The waiter did not enter before the holder was dead."},
+		report.Column{Heading: "one holder", Check: property.MutualExclusion.Name, Explain: "The waiter did not enter before the holder was dead."},
 	)}},
 	Charts: []report.Chart{{Kind: report.Dots, Title: "Takeover after a crash", Of: "takeover", Against: "ttl"}},
 }

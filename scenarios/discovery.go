@@ -2,15 +2,14 @@ package scenarios
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/spf13/pflag"
 
-	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/fleet"
 	"github.com/etcdlab/etcdlab/internal/option"
+	"github.com/etcdlab/etcdlab/internal/property"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/report"
@@ -28,8 +27,6 @@ var discoveryBench = Bench{
 
 const (
 	maxInstances = 5000
-	// visits is how often an instance starts and stops in a trial, which reports their median.
-	visits = 11
 	// newsLimit is how late news may reach a watcher before it counts as lost, with no conditions.
 	newsLimit = 10 * time.Second
 )
@@ -56,35 +53,12 @@ func (e *discoveryExperiment) Study(ctx context.Context, setup runner.Setup) (ru
 	for _, ttl := range ttls {
 		for _, instances := range e.instances {
 			for _, watchers := range e.watchers {
-				plan.Cases = append(plan.Cases, fleet{e.registry, instances, watchers, ttl, conditions.Scale(newsLimit)}.asCase(conditions))
+				script := fleet.Script{Registry: e.registry, Instances: instances, Watchers: watchers, TTL: ttl, NewsLimit: conditions.Scale(newsLimit)}
+				plan.Cases = append(plan.Cases, script.Case(conditions))
 			}
 		}
 	}
 	return runner.Study{Plans: []runner.Plan{plan}}, nil
-}
-
-// fleet is a service with some standing instances, and those who watch it.
-type fleet struct {
-	registry            subject.Subject
-	instances, watchers int
-	ttl, newsLimit      time.Duration
-}
-
-func (f fleet) asCase(conditions lab.Conditions) runner.Case {
-	commits := time.Duration(4*visits + f.instances/16)
-	return runner.Case{
-		Params: report.Params{"instances": strconv.Itoa(f.instances), "watchers": strconv.Itoa(f.watchers), "ttl": f.ttl.String()},
-		TTL:    f.ttl, Limit: 3*f.ttl + conditions.Scale(150*time.Second) + commits*conditions.Commit(), Processes: 1, Connections: f.watchers + 4,
-		Run: func(ctx context.Context, t *runner.Trial) error {
-			service := &watchedService{fleet: f, name: t.Prefix + "service"}
-			err := service.exercise(ctx, t)
-			if err == nil || errors.Is(err, errDiverged) {
-				t.Check(viewsConverge, report.Held, service.judgement)
-				return nil
-			}
-			return err
-		},
-	}
 }
 
 var discoverySection = report.Section{
@@ -99,7 +73,7 @@ var discoverySection = report.Section{
 		{Heading: "crash min", Metric: "crash_removal", Stat: report.Min, Explain: "This and the next two columns are the times after a SIGKILL."},
 		{Heading: "median", Metric: "crash_removal"},
 		{Heading: "max", Metric: "crash_removal", Stat: report.Max},
-		{Heading: "views true", Check: viewsConverge.Name, Explain: "After every change, each watcher came to list exactly the instances that were up."},
+		{Heading: "views true", Check: property.Converges.Name, Explain: "After every change, each watcher came to list exactly the instances that were up."},
 	}}},
 	Charts: []report.Chart{{Kind: report.Dots, Title: "Removal after a crash", Of: "crash_removal", Against: "ttl"}},
 }

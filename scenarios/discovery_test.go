@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/etcdlab/etcdlab/internal/fleet"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/runner/runnertest"
 	"github.com/etcdlab/etcdlab/internal/subject"
@@ -46,8 +47,8 @@ func deafTo(rule func(before, now int) bool) subject.Subject {
 func TestDiscoveryCatchesAViewThatIsWrong(t *testing.T) {
 	t.Parallel()
 	results := runCases(t, discoverySection,
-		fleet{deafTo(func(before, _ int) bool { return before > 0 }), 1, 2, time.Minute, 3 * time.Second}.asCase(lab.Conditions{}),
-		fleet{deafTo(func(before, now int) bool { return now < before }), 2, 2, time.Minute, 3 * time.Second}.asCase(lab.Conditions{}),
+		fleet.Script{Registry: deafTo(func(before, _ int) bool { return before > 0 }), Instances: 1, Watchers: 2, TTL: time.Minute, NewsLimit: 3 * time.Second}.Case(lab.Conditions{}),
+		fleet.Script{Registry: deafTo(func(before, now int) bool { return now < before }), Instances: 2, Watchers: 2, TTL: time.Minute, NewsLimit: 3 * time.Second}.Case(lab.Conditions{}),
 	)
 	for i, want := range []string{"lacks visitor-0", "surplus visitor-0"} {
 		runnertest.ExpectCheck(t, results[i], "converges", report.Violated)

@@ -14,6 +14,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/option"
+	"github.com/etcdlab/etcdlab/internal/property"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/internal/succession"
@@ -98,11 +99,11 @@ func failoverCase(script succession.Script, conditions lab.Conditions) runner.Ca
 		switch {
 		case script.Waiters == 1:
 		case !script.Subject.Can(subject.FIFO):
-			leaveOutOrder(t, script.Subject, successorOrder)
+			property.LeaveOutOrder(t, script.Subject, property.SuccessorOrder)
 		case record.Joins == nil:
-			t.LeaveOut(successorOrder.Name, orderNotShown)
+			t.LeaveOut(property.SuccessorOrder.Name, property.OrderNotShown)
 		default:
-			t.Check(successorOrder, report.Held, history.NextInLine(record.Successor(), record.Joins))
+			t.Check(property.SuccessorOrder, report.Held, history.NextInLine(record.Successor(), record.Joins))
 		}
 	})
 }
@@ -118,10 +119,10 @@ func judgeSingleLeader(t *runner.Trial, script succession.Script, record success
 	if told := script.Subject.Can(fault.SaysLoss); fault.LivesOn && told {
 		t.Measure(runner.Lower("two_leaders", report.Seconds), record.Overlap().Seconds())
 	} else if fault.LivesOn && judgement.Verdict != report.Violated {
-		t.LeaveOut(singleLeader.Name, whyUntold[fault.SaysLoss])
+		t.LeaveOut(property.SingleLeader.Name, whyUntold[fault.SaysLoss])
 		return
 	}
-	t.Check(singleLeader, runner.HeldUnless(fault.LivesOn && script.Subject.HasFlaw("cut-off")), judgement)
+	t.Check(property.SingleLeader, runner.HeldUnless(fault.LivesOn && script.Subject.HasFlaw("cut-off")), judgement)
 }
 
 func failoverSection(faults ...*succession.Fault) report.Section {
@@ -133,7 +134,7 @@ func failoverSection(faults ...*succession.Fault) report.Section {
 		Charts:   []report.Chart{{Kind: report.Dots, Title: "Failover against the TTL", Of: "failover", Against: "ttl"}},
 	}
 	columns := spreadColumns("failover", report.Column{Heading: "successor", Fact: "successor", Explain: "Who followed the leader, c0. c1 had waited longest."})
-	oneLeader := report.Column{Heading: "one leader", Check: singleLeader.Name, Explain: "No two candidates believed at the same time that they led."}
+	oneLeader := report.Column{Heading: "one leader", Check: property.SingleLeader.Name, Explain: "No two candidates believed at the same time that they led."}
 	if !slices.ContainsFunc(faults, func(f *succession.Fault) bool { return f.LivesOn }) {
 		section.Tables = []report.Table{{Columns: append(columns, oneLeader)}}
 		return section

@@ -9,7 +9,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/etcdlab/etcdlab/internal/counter"
+	"github.com/etcdlab/etcdlab/internal/fencing"
 	"github.com/etcdlab/etcdlab/internal/option"
+	"github.com/etcdlab/etcdlab/internal/property"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/report"
@@ -22,14 +24,6 @@ var fencingBench = Bench{
 	Trials:  3,
 	New:     func(c subject.Catalogue) runner.Experiment { return newFencing(c) },
 }
-
-// wakeOrder is where the woken holder's write lands among its successor's accesses.
-type wakeOrder string
-
-const (
-	lateOrder    wakeOrder = "late"    // B reads, B writes, A writes
-	betweenOrder wakeOrder = "between" // B reads, A writes, B writes
-)
 
 type fencingExperiment struct {
 	locks *subject.Selection
@@ -71,13 +65,13 @@ func (e *fencingExperiment) Study(ctx context.Context, setup runner.Setup) (runn
 				return runner.Study{}, errors.New(lock.Name + " gives no fencing token, so nothing can stop a paused holder's late write; " +
 					`have its driver claim the ability token, and answer "acquired ID TOKEN" with its key's create revision`)
 			}
-			script := pausedHolder{lock: lock, ttl: ttl, pause: e.pause}
+			script := fencing.Script{Lock: lock, TTL: ttl, Pause: e.pause}
 			if e.pause == 0 {
-				script.pause, script.overtime = ttl+time.Second, setup.Target.Conditions.Scale(15*time.Second)
+				script.Pause, script.Overtime = ttl+time.Second, setup.Target.Conditions.Scale(15*time.Second)
 			}
-			for _, script.fencing = range []counter.Fencing{counter.Unfenced, counter.FencedWrites, counter.FullyFenced} {
-				for _, script.order = range []wakeOrder{lateOrder, betweenOrder} {
-					plan.Cases = append(plan.Cases, script.asCase(setup.Target.Conditions))
+			for _, script.Fencing = range []counter.Fencing{counter.Unfenced, counter.FencedWrites, counter.FullyFenced} {
+				for _, script.Order = range []fencing.Order{fencing.Late, fencing.Between} {
+					plan.Cases = append(plan.Cases, script.Case(setup.Target.Conditions))
 				}
 			}
 		}
@@ -94,13 +88,13 @@ var fencingSection = report.Section{
 	Tables: []report.Table{{Columns: []report.Column{
 		{Heading: "trials", Metric: "lost_updates", Stat: report.Trials},
 		{Heading: "lost updates", Metric: "lost_updates", Stat: report.Sum, Explain: "Increments that the counter accepted, and that are missing from its final value."},
-		{Heading: "no lost update", Check: noLostUpdate.Name},
+		{Heading: "no lost update", Check: property.NoLostUpdate.Name},
 	}}},
 }
 
 func answerFencing(results []report.Result) string {
-	lost := func(fencing counter.Fencing) string {
-		samples := pool(where(results, "fencing", fencing), "lost_updates")
+	lost := func(mode counter.Fencing) string {
+		samples := pool(where(results, "fencing", mode), "lost_updates")
 		return fmt.Sprintf("%.0f in %d trials", report.Sum.Of(samples), len(samples))
 	}
 	return fmt.Sprintf("A lock is safe against a pause only if the resource checks its token on reads as well as writes. "+

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/counter"
+	"github.com/etcdlab/etcdlab/internal/fencing"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/runner"
@@ -33,9 +34,9 @@ func TestOnlyFullFencingLosesNoUpdateInEitherOrder(t *testing.T) {
 
 func TestPauseThatEndsBeforeTheLockPassesOnIsUnknown(t *testing.T) {
 	t.Parallel()
-	brief := pausedHolder{lock: subject.BuiltIn().Named("queue"), ttl: time.Minute, pause: 100 * time.Millisecond, fencing: counter.FullyFenced, order: lateOrder}
+	brief := fencing.Script{Lock: subject.BuiltIn().Named("queue"), TTL: time.Minute, Pause: 100 * time.Millisecond, Fencing: counter.FullyFenced, Order: fencing.Late}
 	file := runPlan(t, labtest.Shared(), runner.Plan{
-		Section: fencingSection, Trials: 1, Cases: []runner.Case{brief.asCase(lab.Conditions{})},
+		Section: fencingSection, Trials: 1, Cases: []runner.Case{brief.Case(lab.Conditions{})},
 	})
 	runnertest.ExpectOutcome(t, file, report.Inconclusive)
 	runnertest.ExpectCheck(t, file.Results[0], "no_lost_update", report.Unknown)

@@ -16,7 +16,6 @@ import (
 const (
 	maxConnections = 1000
 	maxBacklog     = 200_000
-	longestTrial   = 24 * time.Hour
 )
 
 func lockFlags(flags *pflag.FlagSet, locks *subject.Selection) {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/etcdlab/etcdlab/internal/contention"
+	"github.com/etcdlab/etcdlab/internal/property"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -34,13 +36,13 @@ func (e *locksExperiment) section() report.Section {
 		}}},
 		Charts: []report.Chart{{Kind: report.Percentiles, Title: "Wait for the lock", Of: "wait"}},
 	}
-	if e.names == 1 {
+	if e.script.Names == 1 {
 		section.Tables[1].Columns = append(section.Tables[1].Columns,
 			report.Column{Heading: "share", Metric: "ceiling_share", Explain: "The rate as a share of the ceiling."})
 	} else {
 		section.Title = "Locks on many names"
 	}
-	if e.pace.Rate > 0 {
+	if e.script.Pace.Rate > 0 {
 		section.About = "Acquisitions fall due at a fixed rate, and each wait counts from then."
 		section.Tables = append(section.Tables, report.Table{Title: "Against the offered rate", Columns: []report.Column{
 			{Heading: "load", Fact: "load", Explain: "Whether the lock served the arrivals as fast as they came."},
@@ -56,7 +58,7 @@ func (e *locksExperiment) section() report.Section {
 
 // answerLocks says which lock to use, by the case with the most threads.
 func answerLocks(results []report.Result) string {
-	unsafe := namesOf(results, "lock", func(r report.Result) bool { return r.Checks[mutualExclusion.Name].Observed == report.Violated })
+	unsafe := namesOf(results, "lock", func(r report.Result) bool { return r.Checks[property.MutualExclusion.Name].Observed == report.Violated })
 	if len(unsafe) > 0 {
 		return fmt.Sprintf("Threads that shared a session of %s were inside one lock together, so give each thread a session of its own.", and(unsafe))
 	}
@@ -64,10 +66,10 @@ func answerLocks(results []report.Result) string {
 		return namesOf(results, "lock", func(r report.Result) bool { return slices.Contains(r.Facts["load"], load) })
 	}
 	rate := results[0].Params["rate"]
-	if behind := thatWere(overloaded); len(behind) > 0 {
+	if behind := thatWere(contention.Overloaded); len(behind) > 0 {
 		return fmt.Sprintf("A rate of %s arrivals a second overloaded %s, so the waits grow for as long as the run lasts.", rate, and(behind))
 	}
-	if unsure := thatWere(tooShort); len(unsure) > 0 {
+	if unsure := thatWere(contention.TooShort); len(unsure) > 0 {
 		longer := "--iterations"
 		if results[0].Params["duration"] != "" {
 			longer = "--duration"

@@ -1,25 +1,13 @@
 package scenarios
 
 import (
-	"io"
-	"math/rand/v2"
-	"net/http"
-	"regexp"
-	"strconv"
 	"strings"
-	"sync/atomic"
 	"testing"
-	"time"
 
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-
-	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/contention"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
-	"github.com/etcdlab/etcdlab/internal/load"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/runner/runnertest"
-	"github.com/etcdlab/etcdlab/internal/subject"
-	"github.com/etcdlab/etcdlab/internal/wire"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -70,7 +58,7 @@ func TestOverloadIsSaidAndWaitsCountFromWhenTheyWereDue(t *testing.T) {
 func TestBriefOverloadIsNotCalledKeepingUp(t *testing.T) {
 	t.Parallel()
 	result := runBench(t, locksBench, "--lock=queue", "--threads=1", "--iterations=5", "--hold=5ms", "--rate=1000").Results[0]
-	if load := result.Facts["load"][0]; load == keptUp {
+	if load := result.Facts["load"][0]; load == contention.KeptUp {
 		t.Error("a fifth of the offered rate metered as keeping up")
 	}
 }
@@ -93,63 +81,6 @@ func TestCaseThatRunsOutOfTimeDoesNotStopTheRest(t *testing.T) {
 		t.Errorf("got %+v", slow)
 	}
 	runnertest.ExpectCheck(t, file.Results[1], "mutual_exclusion", report.Held)
-}
-
-func TestRequestCountsMatchTheServersOwn(t *testing.T) {
-	t.Parallel()
-	l := labtest.Start(t, 1)
-	for _, name := range []string{"cas", "queue", "mutex"} {
-		ctx, trial := labtest.Context(t), &runner.Trial{Sandbox: labtest.SandboxOn(t, l), Rand: rand.New(rand.NewPCG(1, 1))}
-		var meter wire.Meter
-		var progressRequests atomic.Int64 // A watch that is silent for a while asks whether its member is still there.
-		hook := wire.Join(meter.Hook, func(m wire.Message) error {
-			if request, ok := m.Body.(*pb.WatchRequest); ok && request.GetProgressRequest() != nil {
-				progressRequests.Add(1)
-			}
-			return nil
-		})
-		before := served(t, l)
-		settings := lockSettings{hold: time.Millisecond, backoff: subject.DefaultBackoff, names: 1, connections: 2}
-		threads := must(settings.contention(subject.BuiltIn().Named(name), 5, time.Minute).open(ctx, trial, hook))
-		must(threads.takeTurns(ctx, load.Pace{Threads: 5, Iterations: 4}))
-
-		var metered wire.Requests
-		labtest.Eventually(t, name+"'s counts agree with the server's", func() bool {
-			for kind, count := range meter.Take() {
-				metered[kind] += count
-			}
-			after := served(t, l)
-			since := func(method string) int64 { return after[method] - before[method] }
-			// etcd counts a watch stream's messages together, and the stream's end as one more. That
-			// end can overtake a cancellation, so watches are known only within bounds.
-			return metered[wire.Txn] == since("Txn") && metered[wire.Get] == since("Range") &&
-				metered[wire.PutKey] == since("Put") && metered[wire.Delete] == since("DeleteRange") &&
-				metered[wire.Watch] <= since("Watch") && since("Watch") <= metered[wire.Watch]+metered[wire.WatchCancel]+progressRequests.Load()+since("Watch streams")
-		})
-		if metered.Total() < 20 {
-			t.Errorf("%s: only %d requests for 20 acquisitions", name, metered.Total())
-		}
-		if err := trial.Close(); err != nil {
-			t.Fatal(err)
-		}
-	}
-}
-
-// served returns how many messages etcd says that it has received, and on how many streams, by method.
-func served(t *testing.T, l *lab.Lab) map[string]int64 {
-	t.Helper()
-	response := must(http.Get("http://" + l.Endpoints()[0] + "/metrics"))
-	defer response.Body.Close()
-	counts := map[string]int64{}
-	line := regexp.MustCompile(`grpc_server_(msg_received|started)_total\{grpc_method="(\w+)",grpc_service="etcdserverpb.*\} (\d+)`)
-	for _, match := range line.FindAllStringSubmatch(string(must(io.ReadAll(response.Body))), -1) {
-		name := match[2]
-		if match[1] == "started" {
-			name += " streams"
-		}
-		counts[name] = must(strconv.ParseInt(match[3], 10, 64))
-	}
-	return counts
 }
 
 func TestExclusionAndOrderAreJudgedForEachName(t *testing.T) {

@@ -40,3 +40,18 @@ func runBench(t *testing.T, bench Bench, args ...string) report.File {
 	t.Helper()
 	return runPlan(t, labtest.Shared(), planOf(t, bench, args...))
 }
+
+// runCases runs one trial of each case, side by side.
+func runCases(t *testing.T, section report.Section, cases ...runner.Case) []report.Result {
+	plan := runner.Plan{Section: section, Cases: cases, Trials: 1, SideBySide: true, Answer: func([]report.Result) string { return "" }}
+	return runPlan(t, labtest.Shared(), plan).Results
+}
+
+func expectMetrics(t *testing.T, result report.Result, names ...string) {
+	t.Helper()
+	for _, name := range names {
+		if !(median(result, name) > 0) {
+			t.Errorf("%s: %s is %+v", result.Params, name, result.Metrics[name])
+		}
+	}
+}

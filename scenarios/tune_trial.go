@@ -14,6 +14,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/clock"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/property"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/internal/succession"
@@ -52,7 +53,7 @@ func (s *ttlSearch) candidateCase(crash succession.Script) runner.Case {
 		if !math.IsNaN(tolerance) {
 			t.Measure(runner.Higher("tolerance", report.Seconds), tolerance)
 		}
-		t.Check(singleLeader, report.Held, history.OneAtATime(crashed.Tenures))
+		t.Check(property.SingleLeader, report.Held, history.OneAtATime(crashed.Tenures))
 		return nil
 	}
 	return c
@@ -223,7 +224,7 @@ func (s *ttlSearch) measureWithEtcd(t *runner.Trial, ttl time.Duration, record s
 	t.Measure(runner.Lower("failover_bound", report.Seconds), (max(election, s.longestElection()) + afterElection + boundMargin).Seconds())
 	t.Measure(runner.Lower("etcd_election", report.Seconds), election.Seconds())
 	t.Fact("successor", "c0→"+record.Successor().Who)
-	t.Check(singleLeader, report.Held, history.OneAtATime(record.Tenures))
+	t.Check(property.SingleLeader, report.Held, history.OneAtATime(record.Tenures))
 
 	lost, lag := 0, time.Duration(0)
 	for _, l := range healthy {

@@ -3,14 +3,12 @@ package scenarios
 import (
 	"context"
 	"fmt"
-	"strconv"
-	"time"
 
 	"github.com/spf13/pflag"
-	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/fanout"
 	"github.com/etcdlab/etcdlab/internal/option"
+	"github.com/etcdlab/etcdlab/internal/property"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/report"
@@ -29,8 +27,6 @@ var watchBench = Bench{
 const (
 	maxWatchers = 50_000
 	maxWrites   = 100_000
-	// Untimed writes come first, to warm up, and last, in a burst that could get out of order.
-	warmUpWrites, burstWrites = 5, 20
 )
 
 type watchExperiment struct {
@@ -52,32 +48,12 @@ func (e *watchExperiment) Study(_ context.Context, setup runner.Setup) (runner.S
 		for _, streams := range e.streams {
 			if streams = min(streams, watchers); !planned[[2]int{watchers, streams}] {
 				planned[[2]int{watchers, streams}] = true
-				plan.Cases = append(plan.Cases, fanOut{watchers, streams, e.writes, conditions.Scale(newsLimit), stockWatch}.asCase(conditions))
+				script := fanout.Script{Watchers: watchers, Streams: streams, Writes: e.writes, NewsLimit: conditions.Scale(newsLimit), Watch: fanout.StockWatch}
+				plan.Cases = append(plan.Cases, script.Case(conditions))
 			}
 		}
 	}
 	return runner.Study{Plans: []runner.Plan{plan}}, nil
-}
-
-// fanOut is one key with many watchers.
-type fanOut struct {
-	watchers, streams, writes int
-	newsLimit                 time.Duration
-	watch                     func(context.Context, *clientv3.Client, string) clientv3.WatchChan
-}
-
-// stockWatch returns once etcd has acknowledged the watch. A client has one stream for all of them.
-func stockWatch(ctx context.Context, client *clientv3.Client, key string) clientv3.WatchChan {
-	return client.Watch(ctx, key)
-}
-
-func (f fanOut) asCase(conditions lab.Conditions) runner.Case {
-	perWrite := 50*time.Millisecond + 2*conditions.Commit() + time.Duration(f.watchers)*200*time.Microsecond
-	return runner.Case{
-		Params:      report.Params{"watchers": strconv.Itoa(f.watchers), "streams": strconv.Itoa(f.streams), "writes": strconv.Itoa(f.writes)},
-		Limit:       min(conditions.Scale(time.Minute)+time.Duration(warmUpWrites+f.writes+burstWrites)*perWrite, longestTrial),
-		Connections: f.streams + 2, Run: f.run,
-	}
 }
 
 var watchSection = report.Section{
@@ -89,7 +65,7 @@ var watchSection = report.Section{
 		{Heading: "delivery p50", Metric: "delivery_p50"},
 		{Heading: "p99", Metric: "delivery_p99"},
 		{Heading: "max", Metric: "delivery_max", Stat: report.Max},
-		{Heading: "once, in order", Check: completeInOrder.Name, Explain: "Every watcher got every write exactly once, in the order of writing."},
+		{Heading: "once, in order", Check: property.CompleteInOrder.Name, Explain: "Every watcher got every write exactly once, in the order of writing."},
 	}}},
 	Charts: []report.Chart{{Kind: report.Percentiles, Title: "Delivery of a write", Of: "delivery"}},
 }

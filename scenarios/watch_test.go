@@ -8,6 +8,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdlab/etcdlab/internal/fanout"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/runner/runnertest"
 	"github.com/etcdlab/etcdlab/report"
@@ -50,9 +51,9 @@ func garbled(write string, times int) func(context.Context, *clientv3.Client, st
 func TestWatchCatchesLostAndRepeatedEvents(t *testing.T) {
 	t.Parallel()
 	for _, result := range runCases(t, watchSection,
-		fanOut{1, 1, 5, time.Second, garbled("7", 0)}.asCase(lab.Conditions{}),
-		fanOut{2, 1, 5, time.Second, garbled("20", 0)}.asCase(lab.Conditions{}),
-		fanOut{3, 1, 5, time.Second, garbled("7", 2)}.asCase(lab.Conditions{}),
+		fanout.Script{Watchers: 1, Streams: 1, Writes: 5, NewsLimit: time.Second, Watch: garbled("7", 0)}.Case(lab.Conditions{}),
+		fanout.Script{Watchers: 2, Streams: 1, Writes: 5, NewsLimit: time.Second, Watch: garbled("20", 0)}.Case(lab.Conditions{}),
+		fanout.Script{Watchers: 3, Streams: 1, Writes: 5, NewsLimit: time.Second, Watch: garbled("7", 2)}.Case(lab.Conditions{}),
 	) {
 		runnertest.ExpectCheck(t, result, "complete_in_order", report.Violated)
 		if len(result.Metrics) > 0 {

@@ -53,6 +53,9 @@ type Plan struct {
 	Answer func([]report.Result) string
 }
 
+// LongestTrial bounds the time of one trial, and so any wait that it records.
+const LongestTrial = 24 * time.Hour
+
 // MembersParam is the one parameter that the runner fills in, for a section that lists it.
 const MembersParam = "members"
 

@@ -11,6 +11,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/clock"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/load"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -128,4 +129,18 @@ func NewResult(scenario string, params report.Params) report.Result {
 		Metrics: map[string]report.Metric{}, Checks: map[string]report.Check{},
 		LeftOut: map[string]string{}, Facts: map[string][]string{}, Distributions: map[string]report.Distribution{},
 	}
+}
+
+// EndedEarly turns the failure of a load into a note, if the lab had stopped it to protect the cluster
+// and there are figures to show. Otherwise it returns why the trial failed.
+func (t *Trial) EndedEarly(done load.Result, failure error) error {
+	full := context.Cause(t.Lab.Full())
+	switch {
+	case full == nil || t.Context().Err() != nil:
+		return failure
+	case done.Count == 0:
+		return full
+	}
+	t.Note(fmt.Sprintf("The figures cover only %s, because the trial was %v.", report.Seconds.Format(done.Elapsed.Seconds()), full))
+	return nil
 }

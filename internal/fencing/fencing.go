@@ -1,4 +1,5 @@
-package scenarios
+// Package fencing freezes a lock's holder between a read and a write, and sees whether an update is lost.
+package fencing
 
 import (
 	"context"
@@ -12,50 +13,61 @@ import (
 	"github.com/etcdlab/etcdlab/internal/fault"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/property"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/report"
 )
 
-// pausedHolder is one case. A makes one increment and reads for a second, and is frozen before the
+// Order is where the woken holder's write lands among its successor's accesses.
+type Order string
+
+// The orders.
+const (
+	Late    Order = "late"    // B reads, B writes, A writes
+	Between Order = "between" // B reads, A writes, B writes
+)
+
+// Script is one pause. A makes one increment and reads for a second, and is frozen before the
 // write. Meanwhile B gets the lock, and makes an increment of its own. A writes as soon as it wakes,
 // without asking whether it still holds, since a pause can always strike just after it has asked.
-type pausedHolder struct {
-	lock subject.Subject
-	// The pause may go on for overtime if the lock has not passed on by its end.
-	ttl, pause, overtime time.Duration
-	fencing              counter.Fencing
-	order                wakeOrder
+type Script struct {
+	Lock subject.Subject
+	// The pause may go on for Overtime if the lock has not passed on by its end.
+	TTL, Pause, Overtime time.Duration
+	Fencing              counter.Fencing
+	Order                Order
 }
 
-func (p pausedHolder) asCase(conditions lab.Conditions) runner.Case {
+// Case returns the case that performs the script.
+func (s Script) Case(conditions lab.Conditions) runner.Case {
 	return runner.Case{
 		Params: report.Params{
-			"lock": p.lock.Name, "ttl": p.ttl.String(), "pause": p.pause.String(), "fencing": string(p.fencing), "order": string(p.order),
+			"lock": s.Lock.Name, "ttl": s.TTL.String(), "pause": s.Pause.String(), "fencing": string(s.Fencing), "order": string(s.Order),
 		},
-		TTL: p.ttl, Limit: p.limit(conditions), Processes: max(1, 2*p.lock.Cost()), Control: p.fencing == counter.Unfenced, Run: p.run,
+		TTL: s.TTL, Limit: s.limit(conditions), Processes: max(1, 2*s.Lock.Cost()), Control: s.Fencing == counter.Unfenced, Run: s.run,
 	}
 }
 
-func (p pausedHolder) limit(conditions lab.Conditions) time.Duration {
-	return (p.pause + p.overtime + conditions.Scale(30*time.Second)).Truncate(time.Second)
+func (s Script) limit(conditions lab.Conditions) time.Duration {
+	return (s.Pause + s.Overtime + conditions.Scale(30*time.Second)).Truncate(time.Second)
 }
 
 // expected allows that a resource which checks only writes has not seen B's token yet when A's write comes first.
-func (p pausedHolder) expected() report.Verdict {
-	if p.fencing == counter.Unfenced || p.fencing == counter.FencedWrites && p.order == betweenOrder {
+func (s Script) expected() report.Verdict {
+	if s.Fencing == counter.Unfenced || s.Fencing == counter.FencedWrites && s.Order == Between {
 		return report.Violated
 	}
 	return report.Held
 }
 
-func (p pausedHolder) run(ctx context.Context, t *runner.Trial) error {
+func (s Script) run(ctx context.Context, t *runner.Trial) error {
 	var steps history.Timeline
-	victim, a, b, err := p.lineUp(ctx, t, &steps)
+	victim, a, b, err := s.lineUp(ctx, t, &steps)
 	if err != nil {
 		return err
 	}
-	resource := counter.New(p.fencing)
+	resource := counter.New(s.Fencing)
 	resource.Write("A", a.Token, resource.Read("A", a.Token).Value+1)
 	readByA := resource.Read("A", a.Token)
 	beforeFreeze := clock.Now()
@@ -67,39 +79,39 @@ func (p pausedHolder) run(ctx context.Context, t *runner.Trial) error {
 		return err
 	}
 
-	frozen, stop := context.WithTimeout(ctx, p.pause+p.overtime)
+	frozen, stop := context.WithTimeout(ctx, s.Pause+s.Overtime)
 	defer stop()
 	_, missed := await.Receive(frozen, b.Done)
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case missed != nil:
-		t.Check(noLostUpdate, p.expected(), history.Unknown("the lock had not passed on after %v, which proves nothing; use a longer --pause", p.pause+p.overtime))
+		t.Check(property.NoLostUpdate, s.expected(), history.Unknown("the lock had not passed on after %v, which proves nothing; use a longer --pause", s.Pause+s.Overtime))
 		return nil
 	case b.Err != nil:
 		return fmt.Errorf("waiting for the lock: %w", b.Err)
 	case b.At < beforeFreeze:
-		t.Check(mutualExclusion, report.Held, history.Violated("B entered while A held, before A was frozen"))
+		t.Check(property.MutualExclusion, report.Held, history.Violated("B entered while A held, before A was frozen"))
 		return nil
-	case p.overtime > 0 && b.At.Sub(freeze.Struck) > p.pause:
+	case s.Overtime > 0 && b.At.Sub(freeze.Struck) > s.Pause:
 		t.Note("The pause was lengthened until the lock had passed on.")
 	}
 
 	readByB := resource.Read("B", b.Hold.Token)
-	if p.order == lateOrder {
+	if s.Order == Late {
 		resource.Write("B", b.Hold.Token, readByB.Value+1)
 	}
-	if err := freeze.HealAfter(ctx, p.pause); err != nil {
+	if err := freeze.HealAfter(ctx, s.Pause); err != nil {
 		return err
 	}
 	resource.Write("A", a.Token, readByA.Value+1)
-	if p.order == betweenOrder {
+	if s.Order == Between {
 		resource.Write("B", b.Hold.Token, readByB.Value+1)
 	}
 
 	accesses := resource.Accesses()
 	t.Measure(runner.Lower("lost_updates", report.Count), float64(accesses.LostUpdates()))
-	t.Check(noLostUpdate, p.expected(), accesses.NoLostUpdate())
+	t.Check(property.NoLostUpdate, s.expected(), accesses.NoLostUpdate())
 	steps.Add(history.Step{Who: "A", What: "is frozen", Kind: report.SpanFault, At: freeze.Struck, Lasting: true})
 	steps.Add(history.Step{Who: "B", What: "holds", Kind: report.SpanActive, At: b.At, Lasting: true})
 	steps.Add(history.Step{Who: "A", What: "wakes", Kind: report.SpanActive, At: freeze.Healed, Lasting: true})
@@ -109,14 +121,14 @@ func (p pausedHolder) run(ctx context.Context, t *runner.Trial) error {
 
 // lineUp returns once A holds and B has been seen to ask. B's lease outlasts the trial, and B starts
 // first, so that the script also works for a lock that never renews.
-func (p pausedHolder) lineUp(ctx context.Context, t *runner.Trial, steps *history.Timeline) (fault.Process, *subject.Hold, *subject.Call, error) {
-	name, params := t.Prefix+"lock", subject.Params{TTL: p.limit(t.Lab.Config().Conditions), Backoff: subject.DefaultBackoff}
-	waiter, err := p.lock.Open(ctx, t.Sandbox, subject.Options{Params: params})
+func (s Script) lineUp(ctx context.Context, t *runner.Trial, steps *history.Timeline) (fault.Process, *subject.Hold, *subject.Call, error) {
+	name, params := t.Prefix+"lock", subject.Params{TTL: s.limit(t.Lab.Config().Conditions), Backoff: subject.DefaultBackoff}
+	waiter, err := s.Lock.Open(ctx, t.Sandbox, subject.Options{Params: params})
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	params.TTL = p.ttl
-	holder, err := p.lock.Open(ctx, t.Sandbox, subject.Options{Params: params, Victim: true})
+	params.TTL = s.TTL
+	holder, err := s.Lock.Open(ctx, t.Sandbox, subject.Options{Params: params, Victim: true})
 	if err != nil {
 		return nil, nil, nil, err
 	}

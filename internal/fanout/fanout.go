@@ -1,4 +1,5 @@
-package scenarios
+// Package fanout writes one key again and again, and times how soon each of many watchers has it.
+package fanout
 
 import (
 	"context"
@@ -13,14 +14,42 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/clock"
 	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/property"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/report"
 )
 
+// Untimed writes come first, to warm up, and last, in a burst that could get out of order.
+const warmUpWrites, burstWrites = 5, 20
+
+// Script is one key with many watchers, which share some streams.
+type Script struct {
+	Watchers, Streams, Writes int
+	// NewsLimit is how long a write may go without reaching another watcher before it counts as lost.
+	NewsLimit time.Duration
+	Watch     func(context.Context, *clientv3.Client, string) clientv3.WatchChan
+}
+
+// StockWatch returns once etcd has acknowledged the watch. A client has one stream for all of them.
+func StockWatch(ctx context.Context, client *clientv3.Client, key string) clientv3.WatchChan {
+	return client.Watch(ctx, key)
+}
+
+// Case returns the case that performs the script.
+func (s Script) Case(conditions lab.Conditions) runner.Case {
+	perWrite := 50*time.Millisecond + 2*conditions.Commit() + time.Duration(s.Watchers)*200*time.Microsecond
+	return runner.Case{
+		Params:      report.Params{"watchers": strconv.Itoa(s.Watchers), "streams": strconv.Itoa(s.Streams), "writes": strconv.Itoa(s.Writes)},
+		Limit:       min(conditions.Scale(time.Minute)+time.Duration(warmUpWrites+s.Writes+burstWrites)*perWrite, runner.LongestTrial),
+		Connections: s.Streams + 2, Run: s.run,
+	}
+}
+
 // broadcast is the record of a fan-out. A write's value is its number, from 1.
 type broadcast struct {
-	fanOut
+	Script
 	key      string
 	feeds    []history.Feed
 	news     []news // by number
@@ -34,10 +63,10 @@ type news struct {
 	spread   chan struct{} // closed once every watcher has it
 }
 
-func (f fanOut) run(ctx context.Context, t *runner.Trial) error {
+func (s Script) run(ctx context.Context, t *runner.Trial) error {
 	b := &broadcast{
-		fanOut: f, key: t.Prefix + "config", feeds: make([]history.Feed, f.watchers),
-		news: make([]news, 1+warmUpWrites+f.writes+burstWrites), delivery: history.NewDurations(),
+		Script: s, key: t.Prefix + "config", feeds: make([]history.Feed, s.Watchers),
+		news: make([]news, 1+warmUpWrites+s.Writes+burstWrites), delivery: history.NewDurations(),
 	}
 	for i := range b.news {
 		b.news[i].spread = make(chan struct{})
@@ -59,7 +88,7 @@ func (f fanOut) run(ctx context.Context, t *runner.Trial) error {
 		return err
 	}
 	judgement := history.CompleteInOrder(b.feeds, b.written)
-	t.Check(completeInOrder, report.Held, judgement)
+	t.Check(property.CompleteInOrder, report.Held, judgement)
 	if judgement.Verdict != report.Held {
 		return nil // the times of the events that did come would flatter
 	}
@@ -68,11 +97,11 @@ func (f fanOut) run(ctx context.Context, t *runner.Trial) error {
 
 func (b *broadcast) subscribe(ctx context.Context, t *runner.Trial, running *errgroup.Group) error {
 	var subscribing errgroup.Group
-	for stream := range b.streams {
+	for stream := range b.Streams {
 		subscribing.Go(func() error {
 			client, err := t.Connect()
-			for i := stream; i < b.watchers && err == nil; i += b.streams {
-				events := b.watch(ctx, client, b.key)
+			for i := stream; i < b.Watchers && err == nil; i += b.Streams {
+				events := b.Watch(ctx, client, b.key)
 				running.Go(func() error { return b.listen(ctx, events, &b.feeds[i]) })
 			}
 			return err
@@ -98,7 +127,7 @@ func (b *broadcast) listen(ctx context.Context, events clientv3.WatchChan, feed 
 					return err
 				}
 			}
-			if news.received.Add(1) == int64(b.watchers) {
+			if news.received.Add(1) == int64(b.Watchers) {
 				close(news.spread)
 			}
 		}
@@ -119,7 +148,7 @@ func (b *broadcast) publish(ctx context.Context, t *runner.Trial) error {
 	if err != nil {
 		return err
 	}
-	lastTimed, last := warmUpWrites+b.writes, len(b.news)-1
+	lastTimed, last := warmUpWrites+b.Writes, len(b.news)-1
 	for b.written < last {
 		b.written++
 		news := &b.news[b.written]
@@ -147,7 +176,7 @@ func (b *broadcast) reachesAll(ctx context.Context, n *news) bool {
 		case <-n.spread:
 			return true
 		case <-ctx.Done():
-		case <-time.After(b.newsLimit):
+		case <-time.After(b.NewsLimit):
 		}
 	}
 	return false

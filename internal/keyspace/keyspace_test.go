@@ -1,4 +1,4 @@
-package scenarios
+package keyspace
 
 import (
 	"context"
@@ -16,23 +16,16 @@ import (
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/runner/runnertest"
-	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/report"
 )
 
-// runCases runs one trial of each case, side by side.
-func runCases(t *testing.T, section report.Section, cases ...runner.Case) []report.Result {
-	plan := runner.Plan{Section: section, Cases: cases, Trials: 1, SideBySide: true, Answer: func([]report.Result) string { return "" }}
-	return runPlan(t, labtest.Shared(), plan).Results
-}
+func TestMain(m *testing.M) { labtest.Main(m) }
 
-func expectMetrics(t *testing.T, result report.Result, names ...string) {
-	t.Helper()
-	for _, name := range names {
-		if !(median(result, name) > 0) {
-			t.Errorf("%s: %s is %+v", result.Params, name, result.Metrics[name])
-		}
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
 	}
+	return value
 }
 
 // hollowKV acknowledges every request, and does nothing.
@@ -62,22 +55,26 @@ func (txn hollowTxn) Then(...clientv3.Op) clientv3.Txn { return txn.Txn }
 func TestKVBelievesOnlyTrueReplies(t *testing.T) {
 	t.Parallel()
 	cluster := labtest.Start(t, 1) // its load would hold up the leases of other tests
-	load := kvLoad{connections: 2, keys: 60, valueSize: 8, duration: shortestLoad}
-	plan := runner.Plan{Section: new(kvExperiment).section(), Trials: 1}
-	for _, op := range operations {
-		hollow := operation{name: "hollow-" + op.name, consumes: op.consumes, send: func(ctx context.Context, kv clientv3.KV, k *ownKey) error {
+	script := Script{Threads: 3, Connections: 2, Keys: 60, ValueSize: 8, Duration: 100 * time.Millisecond}
+	plan := runner.Plan{Section: report.Section{Scenario: "kv"}, Trials: 1}
+	for _, op := range Operations {
+		hollow := &Operation{name: "hollow-" + op.name, consumes: op.consumes, send: func(ctx context.Context, kv clientv3.KV, k *ownKey) error {
 			return op.send(ctx, hollowKV{kv}, k)
 		}}
-		plan.Cases = append(plan.Cases, load.asCase(op, 3, lab.Conditions{}), load.asCase(hollow, 3, lab.Conditions{}))
+		for _, script.Operation = range []*Operation{op, hollow} {
+			plan.Cases = append(plan.Cases, script.Case(lab.Conditions{}))
+		}
 	}
-	results := runPlan(t, cluster, plan).Results
+	results := runnertest.RunStudy(t, cluster, runner.Study{Plans: []runner.Plan{plan}}).Results
 	if len(results) != len(plan.Cases) {
 		t.Fatalf("got %d results", len(results))
 	}
 	for i, result := range results {
 		runnertest.ExpectCheck(t, result, "replies_true", []report.Verdict{report.Held, report.Violated}[i%2])
-		if i%2 == 0 {
-			expectMetrics(t, result, "throughput", "latency_p50", "latency_p99")
+		for _, name := range []string{"throughput", "latency_p50", "latency_p99"} {
+			if i%2 == 0 && !(report.Median.Of(result.Metrics[name].Samples) > 0) {
+				t.Errorf("%s: %s is %+v", result.Params, name, result.Metrics[name])
+			}
 		}
 	}
 }
@@ -87,16 +84,15 @@ func TestKVBelievesOnlyTrueReplies(t *testing.T) {
 func BenchmarkPutAgainstBareLoop(b *testing.B) {
 	for _, threads := range []int{1, 100} {
 		b.Run(fmt.Sprint("threads=", threads), func(b *testing.B) {
-			load := kvBench.New(subject.BuiltIn()).(*kvExperiment).kvLoad
-			load.duration = 500 * time.Millisecond
+			script := Script{Threads: threads, Connections: 1, Keys: 10_000, ValueSize: 256, Duration: 500 * time.Millisecond}
 			cluster := labtest.Start(b, 1)
-			keys := must(load.newKeyspace(b.Context(), &runner.Trial{Sandbox: labtest.SandboxOn(b, cluster)}, threads))
+			keys := must(script.newKeyspace(b.Context(), &runner.Trial{Sandbox: labtest.SandboxOn(b, cluster)}))
 			client := must(clientv3.New(clientv3.Config{Endpoints: cluster.Endpoints()}))
 			defer client.Close()
 			var shares []float64
 			for b.Loop() {
-				ours := must(keys.load(b.Context(), operations[0], load.duration))
-				shares = append(shares, ours.Rate()/barePuts(client, load, threads))
+				ours := must(keys.load(b.Context(), Operations[0], script.Duration))
+				shares = append(shares, ours.Rate()/barePuts(client, script, threads))
 			}
 			b.ReportMetric(report.Median.Of(shares), "ours/bare")
 			b.ReportMetric(0, "ns/op")
@@ -104,14 +100,14 @@ func BenchmarkPutAgainstBareLoop(b *testing.B) {
 	}
 }
 
-func barePuts(client *clientv3.Client, load kvLoad, threads int) (perSecond float64) {
+func barePuts(client *clientv3.Client, script Script, threads int) (perSecond float64) {
 	var puts atomic.Int64
 	var running sync.WaitGroup
-	start, value := time.Now(), strings.Repeat("v", load.valueSize)
+	start, value := time.Now(), strings.Repeat("v", script.ValueSize)
 	for thread := range threads {
 		running.Go(func() {
-			for i := thread; time.Since(start) < load.duration; i += threads {
-				must(client.Put(context.Background(), fmt.Sprint("bare/", i%load.keys), value))
+			for i := thread; time.Since(start) < script.Duration; i += threads {
+				must(client.Put(context.Background(), fmt.Sprint("bare/", i%script.Keys), value))
 				puts.Add(1)
 			}
 		})

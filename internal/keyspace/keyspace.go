@@ -1,4 +1,4 @@
-package scenarios
+package keyspace
 
 import (
 	"context"
@@ -35,13 +35,13 @@ type keyspace struct {
 	records []history.Key
 }
 
-func (l kvLoad) newKeyspace(ctx context.Context, t *runner.Trial, threads int) (*keyspace, error) {
-	s := &keyspace{prefix: t.Prefix, threads: threads, records: make([]history.Key, l.keys)}
+func (s Script) newKeyspace(ctx context.Context, t *runner.Trial) (*keyspace, error) {
+	space := &keyspace{prefix: t.Prefix, threads: s.Threads, records: make([]history.Key, s.Keys)}
 	via, err := subject.Connect(t.Sandbox)
 	if err != nil {
 		return nil, err
 	}
-	leases := make([]clientv3.OpOption, l.keys/keysPerLease+1)
+	leases := make([]clientv3.OpOption, s.Keys/keysPerLease+1)
 	granting, grantCtx := errgroup.WithContext(ctx)
 	granting.SetLimit(64)
 	for i := range leases {
@@ -53,22 +53,22 @@ func (l kvLoad) newKeyspace(ctx context.Context, t *runner.Trial, threads int) (
 	if err := granting.Wait(); err != nil {
 		return nil, err
 	}
-	for range min(l.connections, threads) {
+	for range min(s.Connections, s.Threads) {
 		client, err := t.Connect()
 		if err != nil {
 			return nil, err
 		}
-		s.clients = append(s.clients, client)
+		space.clients = append(space.clients, client)
 	}
-	value := strings.Repeat("v", l.valueSize)
-	for i := range s.records {
-		s.keys = append(s.keys, ownKey{&s.records[i], fmt.Sprintf("%s%04d", s.prefix, i), value, leases[i/keysPerLease]})
+	value := strings.Repeat("v", s.ValueSize)
+	for i := range space.records {
+		space.keys = append(space.keys, ownKey{&space.records[i], fmt.Sprintf("%s%04d", space.prefix, i), value, leases[i/keysPerLease]})
 	}
-	return s, nil
+	return space, nil
 }
 
 // fill creates the keys that do not exist.
-func (s *keyspace) fill(ctx context.Context, op operation) error {
+func (s *keyspace) fill(ctx context.Context, op *Operation) error {
 	missing := slices.DeleteFunc(slices.Clone(s.keys), func(k ownKey) bool { return k.Version > 0 })
 	for batch := range slices.Chunk(missing, fillBatch) {
 		var puts []clientv3.Op
@@ -91,7 +91,7 @@ func (s *keyspace) fill(ctx context.Context, op operation) error {
 
 // load keeps every thread busy for a time. The clock stops while keys are put back. If it fails, the
 // result has the requests that were served before.
-func (s *keyspace) load(ctx context.Context, op operation, duration time.Duration) (load.Result, error) {
+func (s *keyspace) load(ctx context.Context, op *Operation, duration time.Duration) (load.Result, error) {
 	served := load.NewResult()
 	for served.Elapsed < duration {
 		if err := s.fill(ctx, op); err != nil {
@@ -106,7 +106,7 @@ func (s *keyspace) load(ctx context.Context, op operation, duration time.Duratio
 }
 
 // round ends when the time is up, or for all threads as soon as one has used up its keys.
-func (s *keyspace) round(ctx context.Context, op operation, duration time.Duration) (load.Result, error) {
+func (s *keyspace) round(ctx context.Context, op *Operation, duration time.Duration) (load.Result, error) {
 	var refusal atomic.Pointer[error]
 	served, err := load.Pace{Threads: s.threads, Duration: duration}.Run(ctx, func(ctx context.Context, a *load.Arrival) error {
 		own := (len(s.keys) - a.Thread + s.threads - 1) / s.threads

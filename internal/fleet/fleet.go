@@ -1,10 +1,12 @@
-package scenarios
+// Package fleet starts, stops and kills the instances of a service, and times how soon every watcher knows.
+package fleet
 
 import (
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -12,6 +14,8 @@ import (
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/clock"
 	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/property"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/internal/succession"
@@ -19,9 +23,38 @@ import (
 	"github.com/etcdlab/etcdlab/report"
 )
 
-// watchedService is a fleet during one trial.
+// visits is how often an instance starts and stops in a trial, which reports their median.
+const visits = 11
+
+// Script is a service with some standing instances, and those who watch it.
+type Script struct {
+	Registry            subject.Subject
+	Instances, Watchers int
+	// NewsLimit is how late news may reach a watcher before it counts as lost.
+	TTL, NewsLimit time.Duration
+}
+
+// Case returns the case that performs the script.
+func (s Script) Case(conditions lab.Conditions) runner.Case {
+	commits := time.Duration(4*visits + s.Instances/16)
+	return runner.Case{
+		Params: report.Params{"instances": strconv.Itoa(s.Instances), "watchers": strconv.Itoa(s.Watchers), "ttl": s.TTL.String()},
+		TTL:    s.TTL, Limit: 3*s.TTL + conditions.Scale(150*time.Second) + commits*conditions.Commit(), Processes: 1, Connections: s.Watchers + 4,
+		Run: func(ctx context.Context, t *runner.Trial) error {
+			service := &watchedService{Script: s, name: t.Prefix + "service"}
+			err := service.exercise(ctx, t)
+			if err == nil || errors.Is(err, errDiverged) {
+				t.Check(property.Converges, report.Held, service.judgement)
+				return nil
+			}
+			return err
+		},
+	}
+}
+
+// watchedService is a script during one trial.
 type watchedService struct {
-	fleet
+	Script
 	name string
 	// pool has the one connection that all instances but the victim share.
 	pool      *subject.Pool
@@ -64,7 +97,7 @@ func (s *watchedService) start(ctx context.Context, t *runner.Trial) (err error)
 	s.pool = subject.NewPool(t.Sandbox, 1, wire.Join())
 	registering, whileWell := errgroup.WithContext(ctx)
 	registering.SetLimit(64)
-	for i := range s.instances {
+	for i := range s.Instances {
 		addr := fmt.Sprintf("instance-%04d", i)
 		s.standing = append(s.standing, addr)
 		registering.Go(func() error {
@@ -78,14 +111,14 @@ func (s *watchedService) start(ctx context.Context, t *runner.Trial) (err error)
 	if err := registering.Wait(); err != nil {
 		return err
 	}
-	s.observers = make([]*subject.Observer, s.watchers)
+	s.observers = make([]*subject.Observer, s.Watchers)
 	for i := range s.observers {
-		if s.observers[i], err = s.registry.Follow(t.Sandbox, s.name); err != nil {
+		if s.observers[i], err = s.Registry.Follow(t.Sandbox, s.name); err != nil {
 			return err
 		}
 	}
 	// Listing is no news: it may take a crowd of watchers a while.
-	if _, err := s.spread(ctx, 0, 5*s.newsLimit, "they began"); err != nil {
+	if _, err := s.spread(ctx, 0, 5*s.NewsLimit, "they began"); err != nil {
 		return err
 	}
 	return t.Settle(ctx)
@@ -93,8 +126,8 @@ func (s *watchedService) start(ctx context.Context, t *runner.Trial) (err error)
 
 // instance returns a client that has yet to register.
 func (s *watchedService) instance(ctx context.Context, t *runner.Trial, addr string, options subject.Options) (*subject.Client, error) {
-	options.Params = subject.Params{TTL: s.ttl, Address: addr}
-	return s.registry.Open(ctx, t.Sandbox, options)
+	options.Params = subject.Params{TTL: s.TTL, Address: addr}
+	return s.Registry.Open(ctx, t.Sandbox, options)
 }
 
 // visit starts an instance and stops it cleanly. Each time counts from the call.
@@ -108,14 +141,14 @@ func (s *watchedService) visit(ctx context.Context, t *runner.Trial, addr string
 	if err != nil {
 		return 0, 0, err
 	}
-	if appeared, err = s.spread(ctx, called, s.newsLimit, "a start", addr); err != nil {
+	if appeared, err = s.spread(ctx, called, s.NewsLimit, "a start", addr); err != nil {
 		return 0, 0, err
 	}
 	called = clock.Now()
 	if err := listing.Release(ctx); err != nil {
 		return 0, 0, err
 	}
-	left, err = s.spread(ctx, called, s.newsLimit, "a clean exit")
+	left, err = s.spread(ctx, called, s.NewsLimit, "a clean exit")
 	return appeared, left, err
 }
 
@@ -131,17 +164,17 @@ func (s *watchedService) crash(ctx context.Context, t *runner.Trial) (time.Durat
 	if _, err := victim.Acquire(ctx, s.name); err != nil {
 		return 0, err
 	}
-	if _, err := s.spread(ctx, 0, s.newsLimit, "a start", "victim"); err != nil {
+	if _, err := s.spread(ctx, 0, s.NewsLimit, "a start", "victim"); err != nil {
 		return 0, err
 	}
-	if err := succession.AtRandom.Await(ctx, t, victim, s.ttl); err != nil {
+	if err := succession.AtRandom.Await(ctx, t, victim, s.TTL); err != nil {
 		return 0, err
 	}
 	killed, err := victim.Kill()
 	if err != nil {
 		return 0, err
 	}
-	return s.spread(ctx, killed, s.ttl+s.newsLimit, "a crash")
+	return s.spread(ctx, killed, s.TTL+s.NewsLimit, "a crash")
 }
 
 // spread waits until every watcher has the standing instances and the extra one, if any, and

@@ -1,4 +1,4 @@
-package scenarios
+package contention
 
 import (
 	"context"
@@ -18,18 +18,18 @@ import (
 )
 
 // run opens the sessions, lets each thread take one turn to warm up, and then times the turns.
-func (c contention) run(ctx context.Context, t *runner.Trial) error {
+func (s Script) run(ctx context.Context, t *runner.Trial) error {
 	ceiling, err := commitRate(ctx, t)
 	if err != nil {
 		return fmt.Errorf("measuring the commit rate: %w", err)
 	}
 	var meter wire.Meter
-	threads, err := c.open(ctx, t, meter.Hook)
+	threads, err := s.open(ctx, t, meter.Hook)
 	if err != nil {
 		return err
 	}
-	warmUp, err := threads.takeTurns(ctx, load.Pace{Threads: c.pace.Threads, Iterations: 1})
-	if c.judgeExclusion(t, warmUp.witness, false); err != nil {
+	warmUp, err := threads.takeTurns(ctx, load.Pace{Threads: s.Pace.Threads, Iterations: 1})
+	if s.judgeExclusion(t, warmUp.witness, false); err != nil {
 		return fmt.Errorf("warming up: %w", err)
 	}
 	meter.Take()
@@ -37,22 +37,22 @@ func (c contention) run(ctx context.Context, t *runner.Trial) error {
 	loading, stop := context.WithCancel(ctx)
 	defer stop()
 	defer context.AfterFunc(t.Lab.Full(), stop)()
-	taken, err := threads.takeTurns(loading, c.pace)
+	taken, err := threads.takeTurns(loading, s.Pace)
 	requests := meter.Take()
-	if c.judgeExclusion(t, taken.witness, true); err != nil {
-		if err = endedEarly(t, taken.Result, err); err != nil {
+	if s.judgeExclusion(t, taken.witness, true); err != nil {
+		if err = t.EndedEarly(taken.Result, err); err != nil {
 			return err
 		}
 	}
-	c.judgeOrder(t, taken.witness, threads.sessions)
-	c.recordRequests(t, requests, threads.sessions)
-	c.recordSpeed(t, taken, ceiling)
+	s.judgeOrder(t, taken.witness, threads.sessions)
+	s.recordRequests(t, requests, threads.sessions)
+	s.recordSpeed(t, taken, ceiling)
 	return t.Distribute("wait", taken.Waits)
 }
 
-// lockThreads are a trial's threads. They use the sessions in rotation.
-type lockThreads struct {
-	contention
+// threadGroup is a trial's threads. They use the sessions in rotation.
+type threadGroup struct {
+	Script
 	prefix   string
 	sessions []*subject.Client
 	// Each thread picks its names with a generator of its own. Fresh names are counted out instead.
@@ -61,19 +61,19 @@ type lockThreads struct {
 }
 
 // open returns once every session is ready, so that no start-up is part of a figure.
-func (c contention) open(ctx context.Context, t *runner.Trial, hook wire.Hook) (*lockThreads, error) {
-	threads := &lockThreads{contention: c, prefix: t.Prefix, sessions: make([]*subject.Client, c.sessions)}
-	pool := subject.NewPool(t.Sandbox, min(c.connections, c.sessions), hook)
+func (s Script) open(ctx context.Context, t *runner.Trial, hook wire.Hook) (*threadGroup, error) {
+	threads := &threadGroup{Script: s, prefix: t.Prefix, sessions: make([]*subject.Client, s.Sessions)}
+	pool := subject.NewPool(t.Sandbox, min(s.Connections, s.Sessions), hook)
 	opening, ctx := errgroup.WithContext(ctx)
-	opening.SetLimit(64 / (1 + 4*c.lock.Cost())) // Processes that all start at once starve each other.
+	opening.SetLimit(64 / (1 + 4*s.Lock.Cost())) // Processes that all start at once starve each other.
 	for i := range threads.sessions {
-		params := subject.Params{TTL: c.ttl, Backoff: c.backoff, Reads: c.reads, Seed: t.Rand.Uint64()}
+		params := subject.Params{TTL: s.TTL, Backoff: s.Backoff, Reads: s.Reads, Seed: t.Rand.Uint64()}
 		opening.Go(func() (err error) {
-			threads.sessions[i], err = c.lock.Open(ctx, t.Sandbox, subject.Options{Params: params, Pool: pool, Hook: hook})
+			threads.sessions[i], err = s.Lock.Open(ctx, t.Sandbox, subject.Options{Params: params, Pool: pool, Hook: hook})
 			return err
 		})
 	}
-	for range c.pace.Threads {
+	for range s.Pace.Threads {
 		threads.pickers = append(threads.pickers, rand.New(rand.NewPCG(t.Rand.Uint64(), 0)))
 	}
 	return threads, opening.Wait()
@@ -81,15 +81,15 @@ func (c contention) open(ctx context.Context, t *runner.Trial, hook wire.Hook) (
 
 // pick returns the number and the name of a thread's next lock. Names have one width, so that none
 // begins with another, which would make some locks wait for the wrong key.
-func (threads *lockThreads) pick(thread int) (int, string) {
+func (threads *threadGroup) pick(thread int) (int, string) {
 	var number int
-	switch threads.names {
+	switch threads.Names {
 	case 1:
 		return 0, threads.prefix + "lock"
-	case freshNames:
-		number = int(threads.picked.Add(1) % freshNames)
+	case FreshNames:
+		number = int(threads.picked.Add(1) % FreshNames)
 	default:
-		number = threads.pickers[thread].IntN(threads.names)
+		number = threads.pickers[thread].IntN(threads.Names)
 	}
 	return number, fmt.Sprintf("%slock-%09d", threads.prefix, number)
 }
@@ -102,8 +102,8 @@ type turns struct {
 	inside time.Duration
 }
 
-func (threads *lockThreads) takeTurns(ctx context.Context, pace load.Pace) (turns, error) {
-	witnesses := history.Names{Tokenless: !threads.lock.Can(subject.Token)}
+func (threads *threadGroup) takeTurns(ctx context.Context, pace load.Pace) (turns, error) {
+	witnesses := history.Names{Tokenless: !threads.Lock.Can(subject.Token)}
 	var inside atomic.Int64
 	result, err := pace.Run(ctx, func(ctx context.Context, arrival *load.Arrival) error {
 		session := arrival.Thread % len(threads.sessions)
@@ -118,7 +118,7 @@ func (threads *lockThreads) takeTurns(ctx context.Context, pace load.Pace) (turn
 		arrival.Served()
 		entered := time.Now()
 		attempt.Enter(history.Entry{Token: hold.Token, Joined: hold.Joined, Shared: hold.Shared})
-		err = stayInside(ctx, hold, threads.hold)
+		err = stayInside(ctx, hold, threads.Hold)
 		attempt.Leave()
 		inside.Add(int64(time.Since(entered)))
 		if err != nil {

@@ -1,4 +1,4 @@
-package scenarios
+package keyspace
 
 import (
 	"context"
@@ -8,7 +8,8 @@ import (
 	"github.com/etcdlab/etcdlab/internal/history"
 )
 
-var operations = []operation{
+// Operations are the requests that can be measured.
+var Operations = []*Operation{
 	{name: "put", send: sendPut, overwrites: true},
 	{name: "get", send: sendGet},
 	{name: "get-serializable", send: sendSerializableGet},
@@ -16,9 +17,9 @@ var operations = []operation{
 	{name: "txn", send: sendSwap, overwrites: true},
 }
 
-// operation is one kind of request to a key that exists.
-type operation struct {
-	name operationName
+// Operation is one kind of request to a key that exists.
+type Operation struct {
+	name string
 	send func(context.Context, clientv3.KV, *ownKey) error
 	// consumes says that a key has to be put back before its next turn.
 	consumes bool
@@ -26,15 +27,8 @@ type operation struct {
 	overwrites bool
 }
 
-type operationName string
-
-func operationNames() []operationName {
-	var names []operationName
-	for _, op := range operations {
-		names = append(names, op.name)
-	}
-	return names
-}
+// String is the operation's name, as a flag takes it.
+func (op *Operation) String() string { return op.name }
 
 // ownKey is a key that only one thread uses, so every reply about it can be foretold.
 type ownKey struct {
