@@ -2,6 +2,7 @@ package locks_test
 
 import (
 	"encoding/base64"
+	"strings"
 	"testing"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -28,6 +29,10 @@ func as(user string) lab.Option {
 
 // setPassword sets a cheap one: at bcrypt's default cost, each login would take seconds under the race detector.
 func setPassword(t *testing.T, by *clientv3.Client, user string) {
+	if labtest.Server != "" { // it has no race detector, and may be too old to take a hash
+		libtest.Must(by.UserChangePassword(t.Context(), user, "secret"))
+		return
+	}
 	cheap := base64.StdEncoding.EncodeToString(libtest.Must(bcrypt.GenerateFromPassword([]byte("secret"), bcrypt.MinCost)))
 	libtest.Must(clientv3.RetryAuthClient(by).UserChangePassword(t.Context(), &pb.AuthUserChangePasswordRequest{Name: user, HashedPassword: cheap}))
 }
@@ -47,7 +52,11 @@ func limitWorker(t *testing.T, admin *clientv3.Client, prefix string) {
 
 func limitedUser(t *testing.T, kind newLock) {
 	t.Parallel()
-	ctx, sandbox := labtest.Context(t), labtest.SandboxOn(t, labtest.Start(t, 1))
+	ctx, cluster := labtest.Context(t), labtest.Start(t, 1)
+	if strings.HasPrefix(libtest.Must(cluster.Describe(ctx)).Version, "3.4.") {
+		t.Skip("on etcd 3.4, even a plain put never returns once the client's token has been withdrawn")
+	}
+	sandbox := labtest.SandboxOn(t, cluster)
 	name := sandbox.Prefix + "jobs"
 	limitWorker(t, labtest.Client(t, sandbox), name+"/")
 	r := rig{t, ctx, sandbox, labtest.Client(t, sandbox, as("root")), name, kind, kind}
@@ -61,7 +70,10 @@ func limitedUser(t *testing.T, kind newLock) {
 	setPassword(t, r.outside, "worker") // withdraws the watch stream's token
 
 	waiter := libtest.Go(ctx, kind(second, name).Acquire)
-	r.awaitKeys(2)
+	labtest.Eventually(t, "the waiter has joined", func() bool {
+		waiter.StaysBlocked(t)
+		return len(r.contenders()) == 2
+	})
 	for range 5 {
 		waiter.StaysBlocked(t)
 	}

@@ -3,6 +3,7 @@ package claim
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -155,7 +156,7 @@ func (b *batcher) send(ctx context.Context, sent *batch) {
 	for i, member := range sent.members {
 		txns[i] = member.txn
 	}
-	resp, err := commit(ctx, b.client, clientv3.OpTxn(nil, txns, nil))
+	resp, err := commit(ctx, b.client, clientv3.OpTxn(nil, txns, firstPut(txns)))
 	if err != nil && retry.Refused(err) {
 		err = b.refused(sent, err)
 	}
@@ -167,6 +168,18 @@ func (b *batcher) send(ctx context.Context, sent *batch) {
 		}
 		close(member.done)
 	}
+}
+
+// firstPut returns a put for a batch's other branch, which is never taken. Older
+// versions of etcd overlook nested puts, and would let a batch write past their quota.
+func firstPut(txns []clientv3.Op) []clientv3.Op {
+	for _, txn := range txns {
+		_, then, _ := txn.Txn()
+		if i := slices.IndexFunc(then, clientv3.Op.IsPut); i >= 0 {
+			return then[i : i+1]
+		}
+	}
+	return nil
 }
 
 // refused keeps later batches within a limit that this one has met.
