@@ -12,7 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/etcdlab/etcdlab/internal/retry"
+	"github.com/etcdlab/etcdlab/internal/await"
 )
 
 const (
@@ -34,7 +34,7 @@ type batcher struct {
 	client *clientv3.Client
 
 	mu       sync.Mutex
-	waiting  []*batched
+	waiting  []*member
 	inFlight int
 	timer    *time.Timer // set while a partial batch waits
 	// These shrink if etcd's limits turn out to be lower.
@@ -45,8 +45,8 @@ func newBatcher(client *clientv3.Client) *batcher {
 	return &batcher{client: client, maxOps: maxBatchOps, maxBytes: maxBatchBytes}
 }
 
-// A batched is one caller's transaction.
-type batched struct {
+// A member is one caller's part of a batch.
+type member struct {
 	ctx  context.Context
 	txn  clientv3.Op
 	size int
@@ -54,51 +54,54 @@ type batched struct {
 	batch     *batch
 	abandoned bool
 
-	done chan struct{}
-	resp *clientv3.TxnResponse
-	err  error
+	done chan struct{} // closed once the outcome is set
+	outcome
 }
 
 type batch struct {
-	members []*batched
+	members []*member
 	size    int
 	awaited int // by how many of them; guarded by the batcher's mutex
 	cancel  context.CancelFunc
 }
 
-// A batchRefusal tells a caller to send its transaction alone, since etcd does not say whose fault a refusal was.
-type batchRefusal struct {
-	error
-	inDoubt bool
-}
-
-// do sends a transaction of about size bytes once.
-func (b *batcher) do(ctx context.Context, txn clientv3.Op, size int) (*clientv3.TxnResponse, error) {
+// send sends a transaction of about size bytes until etcd answers it, or ctx ends.
+func (b *batcher) send(ctx context.Context, txn clientv3.Op, size int) outcome {
+	alone := func() outcome { return sendWrite(ctx, b.client, func() clientv3.Op { return txn }) }
 	b.mu.Lock()
 	if b.inFlight < unbatched && len(b.waiting) == 0 || b.maxOps == 1 {
 		b.inFlight++
 		b.mu.Unlock()
 		defer b.landed()
-		return commit(ctx, b.client, txn)
+		return alone()
 	}
-	member := &batched{ctx: ctx, txn: txn, size: size, done: make(chan struct{})}
-	b.waiting = append(b.waiting, member)
+	m := &member{ctx: ctx, txn: txn, size: size, done: make(chan struct{})}
+	b.waiting = append(b.waiting, m)
 	b.dispatch(false)
 	b.mu.Unlock()
 
-	select {
-	case <-member.done:
-		return member.resp, member.err
-	case <-ctx.Done():
+	if _, err := await.Receive(ctx, m.done); err != nil {
+		return outcome{err: err, inDoubt: b.abandon(m)}
 	}
+	if m.err == nil {
+		return m.outcome
+	}
+	o := alone() // etcd refused the batch, and does not say for whose fault
+	o.inDoubt = o.inDoubt || m.inDoubt
+	return o
+}
+
+// abandon leaves a member out of later attempts, and reports whether there has been one with it.
+func (b *batcher) abandon(m *member) (sent bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if member.abandoned = true; member.batch != nil {
-		if member.batch.awaited--; member.batch.awaited == 0 {
-			member.batch.cancel()
-		}
+	if m.abandoned = true; m.batch == nil {
+		return false
 	}
-	return nil, ctx.Err()
+	if m.batch.awaited--; m.batch.awaited == 0 {
+		m.batch.cancel()
+	}
+	return true
 }
 
 func (b *batcher) landed() {
@@ -116,7 +119,7 @@ func (b *batcher) dispatch(due bool) {
 			var ctx context.Context
 			ctx, next.cancel = context.WithCancel(context.WithoutCancel(next.members[0].ctx))
 			b.inFlight++
-			go b.send(ctx, next)
+			go b.sendBatch(ctx, next)
 		}
 	}
 	switch {
@@ -137,36 +140,41 @@ func (b *batcher) dispatch(due bool) {
 func (b *batcher) take() *batch {
 	next := new(batch)
 	for ; len(b.waiting) > 0 && len(next.members) < b.maxOps; b.waiting[0], b.waiting = nil, b.waiting[1:] {
-		member := b.waiting[0]
-		if member.abandoned {
+		m := b.waiting[0]
+		if m.abandoned {
 			continue
 		}
-		if next.size+member.size > b.maxBytes && len(next.members) > 0 {
+		if next.size+m.size > b.maxBytes && len(next.members) > 0 {
 			break
 		}
-		member.batch, next.members, next.size = next, append(next.members, member), next.size+member.size
+		m.batch, next.members, next.size = next, append(next.members, m), next.size+m.size
 	}
 	next.awaited = len(next.members)
 	return next
 }
 
-func (b *batcher) send(ctx context.Context, sent *batch) {
+func (b *batcher) sendBatch(ctx context.Context, sent *batch) {
 	defer sent.cancel()
-	txns := make([]clientv3.Op, len(sent.members))
-	for i, member := range sent.members {
-		txns[i] = member.txn
-	}
-	resp, err := commit(ctx, b.client, clientv3.OpTxn(nil, txns, firstPut(txns)))
-	if err != nil && retry.Refused(err) {
-		err = b.refused(sent, err)
+	o := sendWrite(ctx, b.client, func() clientv3.Op {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		sent.members = slices.DeleteFunc(sent.members, func(m *member) bool { return m.abandoned })
+		txns := make([]clientv3.Op, len(sent.members))
+		for i, m := range sent.members {
+			txns[i] = m.txn
+		}
+		return clientv3.OpTxn(nil, txns, firstPut(txns))
+	})
+	if o.err != nil {
+		o.inDoubt = b.shrink(sent, o.err) || o.inDoubt
 	}
 	b.landed()
-	for i, member := range sent.members {
-		if member.err = err; err == nil {
-			member.resp = (*clientv3.TxnResponse)(resp.Responses[i].GetResponseTxn())
-			member.resp.Header = resp.Header
+	for i, m := range sent.members {
+		if m.outcome = o; o.err == nil {
+			m.resp = (*clientv3.TxnResponse)(o.resp.Responses[i].GetResponseTxn())
+			m.resp.Header = o.resp.Header
 		}
-		close(member.done)
+		close(m.done)
 	}
 }
 
@@ -182,17 +190,18 @@ func firstPut(txns []clientv3.Op) []clientv3.Op {
 	return nil
 }
 
-// refused keeps later batches within a limit that this one has met.
-func (b *batcher) refused(sent *batch, err error) batchRefusal {
+// shrink keeps later batches within a limit that this one has met. It reports whether
+// that was one of gRPC's own, which also refuses the reply to a batch that was applied.
+func (b *batcher) shrink(sent *batch, err error) (inDoubt bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	overgrown := status.Code(err) == codes.ResourceExhausted // gRPC's own limit, on the request or on the reply
+	inDoubt = status.Code(err) == codes.ResourceExhausted
 	switch {
-	case len(sent.members) == 1:
+	case len(sent.members) < 2:
 	case errors.Is(err, rpctypes.ErrTooManyOps):
 		b.maxOps = min(b.maxOps, len(sent.members)/2)
-	case errors.Is(err, rpctypes.ErrRequestTooLarge), overgrown:
+	case errors.Is(err, rpctypes.ErrRequestTooLarge), inDoubt:
 		b.maxBytes = min(b.maxBytes, sent.size/2)
 	}
-	return batchRefusal{err, overgrown || retry.InDoubt(err)}
+	return inDoubt
 }

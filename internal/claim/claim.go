@@ -34,7 +34,7 @@ var (
 // Mode is what a caller does when it finds somebody in its way.
 type Mode bool
 
-// The manners.
+// The modes.
 const (
 	Wait Mode = false
 	Try  Mode = true

@@ -2,7 +2,6 @@ package claim
 
 import (
 	"context"
-	"errors"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -24,28 +23,35 @@ func send(ctx context.Context, client *clientv3.Client, txn clientv3.Op) (*clien
 	return retry.Send(ctx, client, func(ctx context.Context) (*clientv3.TxnResponse, error) { return commit(ctx, client, txn) })
 }
 
-// write is send for a transaction that creates or deletes the slot's key, and may share a request with
-// those of other names. It also reports whether an attempt may have been applied unnoticed, or may be yet.
-// The size is that of the values in it.
-func (sl *slot) write(ctx context.Context, txn clientv3.Op, size int) (resp *clientv3.TxnResponse, inDoubt bool, err error) {
-	batch := !hasOwnMetadata(ctx) && sl.line.batching.TryLock()
-	if batch {
-		defer sl.line.batching.Unlock()
-	}
-	resp, err = retry.Send(ctx, sl.client, func(ctx context.Context) (resp *clientv3.TxnResponse, err error) {
-		if batch {
-			resp, err = sl.batcher.do(ctx, txn, size+keyMentions*len(sl.key))
-			if refusal, ok := errors.AsType[batchRefusal](err); ok { // perhaps for another caller's fault
-				batch, inDoubt = false, inDoubt || refusal.inDoubt
-			}
-		}
-		if !batch {
-			resp, err = commit(ctx, sl.client, txn)
-		}
-		inDoubt = inDoubt || retry.InDoubt(err)
+// An outcome is what became of a write.
+type outcome struct {
+	resp *clientv3.TxnResponse
+	err  error
+	// inDoubt says that an attempt may have been applied unnoticed, or may be yet.
+	inDoubt bool
+}
+
+// sendWrite is send for a write, which it has built anew for each attempt.
+func sendWrite(ctx context.Context, client *clientv3.Client, txn func() clientv3.Op) (o outcome) {
+	o.resp, o.err = retry.Send(ctx, client, func(ctx context.Context) (*clientv3.TxnResponse, error) {
+		resp, err := commit(ctx, client, txn())
+		o.inDoubt = o.inDoubt || retry.InDoubt(err)
 		return resp, err
 	})
-	return resp, inDoubt, err
+	return o
+}
+
+// write sends a transaction that creates or deletes the slot's key, and may share
+// a request with those of other names. The size is that of the values in it.
+func (sl *slot) write(ctx context.Context, txn clientv3.Op, size int) (resp *clientv3.TxnResponse, inDoubt bool, err error) {
+	var o outcome
+	if !hasOwnMetadata(ctx) && sl.line.batching.TryLock() {
+		defer sl.line.batching.Unlock()
+		o = sl.batcher.send(ctx, txn, size+keyMentions*len(sl.key))
+	} else {
+		o = sendWrite(ctx, sl.client, func() clientv3.Op { return txn })
+	}
+	return o.resp, o.inDoubt, o.err
 }
 
 // keyMentions is the most times that a transaction spells out a key, or something about as long.

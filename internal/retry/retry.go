@@ -68,7 +68,7 @@ func repeat[T any](ctx, patient context.Context, repair func(), request func(con
 		if FromLearner(err) {
 			learners, pause = learners+1, firstPause
 		}
-		if err == nil || Refused(err) || learners == maxLearners {
+		if err == nil || refused(err) || learners == maxLearners {
 			return resp, err
 		}
 		if cause := await.Sleep(ctx, pause/2+rand.N(pause/2)); cause != nil {
@@ -112,11 +112,11 @@ func InDoubt(err error) bool {
 	case errors.Is(err, rpctypes.ErrNoSpace): // the write that fills etcd is applied, and fails
 		return true
 	}
-	return !Refused(err)
+	return !refused(err)
 }
 
-// Refused reports whether sending the request again would meet the same answer.
-func Refused(err error) bool {
+// refused reports whether sending the request again would meet the same answer.
+func refused(err error) bool {
 	code := status.Code(err)
 	if etcdErr, ok := errors.AsType[rpctypes.EtcdError](err); ok {
 		code = etcdErr.Code()
