@@ -91,6 +91,7 @@ func (s Script) run(ctx context.Context, t *runner.Trial) (*Record, error) {
 		return nil, err
 	}
 	defer writes.stop()
+	stopWatching := t.WatchStalls(writes.clients[0])
 	gone, err := watchDeletions(ctx, t)
 	if err != nil {
 		return nil, err
@@ -121,6 +122,7 @@ func (s Script) run(ctx context.Context, t *runner.Trial) (*Record, error) {
 	if holders.side().Count(func(h history.Holder) bool { return h.Told != 0 }) > 0 {
 		return nil, errors.New("a session was lost before the fault; the machine is too busy for this TTL")
 	}
+	stopWatching()
 	incident, err := s.Fault.inflict(ctx, t, s.TTL)
 	if err != nil {
 		return nil, err
@@ -158,7 +160,7 @@ func unsettled(h history.Holder) bool {
 }
 
 // awaitCalm waits until all is settled, or has had ample time to. A holder that has stopped renewing
-// may not know it yet, so a whole TTL has to pass after the fault first.
+// may not know it yet, so a fault that did not last for a TTL is followed by one.
 func (s Script) awaitCalm(ctx context.Context, t *runner.Trial, incident *fault.Incident, settled func() bool) error {
 	if s.Fault.WholeCluster {
 		if err := await.Sleep(ctx, incident.Recovered.Add(s.TTL).Sub(clock.Now())); err != nil {

@@ -80,12 +80,18 @@ func (t *Trial) TolerateAnything() {
 func (t *Trial) TolerateElections() { t.term = 0 }
 
 // WatchStalls is for a trial on a cluster of its own. It names a client of members that will come
-// to no harm, so that a stall of theirs counts as a disturbance.
-func (t *Trial) WatchStalls(client *clientv3.Client) {
-	t.stalls = watch(t.Context(), longestStall, func(ctx context.Context) error {
+// to no harm, so that a stall of theirs counts as a disturbance. A trial that goes on to stall them
+// itself calls stop first.
+func (t *Trial) WatchStalls(client *clientv3.Client) (stop func()) {
+	ctx, cancel := context.WithCancel(t.Context())
+	t.stalls = watch(ctx, longestStall, func(ctx context.Context) error {
 		_, err := client.MemberList(ctx)
 		return err
 	})
+	return func() {
+		cancel()
+		t.stalls = nil
+	}
 }
 
 // EtcdTime reads a clock that runs only while both etcdlab and etcd do. Time limits for a subject
