@@ -18,6 +18,9 @@ import (
 // tick is how often the keeper looks at its sessions. Timers of their own would sleep through a system suspend.
 const tick = 50 * time.Millisecond
 
+// maxGrants is how many leases Open asks for, if each is slow to come.
+const maxGrants = 3
+
 // A Keeper opens sessions and renews them. One per client is enough. It is safe for concurrent use.
 type Keeper struct {
 	client  *clientv3.Client
@@ -93,17 +96,22 @@ func (k *Keeper) Open(ctx context.Context, ttl time.Duration) (*Session, error) 
 
 // grant returns a session whose TTL is what etcd said, and whose deadline relies only on what was asked for.
 func (k *Keeper) grant(ctx context.Context, ttl time.Duration) (*Session, error) {
-	var sent instant
-	grant, err := retry.Send(ctx, k.client, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) {
-		sent = now()
-		return k.client.Grant(ctx, int64(ttl/time.Second))
-	})
-	if err != nil {
-		return nil, err
+	for try := 1; ; try++ {
+		var sent instant
+		grant, err := retry.Send(ctx, k.client, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) {
+			sent = now()
+			return k.client.Grant(ctx, int64(ttl/time.Second))
+		})
+		if err != nil {
+			return nil, err
+		}
+		s := &Session{keeper: k, lease: grant.ID, ttl: time.Duration(grant.TTL) * time.Second}
+		s.extend(sent, ttl)
+		// A lease that took most of its life to arrive is left to expire.
+		if now()-sent < s.ttl*2/3 || try == maxGrants {
+			return s, nil
+		}
 	}
-	s := &Session{keeper: k, lease: grant.ID, ttl: time.Duration(grant.TTL) * time.Second}
-	s.extend(sent, ttl)
-	return s, nil
 }
 
 var errKeeperClosed = fmt.Errorf("%w along with its keeper or client", ErrClosed)

@@ -37,8 +37,10 @@ type state struct {
 var states PerClient[state]
 
 // Repair checks the client's connections in the background; call it when etcd has not answered in
-// time. It ends gRPC's back-off, and replaces the connections if one stays silent for longer than it
-// takes to make a new one. Calls that are under way, the user's too, finish on the old connections.
+// time. It replaces them if one stays silent for longer than it takes to make a new one, which also
+// ends gRPC's back-off. Calls that are under way, the user's too, finish on the old connections.
+//
+// gRPC's own ResetConnectBackoff is no alternative: it reads a map without its lock, which can crash the process.
 func Repair(client *clientv3.Client) {
 	if client.ActiveConnection() == nil {
 		return
@@ -76,7 +78,6 @@ func outrun(client *clientv3.Client) bool {
 	defer cancel()
 
 	own, endpoints := client.ActiveConnection(), client.Endpoints()
-	own.ResetConnectBackoff()
 	answered := make(chan struct{})
 	calls.Go(func() {
 		var pings sync.WaitGroup
