@@ -181,7 +181,15 @@ var proxy = trap{
 	why:    "The proxy answers renewals out of order and on its own schedule, and supports neither progress requests nor every header.",
 	remedy: "Match a renewal's reply by its lease ID, and do without what the proxy leaves out.",
 	script: func(t *trial) history.Judgement {
-		t.client("a direct client").hold().release() // This shows that an error below is the proxy's doing.
+		var gateway atomic.Bool
+		direct := t.clientWith("a direct client", subject.Options{Hook: func(m wire.Message) error {
+			gateway.CompareAndSwap(false, m.Gateway)
+			return nil
+		}})
+		direct.hold().release() // This shows that an error below is the proxy's doing.
+		if gateway.Load() {
+			t.leaveOut("it uses etcd's HTTP gateway, which the gRPC proxy does not serve")
+		}
 		options := subject.Options{Via: t.startProxy()}
 		options.Pool = subject.NewPool(t.Sandbox, 1, wire.Join(), lab.Via(options.Via...))
 		var holders []*call

@@ -66,10 +66,10 @@ func (e *exchange) requests(r *relay, body io.Reader) error {
 		if err := fromJSON.Unmarshal(value, request); err != nil {
 			return err
 		}
-		return r.show(e.request(request), 1)
+		return show(r, e.request(request))
 	})
 	if err == nil && none && e.unary { // the gateway takes no body for an empty request
-		return r.show(e.request(e.method.request.New().Interface()), 1)
+		return show(r, e.request(e.method.request.New().Interface()))
 	}
 	return err
 }
@@ -125,7 +125,7 @@ func (e *exchange) replies(r *relay, head *http.Response, body io.Reader) error 
 		if err := fromJSON.Unmarshal(value, reply); err != nil {
 			return err
 		}
-		return r.show(e.reply(reply), 1)
+		return show(r, e.reply(reply))
 	})
 }
 
@@ -141,7 +141,13 @@ func (e *exchange) failure(r *relay, head *http.Response, body io.Reader) error 
 	if r.ended {
 		return io.ErrUnexpectedEOF
 	}
-	return r.show(e.reply(failure), 1)
+	return show(r, e.reply(failure))
+}
+
+// show gives the hook a message whose last byte has just been read.
+func show(r *relay, m Message) error {
+	m.Gateway = true
+	return r.show(m, 1)
 }
 
 // readBody has read take what it wants of a body, and skips the rest. net/http's own body is no use

@@ -25,6 +25,8 @@ type Message struct {
 	Request proto.Message
 	// Sent is when Request was sent or, without one, when this message was seen.
 	Sent clock.Instant
+	// Gateway says that the message went through etcd's HTTP gateway, not gRPC.
+	Gateway bool
 }
 
 // Hook sees a request before etcd does and a reply before the client does. It may block, which holds

@@ -102,6 +102,9 @@ func TestNoMessageIsCompleteBeforeTheHookHasSeenIt(t *testing.T) {
 				reads = append(reads, bytes.NewReader(part))
 			}
 			NewConn(func(m Message) error {
+				if m.Gateway != (sent == gatewayPuts) {
+					t.Errorf("through the gateway: %t", m.Gateway)
+				}
 				if keys = append(keys, string(m.Body.(*pb.PutRequest).Key)); len(keys) == 2 {
 					return errors.New("lost")
 				}
