@@ -22,6 +22,8 @@ const (
 	headStart = 300 * time.Millisecond
 	// checkTimeout bounds a check in which nothing answers.
 	checkTimeout = 2 * time.Second
+	// Every fourth check is a long one, for a network on which no connection is made that fast.
+	longCheckTimeout = 10 * time.Second
 	// checkGap is the pause after a check. It bounds the dials of a client whose etcd is away.
 	checkGap = 500 * time.Millisecond
 )
@@ -29,6 +31,8 @@ const (
 type state struct {
 	logins    loginPace
 	replacing sync.Mutex // held while the client's endpoints are not the user's
+
+	checks int // belongs to the goroutine that is running
 
 	mu              sync.Mutex
 	wanted, running bool
@@ -55,7 +59,11 @@ func Repair(client *clientv3.Client) {
 	s.running = true
 	go func() {
 		for s.again() && client.Ctx().Err() == nil {
-			if outrun(client) {
+			timeout := checkTimeout
+			if s.checks++; s.checks%4 == 0 {
+				timeout = longCheckTimeout
+			}
+			if outrun(client, timeout) {
 				s.replace(client)
 			}
 			_ = await.Sleep(client.Ctx(), checkGap)
@@ -71,10 +79,10 @@ func (s *state) again() bool {
 }
 
 // outrun reports whether a new connection answered while one of the client's own had not.
-func outrun(client *clientv3.Client) bool {
+func outrun(client *clientv3.Client, timeout time.Duration) bool {
 	var calls sync.WaitGroup
 	defer calls.Wait()
-	ctx, cancel := context.WithTimeout(client.Ctx(), checkTimeout)
+	ctx, cancel := context.WithTimeout(client.Ctx(), timeout)
 	defer cancel()
 
 	own, endpoints := client.ActiveConnection(), client.Endpoints()
