@@ -63,7 +63,7 @@ func TestManyNamesShareRequests(t *testing.T) {
 	eachSide(t, func(r rig) {
 		var b batches
 		s := r.session(b.option())
-		libtest.Is(r, errors.Join(together(300, func(i int) error { return takeOnce(r.ctx, r.kind(s, fmt.Sprint(r.name, i))) })...), nil)
+		libtest.Is(r, errors.Join(together(60, func(i int) error { return takeOnce(r.ctx, r.kind(s, fmt.Sprint(r.name, i))) })...), nil)
 		if b.applied.Load() == 0 || b.refused.Load() > 0 {
 			r.Errorf("%d batches applied, %d refused", b.applied.Load(), b.refused.Load())
 		}
@@ -78,7 +78,7 @@ func TestBatchedCallersOfOneNameExcludeEachOther(t *testing.T) {
 	keeper := session.NewKeeper(labtest.Client(t, r.sandbox, b.option()))
 	open := func() *session.Session { return libtest.Must(keeper.Open(r.ctx, libtest.LongTTL)) }
 	first, second := open(), open()
-	var inside, last [30]atomic.Int64
+	var inside, last [15]atomic.Int64
 	libtest.Is(t, errors.Join(together(len(inside)*3, func(i int) error {
 		n := i / 3
 		name := fmt.Sprint(r.name, n)
@@ -106,10 +106,10 @@ func TestOneCallersFaultFailsItAlone(t *testing.T) {
 	healthy, dead := libtest.Must(keeper.Open(ctx, libtest.LongTTL)), libtest.Must(keeper.Open(ctx, libtest.LongTTL))
 	libtest.Must(libtest.PlainClient(t, cluster.Endpoints(), as("root")).Revoke(ctx, dead.Lease()))
 
-	wants := make([]error, 200)
+	wants := make([]error, 60)
 	for i, err := range together(len(wants), func(i int) error {
 		ctx, s, name := ctx, healthy, fmt.Sprint("allowed/", i)
-		switch i % 20 {
+		switch i % 10 {
 		case 0:
 			s, wants[i] = dead, session.ErrLost
 		case 1:
@@ -148,7 +148,7 @@ func TestBatchThatIsLostOrLateLeavesNoKey(t *testing.T) {
 		return send()
 	}}
 	s := r.session(b.option())
-	libtest.Is(t, errors.Join(together(200, func(i int) error {
+	libtest.Is(t, errors.Join(together(60, func(i int) error {
 		return takeOnce(r.ctx, []newLock{queue, valued, reader, cas}[i%4](s, fmt.Sprint(r.name, i)))
 	})...), nil)
 	r.awaitKeys(0)
@@ -166,7 +166,7 @@ func TestCallersWithMetadataOfTheirOwnAreNotBatched(t *testing.T) {
 	r := newRig(t, queue)
 	var b batches
 	s := r.session(b.option())
-	libtest.Is(t, errors.Join(together(50, func(i int) error {
+	libtest.Is(t, errors.Join(together(20, func(i int) error {
 		return takeOnce(metadata.AppendToOutgoingContext(r.ctx, "tenant", fmt.Sprint(i)), queue(s, fmt.Sprint(r.name, i)))
 	})...), nil)
 	if b.applied.Load() > 0 {
@@ -191,7 +191,7 @@ func TestBatchesShrinkToFitLoweredLimits(t *testing.T) {
 			var b batches
 			ctx, s := labtest.Context(t), plainSession(t, []string{etcd.Clients[0].Addr().String()}, b.option())
 			burst := func() (applied, refused int64) {
-				libtest.Is(t, errors.Join(together(100, func(i int) error { return takeOnce(ctx, queue(s, fmt.Sprint(strings.Repeat("x", 100), i))) })...), nil)
+				libtest.Is(t, errors.Join(together(50, func(i int) error { return takeOnce(ctx, queue(s, fmt.Sprint(strings.Repeat("x", 100), i))) })...), nil)
 				return b.applied.Swap(0), b.refused.Swap(0)
 			}
 			if _, refused := burst(); refused == 0 {

@@ -93,6 +93,9 @@ func plots(cast string, rounds int, length func(plot) int) iter.Seq[plot] {
 			seed := uint64(round / len(faults))
 			steps := length(plot{cast, seed, nil})
 			for step := range steps {
+				if testing.Short() && step%8 != 0 {
+					continue
+				}
 				single, storm := map[int]fault{step: faults[(round+step)%len(faults)]}, map[int]fault{}
 				for range 6 {
 					storm[random.IntN(steps)] = faults[random.IntN(len(faults))]
@@ -172,41 +175,45 @@ func TestExploreCatchesSeededBugs(t *testing.T) {
 		cast string
 		bug
 		want error
+		rare bool
 	}{
 		"a baton goes to a later key of the same name": {"q q q q", edit(func(txn *pb.TxnRequest) {
 			if passes(txn) {
 				txn.Compare = txn.Compare[1:]
 			}
-		}), errOutOfTurn},
+		}), errOutOfTurn, true},
 		"a baton skips a waiter": {"q q q q", ranges(func(scan *pb.RangeRequest) {
 			if scan.MinCreateRevision > 0 {
 				scan.MinCreateRevision++
 			}
-		}), errOutOfTurn},
+		}), errOutOfTurn, false},
 		"no baton arrives": {"q q q", edit(func(txn *pb.TxnRequest) {
 			if passes(txn) {
 				txn.Success[0].GetRequestPut().Value = []byte("~queue")
 			}
-		}), errSlow},
+		}), errSlow, false},
 		"a late release is not guarded": {"q q q", edit(func(txn *pb.TxnRequest) {
 			if libtest.Deletes(txn.Success[0]) && !txn.Success[0].GetRequestDeleteRange().PrevKv {
 				txn.Compare = nil
 			}
-		}), errEvicted},
+		}), errEvicted, true},
 		"one kind does not see another": {"q w q", ranges(func(scan *pb.RangeRequest) {
 			scan.RangeEnd[len(scan.RangeEnd)-1] = '/'
 			scan.RangeEnd = append(scan.RangeEnd, '~')
-		}), errOutOfTurn},
+		}), errOutOfTurn, false},
 		"a batch's callers get each other's replies": {casts[len(casts)-1], edit(func(txn *pb.TxnRequest) {
 			joins := func(op *pb.RequestOp) bool { return op.GetRequestTxn().Success[0].GetRequestRange() != nil }
 			if isBatch(txn) && joins(txn.Success[0]) && joins(txn.Success[1]) {
 				txn.Success[0], txn.Success[1] = txn.Success[1], txn.Success[0]
 			}
-		}), errOutOfTurn},
-		"nobody notices a death": {"q q q", bug{deaf: true}, errStuck},
-		"a late join stays":      {"q q q", bug{unswept: true}, errStuck},
+		}), errOutOfTurn, false},
+		"nobody notices a death": {"q q q", bug{deaf: true}, errStuck, true},
+		"a late join stays":      {"q q q", bug{unswept: true}, errStuck, true},
 	} {
 		t.Run(name, func(t *testing.T) {
+			if testing.Short() && seeded.rare {
+				t.Skip("it takes a hundred runs to show")
+			}
 			t.Parallel()
 			libtest.Is(t, explore(t, seeded.cast, 20, seeded.bug, seeded.want), seeded.want)
 		})

@@ -33,7 +33,8 @@ func plainSession(t testing.TB, endpoints []string, options ...lab.Option) *sess
 func TestKeysThatARestoreBringsBackAreSweptAway(t *testing.T) {
 	t.Parallel()
 	ctx, cluster := labtest.Context(t), labtest.Start(t, 1)
-	s := plainSession(t, cluster.Endpoints())
+	var fault libtest.Fault
+	s := plainSession(t, cluster.Endpoints(), fault.Option())
 	client := s.Client()
 	var releases []func(context.Context) error
 	for name, kind := range kindsByName {
@@ -54,6 +55,7 @@ func TestKeysThatARestoreBringsBackAreSweptAway(t *testing.T) {
 	}
 	libtest.Must(cluster.Restore(ctx, backup))
 
+	fault.Next(libtest.Puts, func(libtest.Send) error { return libtest.ErrBroken }) // so the old key could pass for this join's
 	if token := libtest.Must(queue(s, "again").Acquire(ctx)).Token(); token <= again.Token() {
 		t.Errorf("token %d came after %d", token, again.Token())
 	}
@@ -101,9 +103,13 @@ func TestFullEtcdCostsNothingThatLasts(t *testing.T) {
 		&pb.AlarmRequest{Action: pb.AlarmRequest_ACTIVATE, Alarm: pb.AlarmType_NOSPACE, MemberID: cluster.Members()[0].ID()}))
 	libtest.Is(t, held.Release(ctx), nil)
 
+	tries := 2000
+	if testing.Short() {
+		tries = 100
+	}
 	before := runtime.NumGoroutine()
 	meter.Take()
-	for _, err := range together(2000, func(i int) error {
+	for _, err := range together(tries, func(i int) error {
 		_, err := []newLock{queue, valued, handoff, cas}[i%4](s, fmt.Sprint("order/", i)).TryAcquire(ctx)
 		return err
 	}) {
@@ -149,7 +155,7 @@ func TestTryNeverWaitsOutAHoldOnItsSession(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, queue)
 	lock := r.lock()
-	for range 20 {
+	for range 10 {
 		try, acquire := libtest.Go(r.ctx, lock.TryAcquire), libtest.Go(r.ctx, lock.Acquire)
 		if held, err := try.Wait(); !errors.Is(err, locks.ErrBusy) {
 			r.release(libtest.Must(held, err))

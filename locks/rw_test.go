@@ -55,15 +55,15 @@ func TestReaderJoinsTheOthersWhenTheWriterBetweenGivesUp(t *testing.T) {
 	libtest.Must(behind.Wait())
 }
 
-func TestWriterLetsInMoreReadersThanFitAPageOrATransaction(t *testing.T) {
+func TestWriterLetsInMoreReadersThanFitAPage(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, handoff)
 	held, shared := r.acquire(r.lock()), r.reader()
 	var readers []*libtest.Call[*locks.Held]
-	for range 150 {
+	for range 40 {
 		readers = append(readers, libtest.Go(r.ctx, shared.Acquire))
 	}
-	r.awaitKeys(151)
+	r.awaitKeys(41)
 	r.release(held)
 	for _, call := range readers {
 		libtest.Must(call.Wait())

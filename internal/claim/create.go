@@ -29,6 +29,7 @@ func (c *Claim) create(ctx context.Context, reads []clientv3.Op) (*clientv3.TxnR
 		absent, gets = append(absent, createdAt(key, 0)), append(gets, clientv3.OpGet(key))
 		then = append(then, clientv3.OpPut(key, c.value, clientv3.WithLease(lease)))
 	}
+	spent := sl.sweeper.spent.Load()
 	for {
 		resp, inDoubt, err := sl.write(ctx, clientv3.OpTxn(absent, then, gets), len(c.value))
 		if c.unsure = inDoubt && err != nil; inDoubt {
@@ -53,7 +54,7 @@ func (c *Claim) create(ctx context.Context, reads []clientv3.Op) (*clientv3.TxnR
 			return nil, fmt.Errorf("key %q exists, but not on this session's lease", sl.key)
 		case !sl.sweeper.recognizes(kv):
 			return nil, fmt.Errorf("key %q is in use by something else on this session's lease, such as a concurrency.Mutex: give that a lease of its own", sl.key)
-		case inDoubt && withoutBaton(string(kv.Value)) == c.value: // made by a request whose reply was lost
+		case inDoubt && kv.CreateRevision > spent && withoutBaton(string(kv.Value)) == c.value: // made by a request whose reply was lost
 			c.created, c.modified = kv.CreateRevision, kv.ModRevision
 			return resp, nil
 		}

@@ -35,6 +35,7 @@ const (
 type sweeper struct {
 	state    *sessionState
 	attached atomic.Int64 // how many keys the lease had at the last sweep
+	spent    atomic.Int64 // the highest create revision among the keys that claims have deleted
 
 	mu      sync.Mutex
 	timer   *time.Timer
@@ -65,6 +66,7 @@ func (s *sweeper) expect(c *Claim) {
 func (s *sweeper) deleted(c *Claim) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.spent.Store(max(s.spent.Load(), c.created))
 	if plain(c) {
 		s.remember(c.slot.key, c.created)
 	}
