@@ -37,7 +37,7 @@ type keyspace struct {
 
 func (s Script) newKeyspace(ctx context.Context, t *runner.Trial) (*keyspace, error) {
 	space := &keyspace{prefix: t.Prefix, threads: s.Threads, records: make([]history.Key, s.Keys)}
-	via, err := subject.Connect(t.Sandbox)
+	via, err := subject.Connect(t.Sandbox, t.Lab.Instrument())
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +54,7 @@ func (s Script) newKeyspace(ctx context.Context, t *runner.Trial) (*keyspace, er
 		return nil, err
 	}
 	for range min(s.Connections, s.Threads) {
-		client, err := t.Connect()
+		client, err := t.Connect(t.Lab.Instrument())
 		if err != nil {
 			return nil, err
 		}
