@@ -75,12 +75,9 @@ func (l *Lab) checkLeader(ctx context.Context, limit time.Duration) error {
 		if said, err = askStatus(ctx, l.probe); err == nil && said.GetLeader() == 0 {
 			return rpctypes.ErrNoLeader
 		}
-		return unless(err, rpctypes.ErrPermissionDenied)
 	}
-	if l.config.ours() { // somebody may have turned auth on, and a refusal is an answer too
-		return unless(err, rpctypes.ErrUserEmpty)
-	}
-	return err
+	// A member checks that it has a leader before it checks who is asking, so a refusal is an answer too.
+	return unless(unless(err, rpctypes.ErrUserEmpty), rpctypes.ErrPermissionDenied)
 }
 
 // Ping returns once etcd has answered. It asks for the member list, which from etcd 3.5 on waits

@@ -94,7 +94,8 @@ type Lab struct {
 	// tokens is the members' auth-token setting.
 	tokens string
 	admin  *clientv3.Client
-	// probe is the health watch's alone, so that its requests go to each member in turn.
+	// probe is the health watch's alone, so that its requests go to each member in turn. It does not
+	// log in, or a queue of other clients' logins would look like etcd's silence.
 	probe     *clientv3.Client
 	login     sharedLogin
 	sandboxes atomic.Int64
@@ -142,10 +143,10 @@ func Open(ctx context.Context, config Config) (_ *Lab, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if l.admin, err = l.connectInstrument(); err != nil {
+	if l.admin, err = l.connectInstrument(l.config.Auth); err != nil {
 		return nil, explain(err)
 	}
-	if l.probe, err = l.connectInstrument(); err != nil {
+	if l.probe, err = l.connectInstrument(nil); err != nil {
 		return nil, explain(err)
 	}
 	if err := l.awaitAnswer(ctx, l.scale(firstAnswerLimit)); err != nil {
@@ -159,8 +160,9 @@ func Open(ctx context.Context, config Config) (_ *Lab, err error) {
 }
 
 // connectInstrument returns a client for the lab's own requests, which bypass the delay of Conditions.RTT.
-func (l *Lab) connectInstrument() (*clientv3.Client, error) {
+func (l *Lab) connectInstrument(user *clientv3.AuthConfig) (*clientv3.Client, error) {
 	a := l.access()
+	a.Auth = user
 	if l.config.ours() {
 		a.Endpoints = nil
 		for _, m := range l.members {
