@@ -157,6 +157,8 @@ func (l *Lab) Verify(ctx context.Context, ttl time.Duration) (granted time.Durat
 		return 0, l.explain(err)
 	}
 	_, err = l.admin.Put(ctx, l.Prefix()+"verify", "", clientv3.WithLease(lease.ID))
+	// A short lease may run out first. etcd says so only after it has checked the user's rights and its own space.
+	err = unless(err, rpctypes.ErrLeaseNotFound)
 	if revokeErr := l.revoke(lease.ID); err == nil {
 		return time.Duration(lease.TTL) * time.Second, revokeErr
 	}
