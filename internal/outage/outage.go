@@ -143,7 +143,7 @@ func (s Script) run(ctx context.Context, t *runner.Trial) (*Record, error) {
 	case renewal = <-dead.Renewals: // This one was on its way when the holder died.
 	default:
 	}
-	r.deadDue, r.deadGone = renewal.Acknowledged.Add(s.TTL), gone.of(dead.Lease())
+	r.deadDue, r.deadGone = renewal.Sent.Add(s.TTL), gone.of(dead.Lease())
 	switch {
 	case r.deadGone == 0:
 		return nil, errors.New("the dead holder's key never went")
