@@ -4,7 +4,7 @@ LINT := bin/golangci-lint-$(LINT_VERSION)
 
 VERSION ?= $(shell git describe --tags --always --dirty)
 
-.PHONY: build test test-versions lint reproduce reference regress baseline bench cluster-faults safety scale dist libraries
+.PHONY: build test test-long test-versions lint reproduce reference regress baseline bench cluster-faults safety scale dist libraries
 
 build:
 	CGO_ENABLED=0 go build -o $(ETCDLAB) ./cmd/etcdlab
@@ -12,7 +12,11 @@ build:
 # Most tests wait for a TTL, so more of them run at once than there are cores.
 # The race detector needs a C compiler on Linux; without one the tests run plain.
 test:
-	go test $(if $(filter 1,$(shell go env CGO_ENABLED)),-race) -parallel 6 ./...
+	go test $(if $(filter 1,$(shell go env CGO_ENABLED)),-race) -short -parallel 6 ./...
+
+# Also runs the tests that take long or start many processes. The race detector would starve those.
+test-long:
+	go test -timeout 40m -parallel 6 ./...
 
 # Runs the libraries' tests on real servers of these versions of etcd.
 ETCD_VERSIONS ?= 3.4 3.5 3.6 3.7

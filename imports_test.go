@@ -64,3 +64,11 @@ func TestOnlyCommandsDependOnARenderer(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyCommandsImportARenderer(t *testing.T) {
+	for _, name := range list(t, "-deps", "./scenarios", "./internal/...") {
+		if strings.HasPrefix(name, "report/render") {
+			t.Errorf("an experiment, a checker or the lab depends on %s", name)
+		}
+	}
+}

@@ -98,6 +98,7 @@ func TestSignalsAtRandomMoments(t *testing.T) {
 		{command: "check --ttl 3 --traps long-hold,crash,pause", more: []string{"--driver", ourDriver("queue")}, within: 8 * time.Second},
 		{command: "check --subject queue --ttl 3 --soak 8s", within: 10 * time.Second},
 		{command: "tune --under 5s --trials 2", within: 8 * time.Second},
+		{command: "explain queue", within: 2 * time.Second},
 		{command: "probe", within: time.Second},
 	} {
 		for _, signal := range []string{"Ctrl-C", "Ctrl-Z"} {
