@@ -19,7 +19,7 @@ const (
 )
 
 func lockFlags(flags *pflag.FlagSet, locks *subject.Selection) {
-	locks.Flags(flags, "lock", "any of cas, queue, handoff and rw, or etcd's own: mutex")
+	locks.Flags(flags, "lock", "any of "+and(locks.Names())+"; mutex is etcd's own")
 }
 
 func phaseFlag(flags *pflag.FlagSet, into *[]succession.Phase) {

@@ -35,7 +35,7 @@ func Tap(hook wire.Hook) Option {
 }
 
 // Instrument marks a client as one of the lab's own tools, as opposed to a subject's. It reconnects
-// within a quarter of a second and shares its login with the other instruments, so that it sees
+// within a tenth of a second and shares its login with the other instruments, so that it sees
 // etcd's outages rather than its own. Users' clients get neither, so no subject may have it.
 func (l *Lab) Instrument() Option {
 	return func(config *clientv3.Config) {
@@ -48,7 +48,7 @@ func (l *Lab) Instrument() Option {
 
 // quickReconnect replaces gRPC's back-off, which starts at one second and grows to two minutes.
 var quickReconnect = Dial(grpc.WithConnectParams(grpc.ConnectParams{
-	Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 250 * time.Millisecond},
+	Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 100 * time.Millisecond},
 	MinConnectTimeout: 20 * time.Second,
 }))
 

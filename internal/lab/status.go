@@ -47,7 +47,6 @@ func (m *Member) Status(ctx context.Context) Status {
 	defer cancel()
 	said, err := pb.NewMaintenanceClient(m.client.ActiveConnection()).Status(ctx, &pb.StatusRequest{})
 	if err != nil {
-		m.client.ActiveConnection().ResetConnectBackoff() // or a member that starts would be seen late
 		return Status{State: Silent}
 	}
 	status := Status{Following, said.RaftTerm, said.RaftIndex, said.RaftAppliedIndex, said.Leader}

@@ -36,6 +36,9 @@ func (s *Selection) Flags(flags *pflag.FlagSet, name, usage string) {
 		"built-in ones then run only if --"+name+" names them")
 }
 
+// Names returns the names that the flag accepts.
+func (s *Selection) Names() []string { return s.catalogue.Names() }
+
 // Named reports whether the command line named built-in subjects.
 func (s *Selection) Named() bool { return s.named() }
 
