@@ -15,7 +15,7 @@ const (
 	frontPage = 128
 	// turnTime is how long a waiter counts on batons alone for each turn before its predecessor's.
 	// In a queue that moves more slowly than that, the cost of a watch does not matter.
-	turnTime = 10 * time.Millisecond
+	turnTime = 25 * time.Millisecond
 	// maxPatience bounds the delay when a baton does not come.
 	maxPatience = 500 * time.Millisecond
 )
