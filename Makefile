@@ -100,3 +100,36 @@ twin: build
 libraries: build examples/node_modules
 	go build -o bin/drivers/ ./examples/drivers/...
 	scripts/libraries.py
+
+# Builds an OCI image, without a container engine. PUSH=1 also pushes it to IMAGE. See docs/many-hosts.md.
+IMAGE ?= localhost/etcdlab:dev
+ARCH ?= $(shell go env GOARCH)
+IMAGE_FILE := $(CURDIR)/bin/etcdlab-image.tar
+.PHONY: image
+image:
+	CGO_ENABLED=0 GOOS=linux GOARCH=$(ARCH) go build -trimpath -ldflags "-s -w -X main.version=$(VERSION)" -o bin/linux/etcdlab ./cmd/etcdlab
+	go -C scripts/image run . -binary "$(CURDIR)/bin/linux/etcdlab" -arch $(ARCH) -tag $(IMAGE) -out "$(IMAGE_FILE)" $(if $(PUSH),-push)
+
+# These test --workers on real parts, on Linux. Those that make namespaces need root.
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo -E)
+TEST_WORKERS = ETCDLAB_TEST_WORKERS=$(@:test-workers-%=%) go test -count 1 ./cmd/etcdlab
+.PHONY: test-image test-workers-kubernetes test-workers-mpirun test-workers-namespaces test-workers-fifty
+
+test-image: $(LINT)
+	cd scripts/image && go mod tidy -diff && ../../$(LINT) run && go test .
+
+test-workers-kubernetes: image bin/kubernetes
+	ETCDLAB_TEST_KUBERNETES="$(CURDIR)/bin/kubernetes/bin" ETCDLAB_TEST_IMAGE="$(IMAGE_FILE)" $(TEST_WORKERS) -exec "$(AS_ROOT) env" -run OnKubernetes
+
+bin/kubernetes:
+	micromamba create -qy -p "$(CURDIR)/$@" --override-channels -c conda-forge kubernetes-server=1.34 kubernetes-client=1.34
+
+test-workers-mpirun:
+	command -v mpirun || { $(AS_ROOT) apt-get update -q && $(AS_ROOT) env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends openmpi-bin; }
+	$(TEST_WORKERS) -run Mpirun
+
+test-workers-namespaces:
+	$(TEST_WORKERS) -exec "$(AS_ROOT) env" -run OtherNamesAndClocks
+
+test-workers-fifty:
+	$(TEST_WORKERS) -run FiftyWorkers

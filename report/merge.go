@@ -36,6 +36,7 @@ func (r *Result) Merge(more Result) error {
 	r.Distributions = merged(r.Distributions, distributions, func(_, pooled Distribution) Distribution { return pooled })
 	r.Facts = merged(r.Facts, more.Facts, func(a, b []string) []string { return slices.Concat(a, b) })
 	r.Metrics = merged(r.Metrics, more.Metrics, Metric.merge)
+	r.Workers = mergeShares(r.Workers, more.Workers)
 	r.Timelines = r.mergeTimelines(more)
 	r.Checks = merged(r.Checks, more.Checks, func(a, b Check) Check {
 		if b.worseThan(a) {

@@ -122,3 +122,16 @@ func TestChanceSeldomDiffers(t *testing.T) {
 		}
 	}
 }
+
+func TestSharesAddUpForEachWorker(t *testing.T) {
+	var merged report.Result
+	for _, longest := range []float64{3, 1} {
+		trial := report.Result{Workers: []report.WorkerShare{{Worker: 1, Operations: 5, Elapsed: 1, Waited: 4, Longest: longest}, {Worker: 2, Operations: 1}}}
+		if err := merged.Merge(trial); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got := merged.Workers; len(got) != 2 || got[0] != (report.WorkerShare{Worker: 1, Operations: 10, Elapsed: 2, Waited: 8, Longest: 3}) || got[1].Operations != 2 {
+		t.Errorf("got %+v", got)
+	}
+}

@@ -23,6 +23,8 @@ type Result struct {
 	// Distributions pool the values of all trials.
 	Distributions map[string]Distribution `json:"distributions,omitempty"`
 	Timelines     []Timeline              `json:"timelines,omitempty"`
+	// Workers is set by a run from many hosts.
+	Workers []WorkerShare `json:"workers,omitempty"`
 	// Notes say what disturbed the case or cut it short, such as a trial that had to be repeated.
 	// Reports show them beside the figures. They do not change the outcome.
 	Notes []string `json:"notes,omitempty"`

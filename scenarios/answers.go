@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -62,6 +63,15 @@ func counted(number, noun string) string {
 		noun += "s"
 	}
 	return number + " " + noun
+}
+
+// callers describes who made a result's load: "20 threads", or "4 workers of 5 threads".
+func callers(result report.Result) string {
+	threads := counted(result.Params["threads"], "thread")
+	if count := result.Params[runner.WorkersParam]; count != "" {
+		return counted(count, "worker") + " of " + threads
+	}
+	return threads
 }
 
 // roughly rounds a rate, unless that would leave little of it.

@@ -18,10 +18,11 @@ import (
 )
 
 var kvBench = Bench{
-	Name:    "kv",
-	Summary: "Measure throughput and latency of put, get, delete and compare-and-swap",
-	Example: "etcdlab bench kv --op put,get --threads 1,10,100,1000 --duration 5s",
-	Trials:  1,
+	Name:      "kv",
+	Summary:   "Measure throughput and latency of put, get, delete and compare-and-swap",
+	Example:   "etcdlab bench kv --op put,get --threads 1,10,100,1000 --duration 5s",
+	Trials:    1,
+	ManyHosts: true,
 	New: func(subject.Catalogue) runner.Experiment {
 		return &kvExperiment{
 			ops: keyspace.Operations, threads: []int{1, 100},
@@ -49,6 +50,7 @@ func (e *kvExperiment) Flags(flags *pflag.FlagSet) {
 	flags.Var(option.OneOf(keyspace.Operations...).List(&e.ops), "op", "requests to measure; txn is a compare-and-swap")
 	flags.Var(option.Between(1, maxKVThreads).List(&e.threads), "threads", "callers, each with one request under way")
 	flags.Var(option.UpTo(10*time.Minute).One(&e.script.Duration), "duration", "time for which each trial is measured")
+	flags.Var(option.Decimal(0.01, maxRate).One(&e.script.Rate), "rate", "requests a second, with latency counted from when each was due")
 	flags.Var(option.Between(0, maxValueSize).One(&e.script.ValueSize), "value-size", "bytes in a value")
 	flags.Var(option.Between(1, maxConnections).One(&e.script.Connections), "connections", "clients that the threads share")
 }
@@ -57,6 +59,10 @@ func (e *kvExperiment) Study(_ context.Context, setup runner.Setup) (runner.Stud
 	if e.script.Duration < shortestLoad {
 		return runner.Study{}, errShortLoad
 	}
+	if e.script.Rate > 0 && e.script.Duration.Seconds()*e.script.Rate <= 1 {
+		return runner.Study{}, errors.New("a trial would end after one request, which proves nothing; raise --rate or --duration")
+	}
+	e.script.Workers = setup.Workers
 	plan := runner.Plan{Section: e.section(), Trials: setup.Trials, Answer: answerKV}
 	script := e.script
 	for _, script.Operation = range e.ops {
@@ -72,7 +78,7 @@ func (e *kvExperiment) section() report.Section {
 		Scenario: "kv",
 		Title:    "Keys and values",
 		About:    "Each thread sends one request after another, to keys of its own.",
-		Params:   []string{"op", "threads", "duration", "value_size", "connections"},
+		Params:   []string{"op", runner.WorkersParam, "threads", "duration", "value_size", "connections", "rate"},
 		Tables: []report.Table{{Columns: []report.Column{
 			{Heading: "requests", Metric: "requests"},
 			{Heading: "rate", Metric: "throughput", Explain: "Requests a second."},
@@ -82,6 +88,9 @@ func (e *kvExperiment) section() report.Section {
 			{Heading: "replies true", Check: property.RepliesTrue.Name, Explain: "Every reply fitted those before it, and every key ended as its replies had said."},
 		}}},
 		Charts: []report.Chart{{Kind: report.Percentiles, Title: "Latency of a request", Of: "latency"}},
+	}
+	if e.script.Rate > 0 {
+		section.About = "Requests fall due at a fixed rate, and each latency counts from then. Each thread has keys of its own."
 	}
 	if len(e.threads) > 1 {
 		section.Charts = slices.Insert(section.Charts, 0,
@@ -98,5 +107,5 @@ func answerKV(results []report.Result) string {
 	}
 	slowest := slices.MaxFunc(results, byMedian("latency_p99"))
 	return fmt.Sprintf("With %s, etcd served %s. Of each kind, 99%% of the requests were answered within %s.",
-		counted(results[0].Params["threads"], "thread"), and(rates), report.Seconds.Format(median(slowest, "latency_p99")))
+		callers(results[0]), and(rates), report.Seconds.Format(median(slowest, "latency_p99")))
 }

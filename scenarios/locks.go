@@ -17,11 +17,12 @@ import (
 )
 
 var locksBench = Bench{
-	Name:    "locks",
-	Summary: "Let threads take turns at locks: throughput, requests, waits and fairness",
-	Example: "etcdlab bench locks --lock queue,mutex --threads 1,2,20,200 --hold 0",
-	Trials:  1,
-	New:     func(c subject.Catalogue) runner.Experiment { return newLocks(c, "cas", "queue", "mutex", "handoff") },
+	Name:      "locks",
+	Summary:   "Let threads take turns at locks: throughput, requests, waits and fairness",
+	Example:   "etcdlab bench locks --lock queue,mutex --threads 1,2,20,200 --hold 0",
+	Trials:    1,
+	ManyHosts: true,
+	New:       func(c subject.Catalogue) runner.Experiment { return newLocks(c, "cas", "queue", "mutex", "handoff") },
 }
 
 const (
@@ -66,6 +67,7 @@ func (e *locksExperiment) Flags(flags *pflag.FlagSet) {
 }
 
 func (e *locksExperiment) Study(ctx context.Context, setup runner.Setup) (runner.Study, error) {
+	e.script.Pace.Workers = setup.Workers
 	if err := e.checkPace(); err != nil {
 		return runner.Study{}, err
 	}
@@ -119,7 +121,7 @@ func (e *locksExperiment) checkPace() error {
 		return nil
 	}
 	for _, threads := range e.threads {
-		switch acquisitions := threads * e.script.Pace.Iterations; {
+		switch acquisitions := max(e.script.Pace.Workers, 1) * threads * e.script.Pace.Iterations; {
 		case acquisitions < 2:
 			return errors.New("one acquisition proves nothing; use --iterations 2 or more")
 		case e.script.Pace.Rate > 0 && float64(acquisitions)/e.script.Pace.Rate > runner.LongestTrial.Seconds():

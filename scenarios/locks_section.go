@@ -6,6 +6,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/contention"
 	"github.com/etcdlab/etcdlab/internal/property"
+	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -14,7 +15,7 @@ func (e *locksExperiment) section() report.Section {
 		Scenario: "locks",
 		Title:    "Locks under contention",
 		About:    "Each thread acquires, holds and releases, again and again.",
-		Params:   []string{"lock", "threads", "sessions", "names", "iterations", "duration", "hold", "backoff", "ttl", "connections", "reads", "rate"},
+		Params:   []string{"lock", runner.WorkersParam, "threads", "sessions", "names", "iterations", "duration", "hold", "backoff", "ttl", "connections", "reads", "rate"},
 		Tables: []report.Table{{Columns: []report.Column{
 			{Heading: "most holders", Metric: "max_holders", Stat: report.Max, Explain: "The most threads that were inside one lock at once."},
 			{Heading: "total", Metric: "elapsed", Explain: "The time for all acquisitions."},
@@ -78,7 +79,7 @@ func answerLocks(results []report.Result) string {
 	}
 
 	results = where(withMost(results, "threads"), "ttl", results[0].Params["ttl"])
-	with := "With " + counted(results[0].Params["threads"], "thread")
+	with := "With " + callers(results[0])
 	switch {
 	case len(results) == 1:
 		return fmt.Sprintf("%s, %s made %s acquisitions a second, and 99%% of its waits ended within %s.", with, results[0].Params["lock"],

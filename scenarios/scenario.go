@@ -18,6 +18,8 @@ type Bench struct {
 	Trials int
 	// Members is the default for --members, if that is not 1.
 	Members int
+	// ManyHosts offers --workers, for an experiment whose trials meet the other workers.
+	ManyHosts bool
 	// New returns the experiment with its default parameters. It takes its subjects from the catalogue.
 	New func(subject.Catalogue) runner.Experiment
 }

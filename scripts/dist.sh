@@ -6,12 +6,12 @@ version=${1:?"no version; outside a git clone, use make dist VERSION=..."}
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 rm -rf dist && mkdir dist
-cp -R LICENSE README.md docs examples "$stage"
+cp -R LICENSE README.md docs examples deploy "$stage"
 
 for os in linux darwin; do
 	for arch in amd64 arm64; do
 		CGO_ENABLED=0 GOOS=$os GOARCH=$arch go build -trimpath -ldflags "-s -w -X main.version=$version" -o "$stage/etcdlab" ./cmd/etcdlab
-		tar -czf "dist/etcdlab_${version}_${os}_$arch.tar.gz" -C "$stage" etcdlab LICENSE README.md docs examples
+		tar -czf "dist/etcdlab_${version}_${os}_$arch.tar.gz" -C "$stage" etcdlab LICENSE README.md docs examples deploy
 	done
 done
 cd dist && shasum -a 256 ./*.tar.gz | sed 's| \./| |' >checksums.txt

@@ -34,6 +34,9 @@ func scenarioCommand(bench scenarios.Bench) *cobra.Command {
 		RunE:    func(cmd *cobra.Command, _ []string) error { return m.run(cmd, scenario.Study) },
 	}
 	scenario.Flags(cmd.Flags())
+	if bench.ManyHosts {
+		m.meeting.addFlags(cmd)
+	}
 	m.addFlags(cmd)
 	return cmd
 }

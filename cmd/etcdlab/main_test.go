@@ -67,7 +67,13 @@ func start(t *testing.T, args ...string) *program { return startIn(t, t.TempDir(
 
 func startIn(t *testing.T, temp string, args ...string) *program {
 	t.Helper()
-	p := &program{Cmd: exec.CommandContext(programContext(t), must(os.Executable()), args...), t: t, temp: temp}
+	return startCommand(t, temp, append([]string{must(os.Executable())}, args...))
+}
+
+// startCommand runs a command line that is, or that starts, etcdlab.
+func startCommand(t *testing.T, temp string, command []string) *program {
+	t.Helper()
+	p := &program{Cmd: exec.CommandContext(programContext(t), command[0], command[1:]...), t: t, temp: temp}
 	p.Env = append(os.Environ(), asProgram+"=1", "TMPDIR="+temp, "GORACE=atexit_sleep_ms=0",
 		"ETCDCTL_ENDPOINTS=127.0.0.1:1", "ETCD_NAME=inherited") // neither may have any effect
 	p.Stdout, p.Stderr = &p.stdout, &p.stderr

@@ -23,11 +23,12 @@ const (
 
 // measurement is the flags, and the steps, that all measuring commands share.
 type measurement struct {
-	trials int
-	seed   int
-	out    string
-	format render.Format
-	target lab.Config
+	trials  int
+	seed    int
+	out     string
+	format  render.Format
+	target  lab.Config
+	meeting meeting
 }
 
 func (m *measurement) addFlags(cmd *cobra.Command) {
@@ -45,6 +46,7 @@ func (m *measurement) addFlags(cmd *cobra.Command) {
 
 // run plans a study, performs it, and prints and saves its results.
 func (m *measurement) run(cmd *cobra.Command, plan func(context.Context, runner.Setup) (runner.Study, error)) error {
+	m.target.Workers = m.meeting.size
 	var l *lab.Lab
 	open := sync.OnceValues(func() (_ *lab.Lab, err error) {
 		l, err = openLab(cmd, m.target)
@@ -76,7 +78,10 @@ func (m *measurement) run(cmd *cobra.Command, plan func(context.Context, runner.
 func (m *measurement) perform(cmd *cobra.Command, plan func(context.Context, runner.Setup) (runner.Study, error),
 	open func() (*lab.Lab, error),
 ) (report.File, error) {
-	study, err := plan(cmd.Context(), runner.Setup{Trials: m.trials, Target: m.target, Lab: open})
+	if err := m.meeting.check(m.target); err != nil {
+		return report.File{}, err
+	}
+	study, err := plan(cmd.Context(), runner.Setup{Trials: m.trials, Workers: m.meeting.size, Target: m.target, Lab: open})
 	if err == nil {
 		err = study.Check(m.target)
 	}
@@ -90,6 +95,14 @@ func (m *measurement) perform(cmd *cobra.Command, plan func(context.Context, run
 	if len(m.target.Endpoints) > 0 {
 		announce(cmd.ErrOrStderr(), l, study)
 	}
+	if m.meeting.size > 0 {
+		var leave func()
+		if study.Group, leave, err = m.meeting.join(cmd, m.target, study); err != nil {
+			return report.File{}, err
+		}
+		defer leave()
+	}
+	// The seed is drawn only now, since workers compare their flags. They all take the first one's.
 	if !cmd.Flags().Changed("seed") {
 		m.seed = rand.IntN(1_000_000)
 	}

@@ -69,6 +69,10 @@ func openLab(cmd *cobra.Command, config lab.Config) (*lab.Lab, error) {
 
 // announce says what a study is about to do to a cluster that is somebody's.
 func announce(out io.Writer, l *lab.Lab, study runner.Study) {
+	prefix := l.Prefix()
+	if l.Config().Workers > 0 {
+		prefix = l.Config().Parent() // The workers write beneath the first one's prefix, and meet beside it.
+	}
 	var work []string
 	for _, plan := range study.Plans {
 		work = append(work, fmt.Sprintf("%s (cases: %d, trials of each: %d)", plan.Section.Scenario, len(plan.Cases), plan.Trials))
@@ -82,5 +86,5 @@ func announce(out io.Writer, l *lab.Lab, study runner.Study) {
   leaves:  their revisions, until the cluster is next compacted
   stops:   %s
   never:   compacts, defragments, harms a member, or touches another key or lease
-`, strings.Join(l.Endpoints(), ","), strings.Join(work, "\n           "), l.Prefix(), l.WriteLimits())
+`, strings.Join(l.Endpoints(), ","), strings.Join(work, "\n           "), prefix, l.WriteLimits())
 }

@@ -13,6 +13,11 @@ import (
 // version is set by "make dist". Other builds have the one that Go derives from the commit.
 var version string
 
+func buildVersion() string {
+	build, _ := debug.ReadBuildInfo()
+	return cmp.Or(version, build.Main.Version)
+}
+
 func versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "version",
@@ -20,9 +25,8 @@ func versionCommand() *cobra.Command {
 		Example: "  etcdlab version",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			build, _ := debug.ReadBuildInfo()
 			_, err := fmt.Fprintf(cmd.OutOrStdout(), "etcdlab %s (etcd %s, %s, %s/%s)\n",
-				cmp.Or(version, build.Main.Version), etcd.Version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+				buildVersion(), etcd.Version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 			return err
 		},
 	}

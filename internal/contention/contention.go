@@ -31,6 +31,7 @@ type Script struct {
 	Timeout time.Duration
 }
 
+func (s Script) allThreads() int      { return max(s.Pace.Workers, 1) * s.Pace.Threads }
 func (s Script) sharesSessions() bool { return s.Sessions < s.Pace.Threads }
 func (s Script) hasReaders() bool     { return s.Lock.Can(subject.Readers) && s.Reads > 0 }
 
@@ -97,11 +98,12 @@ func (s Script) limit(conditions lab.Conditions) time.Duration {
 	if s.Timeout > 0 {
 		return s.Timeout
 	}
-	round := 100*time.Millisecond + s.Backoff + time.Duration(s.Pace.Threads)*(s.Hold+20*time.Millisecond+2*conditions.Commit())
+	turn := 20*time.Millisecond + 2*conditions.Commit()
 	if s.processes() > 0 {
-		round += time.Duration(s.Pace.Threads) * time.Second
+		turn += time.Second
 	}
-	fixed := conditions.Scale(30*time.Second) + (warmUpCommits+timedCommits)*conditions.Commit() + s.Pace.Duration
-	seconds := fixed.Seconds() + float64(s.Pace.Iterations+2)*round.Seconds() + s.Pace.DueAfter(int64(s.Pace.Threads*s.Pace.Iterations)).Seconds()
+	round := 100*time.Millisecond + s.Backoff + time.Duration(s.allThreads())*(s.Hold+turn)
+	fixed := conditions.Scale(30*time.Second) + (warmUpCommits+timedCommits)*conditions.Commit() + s.markedLimit(turn) + s.Pace.Duration
+	seconds := fixed.Seconds() + float64(s.Pace.Iterations+2)*round.Seconds() + s.Pace.DueAfter(int64(s.allThreads()*s.Pace.Iterations)).Seconds()
 	return time.Duration(min(seconds, runner.LongestTrial.Seconds())) * time.Second
 }

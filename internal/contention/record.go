@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/load"
 	"github.com/etcdlab/etcdlab/internal/property"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/subject"
@@ -16,6 +17,8 @@ import (
 const shortestTellingHold = time.Millisecond
 
 const noNameTwice = "no name was taken twice; use fewer --names"
+
+var maxHolders = runner.Lower("max_holders", report.Count)
 
 // judgeExclusion records a violation whenever it is seen, and a pass only for turns that were timed and could have failed.
 func (s Script) judgeExclusion(t *runner.Trial, witness *history.Witness, timed bool) {
@@ -32,7 +35,7 @@ func (s Script) judgeExclusion(t *runner.Trial, witness *history.Witness, timed 
 	default:
 		t.Check(property.MutualExclusion, report.Held, judgement)
 	}
-	t.Measure(runner.Lower("max_holders", report.Count), float64(witness.MostInside()))
+	t.Measure(maxHolders, float64(witness.MostInside()))
 }
 
 func (s Script) judgeOrder(t *runner.Trial, witness *history.Witness, sessions []*subject.Client) {
@@ -65,7 +68,7 @@ func (s Script) recordRequests(t *runner.Trial, requests wire.Requests, sessions
 	}
 	total := runner.Lower("requests", report.Count)
 	// In a fixed time a faster lock makes more requests, and on many names speed decides how many callers share one.
-	if s.Pace.Duration == 0 && (s.Names == 1 || s.Pace.Threads == 1) {
+	if s.Pace.Duration == 0 && (s.Names == 1 || s.allThreads() == 1) {
 		// Speed also decides how often a lock without a queue retries, and who has to wait when arrivals
 		// are paced, or readers or sessions are shared.
 		steady := s.Lock.Can(subject.FIFO) && s.Pace.Rate == 0 && !s.hasReaders() && !s.sharesSessions()
@@ -84,7 +87,7 @@ const (
 	TooShort   = "too short to tell"
 )
 
-func (s Script) recordSpeed(t *runner.Trial, taken turns, ceiling float64) {
+func (s Script) recordSpeed(t *runner.Trial, taken load.Result, sums totals, ceiling float64) {
 	t.Measure(runner.Higher("acquisitions", report.Count), float64(taken.Count))
 	t.Measure(runner.Lower("elapsed", report.Seconds), taken.Elapsed.Seconds())
 	t.Measure(runner.Higher("throughput", report.PerSecond).Gated(), taken.Rate())
@@ -92,8 +95,8 @@ func (s Script) recordSpeed(t *runner.Trial, taken turns, ceiling float64) {
 	if s.Names == 1 {
 		t.Measure(runner.Higher("ceiling_share", report.Share), taken.Rate()/ceiling)
 	}
-	if s.Names == 1 && s.Pace.Rate == 0 && taken.witness.MostInside() == 1 {
-		t.Measure(runner.Lower("gap", report.Seconds), (taken.Elapsed-taken.inside).Seconds()/float64(taken.Count))
+	if s.Names == 1 && s.Pace.Rate == 0 && sums.MostInside == 1 {
+		t.Measure(runner.Lower("gap", report.Seconds), (taken.Elapsed-sums.Inside).Seconds()/float64(taken.Count))
 	}
 	if s.Pace.Rate == 0 {
 		return

@@ -15,10 +15,12 @@ import (
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/internal/wire"
+	"github.com/etcdlab/etcdlab/report"
 )
 
 // run opens the sessions, lets each thread take one turn to warm up, and then times the turns.
 func (s Script) run(ctx context.Context, t *runner.Trial) error {
+	s.Pace.Worker, s.Pace.Workers = t.Worker()
 	ceiling, err := commitRate(ctx, t)
 	if err != nil {
 		return fmt.Errorf("measuring the commit rate: %w", err)
@@ -32,22 +34,46 @@ func (s Script) run(ctx context.Context, t *runner.Trial) error {
 	if s.judgeExclusion(t, warmUp.witness, false); err != nil {
 		return fmt.Errorf("warming up: %w", err)
 	}
-	meter.Take()
+	alone, mostInside := s.Pace.Workers == 1, 0
+	if !alone {
+		if mostInside, err = threads.judgeBetweenWorkers(ctx, t); err != nil {
+			return err
+		}
+	}
 
+	began := time.Now()
+	if err := t.Together(); err != nil {
+		return err
+	}
+	meter.Take()
 	loading, stop := context.WithCancel(ctx)
 	defer stop()
 	defer context.AfterFunc(t.Lab.Full(), stop)()
 	taken, err := threads.takeTurns(loading, s.Pace)
 	requests := meter.Take()
-	if s.judgeExclusion(t, taken.witness, true); err != nil {
+	// What one of several workers sees of its own threads can fail a lock, but cannot pass it.
+	if s.judgeExclusion(t, taken.witness, alone); err != nil {
 		if err = t.EndedEarly(taken.Result, err); err != nil {
 			return err
 		}
 	}
-	s.judgeOrder(t, taken.witness, threads.sessions)
-	s.recordRequests(t, requests, threads.sessions)
-	s.recordSpeed(t, taken, ceiling)
-	return t.Distribute("wait", taken.Waits)
+	if alone || taken.witness.FIFO().Verdict == report.Violated {
+		s.judgeOrder(t, taken.witness, threads.sessions)
+	}
+
+	// The small sums go first, so that no histogram is sent while another worker is still being timed.
+	sums, err := s.addUp(t, totals{requests, taken.inside, max(mostInside, taken.witness.MostInside())}, began)
+	if err != nil {
+		return err
+	}
+	all, err := t.MergeLoads(taken.Result)
+	if err != nil || s.Pace.Worker > 0 {
+		return err
+	}
+	t.Measure(maxHolders, float64(sums.MostInside))
+	s.recordRequests(t, sums.Requests, threads.sessions)
+	s.recordSpeed(t, all, sums, ceiling)
+	return t.Distribute("wait", all.Waits)
 }
 
 // threadGroup is a trial's threads. They use the sessions in rotation.
@@ -87,7 +113,7 @@ func (threads *threadGroup) pick(thread int) (int, string) {
 	case 1:
 		return 0, threads.prefix + "lock"
 	case FreshNames:
-		number = int(threads.picked.Add(1) % FreshNames)
+		number = (int(threads.picked.Add(1))*threads.Pace.Workers + threads.Pace.Worker) % FreshNames
 	default:
 		number = threads.pickers[thread].IntN(threads.Names)
 	}
@@ -150,8 +176,11 @@ func stayInside(ctx context.Context, hold *subject.Hold, length time.Duration) e
 const warmUpCommits, timedCommits = 10, 100
 
 // commitRate is how many writes one client commits a second, one after the other. No lock that
-// commits once for each hand-off can change hands faster.
+// commits once for each hand-off can change hands faster. The first worker measures it, while the others wait.
 func commitRate(ctx context.Context, t *runner.Trial) (float64, error) {
+	if worker, _ := t.Worker(); worker > 0 {
+		return 0, t.Together()
+	}
 	client, err := t.Connect()
 	if err != nil {
 		return 0, err
@@ -170,5 +199,8 @@ func commitRate(ctx context.Context, t *runner.Trial) (float64, error) {
 		return 0, err
 	}
 	timed, err := load.Pace{Threads: 1, Iterations: timedCommits}.Run(ctx, commit)
-	return timed.Rate(), err
+	if err != nil {
+		return 0, err
+	}
+	return timed.Rate(), t.Together()
 }

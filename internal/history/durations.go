@@ -43,6 +43,11 @@ func (d *Durations) Percentile(percentile float64) time.Duration {
 // Max is exact.
 func (d *Durations) Max() time.Duration { return d.max }
 
+// Sum is the total of all durations, to three digits.
+func (d *Durations) Sum() time.Duration {
+	return time.Duration(d.histogram.Mean() * float64(d.histogram.TotalCount()) * float64(time.Microsecond))
+}
+
 // Distribution encodes the histogram for a result file.
 func (d *Durations) Distribution() (report.Distribution, error) {
 	return report.NewDistribution(d.histogram)

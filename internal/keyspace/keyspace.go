@@ -1,10 +1,13 @@
 package keyspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -17,6 +20,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/load"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/subject"
+	"github.com/etcdlab/etcdlab/internal/workers"
 )
 
 // fillBatch is within etcd's default limit of 128 operations to a transaction.
@@ -29,14 +33,17 @@ const keysPerLease = 20
 // keyspace is the keys of one trial, dealt out among its threads.
 type keyspace struct {
 	prefix  string
-	threads int
+	pace    load.Pace
 	clients []*clientv3.Client
 	keys    []ownKey
 	records []history.Key
 }
 
 func (s Script) newKeyspace(ctx context.Context, t *runner.Trial) (*keyspace, error) {
-	space := &keyspace{prefix: t.Prefix, threads: s.Threads, records: make([]history.Key, s.Keys)}
+	space := &keyspace{prefix: t.Prefix, pace: load.Pace{Threads: s.Threads, Rate: s.Rate}, records: make([]history.Key, s.Keys)}
+	if space.pace.Worker, space.pace.Workers = t.Worker(); space.pace.Workers > 1 {
+		space.prefix += strconv.Itoa(space.pace.Worker) + "/"
+	}
 	via, err := subject.Connect(t.Sandbox, t.Lab.Instrument())
 	if err != nil {
 		return nil, err
@@ -89,31 +96,66 @@ func (s *keyspace) fill(ctx context.Context, op *Operation) error {
 	return nil
 }
 
-// load keeps every thread busy for a time. The clock stops while keys are put back. If it fails, the
-// result has the requests that were served before.
-func (s *keyspace) load(ctx context.Context, op *Operation, duration time.Duration) (load.Result, error) {
-	served := load.NewResult()
-	for served.Elapsed < duration {
-		if err := s.fill(ctx, op); err != nil {
-			return served, err
+// progress is how far a load has come.
+type progress struct {
+	Count   int64
+	Elapsed time.Duration
+	// UsedUp says that a thread ran out of keys, and Refusal why the lab stopped the writes.
+	UsedUp  bool
+	Refusal string
+}
+
+// load keeps every thread busy for a time. The clock stops while keys are put back, which all workers
+// do at once. It returns what this worker served, and how far all of them came.
+func (s *keyspace) load(ctx context.Context, t *runner.Trial, op *Operation, duration time.Duration) (own load.Result, all progress, _ error) {
+	own = load.NewResult()
+	for more := true; more; more = all.UsedUp && all.Refusal == "" && all.Elapsed < duration {
+		var ended progress
+		if err := s.fill(ctx, op); errors.Is(err, lab.ErrFull) {
+			ended.Refusal = context.Cause(t.Lab.Full()).Error()
+		} else if err != nil {
+			return own, all, err
 		}
-		round, err := s.round(ctx, op, duration-served.Elapsed)
-		if served.Extend(round); err != nil {
-			return served, err
+		if err := t.Together(); err != nil {
+			return own, all, err
 		}
+		round, err := load.NewResult(), error(nil)
+		if ended.Refusal == "" {
+			if round, ended, err = s.round(ctx, op, duration-all.Elapsed); err != nil {
+				return own, all, err
+			}
+		}
+		if ended, err = runner.Combine(t, ended, furthest); err != nil {
+			return own, all, err
+		}
+		round.Elapsed = ended.Elapsed
+		own.Extend(round)
+		all = progress{all.Count + ended.Count, own.Elapsed, ended.UsedUp, ended.Refusal}
 	}
-	return served, nil
+	return own, all, nil
+}
+
+// furthest combines the rounds that all workers made at once.
+func furthest(parts iter.Seq2[workers.Worker, progress]) (all progress, _ error) {
+	for _, part := range parts {
+		all = progress{all.Count + part.Count, max(all.Elapsed, part.Elapsed), all.UsedUp || part.UsedUp, cmp.Or(all.Refusal, part.Refusal)}
+	}
+	return all, nil
 }
 
 // round ends when the time is up, or for all threads as soon as one has used up its keys.
-func (s *keyspace) round(ctx context.Context, op *Operation, duration time.Duration) (load.Result, error) {
+func (s *keyspace) round(ctx context.Context, op *Operation, duration time.Duration) (load.Result, progress, error) {
 	var refusal atomic.Pointer[error]
-	served, err := load.Pace{Threads: s.threads, Duration: duration}.Run(ctx, func(ctx context.Context, a *load.Arrival) error {
-		own := (len(s.keys) - a.Thread + s.threads - 1) / s.threads
+	var usedUp atomic.Bool
+	pace := s.pace
+	pace.Duration = duration
+	served, err := pace.Run(ctx, func(ctx context.Context, a *load.Arrival) error {
+		own := (len(s.keys) - a.Thread + pace.Threads - 1) / pace.Threads
 		if op.consumes && a.Index == own {
+			usedUp.Store(true)
 			return load.ErrEnough
 		}
-		err := op.send(ctx, s.clients[a.Thread%len(s.clients)], &s.keys[a.Thread+a.Index%own*s.threads])
+		err := op.send(ctx, s.clients[a.Thread%len(s.clients)], &s.keys[a.Thread+a.Index%own*pace.Threads])
 		// The lab did not send that request. The others have to finish, or we would not know what became of them.
 		if refused := err; errors.Is(refused, lab.ErrFull) {
 			refusal.Store(&refused)
@@ -121,10 +163,13 @@ func (s *keyspace) round(ctx context.Context, op *Operation, duration time.Durat
 		}
 		return err
 	})
-	if refused := refusal.Load(); err == nil && refused != nil {
-		err = *refused
+	ended := progress{Count: served.Count, Elapsed: served.Elapsed, UsedUp: usedUp.Load()}
+	if refused := refusal.Load(); refused != nil {
+		ended.Refusal = (*refused).Error()
+	} else if !ended.UsedUp {
+		ended.Elapsed = max(ended.Elapsed, duration) // At a fixed rate, the last request is due before the time is up.
 	}
-	return served, err
+	return served, ended, err
 }
 
 // audit reads the keys back.

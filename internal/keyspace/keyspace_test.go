@@ -79,6 +79,18 @@ func TestKVBelievesOnlyTrueReplies(t *testing.T) {
 	}
 }
 
+func TestWorkersPutTheirKeysBackTogether(t *testing.T) {
+	t.Parallel()
+	script := Script{Operation: Operations[3], Workers: 2, Threads: 10, Connections: 1, Keys: 200, Duration: 2 * time.Second}
+	plan := runner.Plan{Section: report.Section{Scenario: "kv"}, Trials: 1, Cases: []runner.Case{script.Case(lab.Conditions{})}}
+	result := runnertest.RunAsWorkers(t, labtest.Start(t, 1), script.Workers, plan).Results[0]
+	runnertest.ExpectCheck(t, result, "replies_true", report.Held)
+	if deleted := report.Sum.Of(result.Metrics["requests"].Samples); !(deleted > float64(script.Keys)) ||
+		deleted != float64(result.Workers[0].Operations+result.Workers[1].Operations) {
+		t.Errorf("%v keys were deleted, with the shares %+v", deleted, result.Workers)
+	}
+}
+
 // BenchmarkPutAgainstBareLoop reports the rate of "bench kv --op put" as a share of that of a loop
 // which has no lab, lease, clock or check. The two take turns; run it with -benchtime 10x.
 func BenchmarkPutAgainstBareLoop(b *testing.B) {
@@ -86,12 +98,16 @@ func BenchmarkPutAgainstBareLoop(b *testing.B) {
 		b.Run(fmt.Sprint("threads=", threads), func(b *testing.B) {
 			script := Script{Threads: threads, Connections: 1, Keys: 10_000, ValueSize: 256, Duration: 500 * time.Millisecond}
 			cluster := labtest.Start(b, 1)
-			keys := must(script.newKeyspace(b.Context(), &runner.Trial{Sandbox: labtest.SandboxOn(b, cluster)}))
+			trial := &runner.Trial{Sandbox: labtest.SandboxOn(b, cluster)}
+			keys := must(script.newKeyspace(b.Context(), trial))
 			client := must(clientv3.New(clientv3.Config{Endpoints: cluster.Endpoints()}))
 			defer client.Close()
 			var shares []float64
 			for b.Loop() {
-				ours := must(keys.load(b.Context(), Operations[0], script.Duration))
+				ours, _, err := keys.load(b.Context(), trial, Operations[0], script.Duration)
+				if err != nil {
+					b.Fatal(err)
+				}
 				shares = append(shares, ours.Rate()/barePuts(client, script, threads))
 			}
 			b.ReportMetric(report.Median.Of(shares), "ours/bare")

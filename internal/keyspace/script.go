@@ -15,21 +15,35 @@ import (
 	"github.com/etcdlab/etcdlab/report"
 )
 
+// leastKeysPerThread keeps a worker's part of the keys from being used up at once.
+const leastKeysPerThread = 10
+
 // Script is some threads that send one kind of request.
 type Script struct {
 	Operation                             *Operation
 	Threads, Connections, Keys, ValueSize int
 	Duration                              time.Duration
+	// Rate is 0 for as many requests as the threads can send.
+	Rate float64
+	// Workers divide the keys and the rate among them. It is 0 for a run in one process.
+	Workers int
 }
 
 // Case returns the case that performs the script.
 func (s Script) Case(conditions lab.Conditions) runner.Case {
+	params := report.Params{
+		"op": s.Operation.name, "threads": strconv.Itoa(s.Threads), "duration": s.Duration.String(),
+		"value_size": strconv.Itoa(s.ValueSize), "connections": strconv.Itoa(s.Connections),
+	}
+	if s.Rate > 0 {
+		params["rate"] = strconv.FormatFloat(s.Rate, 'f', -1, 64)
+	}
+	if s.Workers > 0 {
+		s.Keys = max(s.Keys/s.Workers, fillBatch, leastKeysPerThread*s.Threads)
+	}
 	return runner.Case{
-		Params: report.Params{
-			"op": s.Operation.name, "threads": strconv.Itoa(s.Threads), "duration": s.Duration.String(),
-			"value_size": strconv.Itoa(s.ValueSize), "connections": strconv.Itoa(s.Connections),
-		},
-		Limit:       3*s.Duration + conditions.Scale(2*time.Minute) + time.Duration(4*s.Keys/fillBatch)*conditions.Commit(),
+		Params:      params,
+		Limit:       3*s.Duration + conditions.Scale(2*time.Minute) + time.Duration(4*s.Keys/fillBatch)*conditions.Commit() + time.Duration(s.Workers)*time.Second,
 		Connections: min(s.Connections, s.Threads) + 2,
 		Run:         s.run,
 	}
@@ -41,17 +55,18 @@ func (s Script) run(ctx context.Context, t *runner.Trial) error {
 	if err != nil {
 		return err
 	}
-	served, err := keys.load(ctx, s.Operation, s.Duration/10)
-	if err == nil {
+	own, last, err := keys.load(ctx, t, s.Operation, s.Duration/10)
+	if err == nil && last.Refusal == "" {
 		var timed load.Result
 		// If the lab stops the writes before any was timed, the warm-up's figures are all that there is.
-		if timed, err = keys.load(ctx, s.Operation, s.Duration); timed.Count > 0 {
-			served = timed
+		if timed, last, err = keys.load(ctx, t, s.Operation, s.Duration); last.Count > 0 {
+			own = timed
 		}
 	}
-	if errors.Is(err, lab.ErrFull) {
-		err = t.EndedEarly(served, err)
+	if err != nil {
+		return err
 	}
+	served, err := t.MergeLoads(own)
 	if err != nil {
 		return err
 	}
@@ -60,6 +75,14 @@ func (s Script) run(ctx context.Context, t *runner.Trial) error {
 		return err
 	}
 	t.Check(property.RepliesTrue, report.Held, judgement)
+	if worker, _ := t.Worker(); worker > 0 {
+		return nil
+	}
+	if last.Refusal != "" {
+		if err := t.CutShort(served, errors.New(last.Refusal)); err != nil {
+			return err
+		}
+	}
 	t.Measure(runner.Higher("requests", report.Count), float64(served.Count))
 	t.Measure(runner.Higher("throughput", report.PerSecond).Gated(), served.Rate())
 	return t.Distribute("latency", served.Waits)

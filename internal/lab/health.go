@@ -36,7 +36,7 @@ func (l *Lab) ExpectOutage() (over func()) {
 }
 
 func (l *Lab) watchOver() {
-	for await.Sleep(l.healthy, probePause) == nil {
+	for await.Sleep(l.healthy, l.config.pollPause(probePause)) == nil {
 		if err := l.awaitAnswer(l.healthy, l.scale(silenceLimit)); err != nil {
 			l.giveUp(err)
 		}

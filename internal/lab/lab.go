@@ -4,6 +4,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -34,6 +35,8 @@ type Config struct {
 	// MaxDBSize and MaxDBGrowth limit, in bytes, how far a run may fill that cluster. They default to half
 	// and a tenth of its quota. See Lab.Full.
 	MaxDBSize, MaxDBGrowth int64
+	// Workers is how many processes share the run, and so those limits, or 0 for one alone.
+	Workers int
 
 	// EtcdBin is a program to start instead of the built-in etcd.
 	EtcdBin string
@@ -205,10 +208,15 @@ func (l *Lab) Close() error {
 }
 
 // Prefix is a child of the configured prefix that no other run uses.
-func (l *Lab) Prefix() string {
-	parent := l.config.Prefix
-	if parent == "" {
-		parent = DefaultPrefix
-	}
-	return fmt.Sprintf("%s/%s/", strings.TrimSuffix(parent, "/"), l.id)
+func (l *Lab) Prefix() string { return l.config.Parent() + l.id + "/" }
+
+// pollPause lengthens the pause between two of the lab's own polls for a run of many workers, so
+// that all of them together ask no more often than ten would.
+func (c Config) pollPause(alone time.Duration) time.Duration {
+	return max(alone, alone*time.Duration(c.Workers)/10)
+}
+
+// Parent is the configured prefix, with one slash at its end.
+func (c Config) Parent() string {
+	return strings.TrimSuffix(cmp.Or(c.Prefix, DefaultPrefix), "/") + "/"
 }

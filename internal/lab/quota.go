@@ -48,6 +48,8 @@ func (l *Lab) WriteLimits() string {
 // are sent, and each poll only corrects how much more it will allow.
 type quotaGuard struct {
 	maxSize, maxGrowth int64
+	// workers each get an equal part of the room that a poll finds, since they cannot count each other's puts.
+	workers int64
 	// basis says what the quota is, for messages.
 	basis string
 	full  context.Context
@@ -84,6 +86,7 @@ func newQuotaGuard(config Config, usages []dbUsage) (*quotaGuard, error) {
 		quota, g.basis = defaultQuota, "it does not tell its quota, so etcd's default of "+size(defaultQuota)+" is assumed"
 	}
 	g.maxSize, g.maxGrowth = cmp.Or(config.MaxDBSize, quota/2), cmp.Or(config.MaxDBGrowth, quota/10)
+	g.workers = int64(max(config.Workers, 1))
 	g.full, g.stop = context.WithCancelCause(context.Background())
 	for _, u := range usages {
 		if u.size >= g.maxSize {
@@ -108,7 +111,7 @@ func (g *quotaGuard) observe(now dbUsage, included int64) {
 	grown := max(now.size-a.first.size, now.inUse-a.first.inUse)
 	sizeRoom := int64(usableShare*float64(g.maxSize-a.first.size)) - (now.size - a.first.size)
 	growthRoom := int64(usableShare*float64(g.maxGrowth)) - grown
-	a.bytes, a.bySize = included+min(sizeRoom, growthRoom), sizeRoom < growthRoom
+	a.bytes, a.bySize = included+min(sizeRoom, growthRoom)/g.workers, sizeRoom < growthRoom
 	g.tightest = *slices.MinFunc(slices.Collect(maps.Values(g.members)), func(a, b *allowance) int { return cmp.Compare(a.bytes, b.bytes) })
 	g.stopUnlessRoomFor(0)
 }

@@ -80,7 +80,7 @@ func (l *Lab) pollUsage() {
 		l.quota.mu.Lock()
 		answered := l.quota.answered
 		l.quota.mu.Unlock()
-		if await.Sleep(l.healthy, sizePoll) != nil {
+		if await.Sleep(l.healthy, l.config.pollPause(sizePoll)) != nil {
 			return
 		}
 		ctx, cancel := context.WithTimeout(l.healthy, probeLimit)
@@ -88,7 +88,7 @@ func (l *Lab) pollUsage() {
 		cancel()
 		if err == nil {
 			l.quota.observe(usageIn(said), included)
-		} else if await.Sleep(l.healthy, metricsPoll) == nil {
+		} else if await.Sleep(l.healthy, l.config.pollPause(metricsPoll)) == nil {
 			if u := l.usageInMetrics(l.healthy, l.endpoints[turn%len(l.endpoints)]); u.size > 0 {
 				l.quota.observe(u, included)
 			}

@@ -26,6 +26,9 @@ type Pace struct {
 	// Rate is arrivals a second. They fall due whether or not a thread is free, so a slow system cannot
 	// hide its backlog. At 0, each thread's next operation is due as soon as its last has returned.
 	Rate float64
+	// Workers is how many processes share the Rate, and Worker is this one's index. They take the
+	// arrivals in rotation, so that those stay evenly spaced. The rest of the pace is for each process.
+	Worker, Workers int
 }
 
 // Arrival is one operation that has fallen due.
@@ -149,7 +152,7 @@ func (l *loop) next(made int) (due time.Time, more bool) {
 		return now, (l.Iterations == 0 || made < l.Iterations) && (made == 0 || inTime(now))
 	}
 	arrival := l.claimed.Add(1) - 1
-	due = l.start.Add(l.DueAfter(arrival))
+	due = l.start.Add(l.DueAfter(arrival*int64(max(l.Workers, 1)) + int64(l.Worker)))
 	return due, (l.Iterations == 0 || arrival < int64(max(l.Threads, 1))*int64(l.Iterations)) && inTime(due) && inTime(now)
 }
 

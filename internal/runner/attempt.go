@@ -21,11 +21,16 @@ func (r *run) attempt(ctx context.Context, c *caseRun, t *Trial) (err error) {
 		t.began, t.stalls = clock.Now(), nil
 	}
 	t.Sandbox = t.Lab.NewSandbox(ctx)
-	err = r.perform(c, t)
+	if err = r.agreeOnPrefix(ctx, t); err == nil {
+		err = r.perform(c, t)
+	}
 	if ctx.Err() == nil {
 		err = t.disturbedOr(ctx, err)
 	}
-	if closeErr := r.cleanUp(t); err == nil {
+	err = r.agreeOnOutcome(ctx, t, err)
+	if closeErr := r.cleanUp(t); closeErr != nil && r.group != nil {
+		r.stopGroup(r.group.Fail(closeErr)) // The other workers have already counted the trial.
+	} else if err == nil {
 		err = closeErr
 	}
 	return err

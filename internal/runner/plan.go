@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/workers"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -24,7 +25,9 @@ type Experiment interface {
 // Setup is what every command tells its experiment.
 type Setup struct {
 	Trials int
-	Target lab.Config
+	// Workers is how many copies share the run, or 0 for a run in one process.
+	Workers int
+	Target  lab.Config
 	// Lab opens the run's lab when it is first called. Most experiments need not ask etcd anything
 	// to plan, so that wrong usage is refused before etcd is started.
 	Lab func() (*lab.Lab, error)
@@ -35,6 +38,8 @@ type Study struct {
 	Plans []Plan
 	// Interpret, if set, adds to a file what its results mean together.
 	Interpret func(*report.File)
+	// Group is set for a run from many hosts. Its trials cannot run side by side.
+	Group *workers.Group
 }
 
 // Plan is the cases of one section of the report.
@@ -56,7 +61,7 @@ type Plan struct {
 // LongestTrial bounds the time of one trial, and so any wait that it records.
 const LongestTrial = 24 * time.Hour
 
-// MembersParam is the one parameter that the runner fills in, for a section that lists it.
+// MembersParam is a parameter that the runner fills in, for a section that lists it.
 const MembersParam = "members"
 
 // Case is one combination of an experiment's parameters.

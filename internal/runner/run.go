@@ -14,6 +14,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/workers"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -50,14 +51,23 @@ func Run(ctx context.Context, l *lab.Lab, study Study, seed int64, observer Obse
 	defer stop(nil)
 	defer context.AfterFunc(l.Healthy(), func() { stop(context.Cause(l.Healthy())) })()
 
-	r := &run{lab: l, seed: seed, stop: stop, results: newResults(study, l.Config(), observer)}
+	r := &run{lab: l, seed: seed, stop: stop, group: study.Group, results: newResults(study, l.Config(), observer)}
+	if r.group != nil {
+		defer context.AfterFunc(r.group.Context(), func() { stop(context.Cause(r.group.Context())) })()
+		defer context.AfterFunc(ctx, func() { _ = r.whyStopped(ctx) })()
+	}
 	if err := r.prepare(ctx); err != nil {
 		if ctx.Err() != nil {
 			err = CannotMeasure(context.Cause(ctx))
 		}
+		stop(err)
+		_ = r.whyStopped(ctx)
 		return report.File{}, err
 	}
-	r.pauses, r.stalls = watchPauses(ctx), watch(ctx, longestStall, l.Ping)
+	r.pauses = watchPauses(ctx)
+	if r.group == nil || r.group.Leads() { // The probes of many workers would be a load of their own.
+		r.stalls = watch(ctx, longestStall, l.Ping)
+	}
 	go l.Compact(ctx, keptRevisions)
 	for i := range study.Plans {
 		if plan := &study.Plans[i]; !plan.SideBySide {
@@ -70,9 +80,9 @@ func Run(ctx context.Context, l *lab.Lab, study Study, seed int64, observer Obse
 			return !c.plan.SideBySide || (c.OwnCluster != nil) != ownCluster
 		}))
 	}
-	file := r.results.file(fmt.Sprint(context.Cause(ctx)))
-	if full := context.Cause(l.Full()); full != nil && file.Stopped == "" {
-		file.Stopped = full.Error() // The last trial was cut short, though it may have figures.
+	file := r.results.file(fmt.Sprint(r.whyStopped(ctx)))
+	if trouble := r.lastTrouble(); trouble != nil && file.Stopped == "" {
+		file.Stopped = trouble.Error() // The last trial was cut short, though it may have figures.
 	}
 	return file, nil
 }
@@ -81,6 +91,8 @@ type run struct {
 	lab            *lab.Lab
 	seed           int64
 	stop           context.CancelCauseFunc
+	group          *workers.Group
+	groupTrouble   error
 	results        *results
 	pauses, stalls *monitor
 }
@@ -98,6 +110,9 @@ func (r *run) prepare(ctx context.Context) error {
 	var ttls []time.Duration
 	for _, c := range r.results.cases {
 		ttls = append(ttls, c.TTL)
+		if r.group != nil && slices.Contains(c.plan.Section.Params, WorkersParam) {
+			c.Params[WorkersParam] = strconv.Itoa(r.group.Size())
+		}
 		if slices.Contains(c.plan.Section.Params, MembersParam) {
 			c.Params[MembersParam] = strconv.Itoa(cluster.Members)
 			if cluster.Proxy {
@@ -114,7 +129,7 @@ func (r *run) prepare(ctx context.Context) error {
 			return fmt.Errorf("this etcd would raise a TTL of %v to %v, the shortest that it grants; use a TTL of %[2]v or more", ttl, granted)
 		}
 	}
-	return nil
+	return r.agreeOnEnv(ctx)
 }
 
 // oneByOne interleaves the cases, so that a machine whose speed drifts hits them alike.

@@ -12,6 +12,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/load"
+	"github.com/etcdlab/etcdlab/internal/workers"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -40,6 +41,12 @@ type Trial struct {
 	pauses, stalls *monitor
 	// term is the Raft term that the trial should be in, or 0 if any will do.
 	term uint64
+
+	// In a run from many hosts, a trial waits for the others for as long as the run lasts, even if
+	// its own context has ended. Once it is abandoned, the workers' next step is to agree on its outcome.
+	group     *workers.Group
+	running   context.Context
+	abandoned bool
 }
 
 // Spread returns a random fraction from this trial's own slice of [0, 1), so that even a few
@@ -135,10 +142,15 @@ func NewResult(scenario string, params report.Params) report.Result {
 // and there are figures to show. Otherwise it returns why the trial failed.
 func (t *Trial) EndedEarly(done load.Result, failure error) error {
 	full := context.Cause(t.Lab.Full())
-	switch {
-	case full == nil || t.Context().Err() != nil:
+	if full == nil || t.Context().Err() != nil {
 		return failure
-	case done.Count == 0:
+	}
+	return t.CutShort(done, full)
+}
+
+// CutShort notes why a load covers less than was asked for, or returns that reason if it covers nothing.
+func (t *Trial) CutShort(done load.Result, full error) error {
+	if done.Count == 0 {
 		return full
 	}
 	t.Note(fmt.Sprintf("The figures cover only %s, because the trial was %v.", report.Seconds.Format(done.Elapsed.Seconds()), full))

@@ -68,6 +68,9 @@ func (c cases) part(s report.Section, env report.Env) part {
 			p.Grids = append(p.Grids, g)
 		}
 	}
+	if g := c.shares(); len(g.Rows) > 0 {
+		p.Grids = append(p.Grids, g)
+	}
 	return p
 }
 
