@@ -11,8 +11,9 @@ build:
 
 # Most tests wait for a TTL, so more of them run at once than there are cores.
 # The race detector needs a C compiler on Linux; without one the tests run plain.
-test:
-	go test $(if $(filter 1,$(shell go env CGO_ENABLED)),-race) -short -parallel 6 ./...
+# etcd itself runs from the plain build, since the race detector would slow it tenfold.
+test: build
+	LABTEST_PLAIN="$(CURDIR)/$(ETCDLAB)" go test $(if $(filter 1,$(shell go env CGO_ENABLED)),-race) -short -parallel 6 ./...
 
 # Also runs the tests that take long or start many processes. The race detector would starve those.
 test-long:

@@ -72,7 +72,7 @@ func TestCandidateInANamespaceSurvivesAForgottenConnection(t *testing.T) {
 	first := r.lead(r.session(), "a")
 	client, watches := r.watching(link.Endpoints()...)
 	client.KV = namespace.NewKV(client.KV, r.sandbox.Prefix)
-	client.Watcher = namespace.NewWatcher(client.Watcher, r.sandbox.Prefix)
+	client.Watcher = &orderedWatcher{Watcher: namespace.NewWatcher(client.Watcher, r.sandbox.Prefix)}
 	waiting := libtest.Go(r.ctx, func(ctx context.Context) (*election.Leadership, error) {
 		return election.New(r.sessionOn(client), r.name[len(r.sandbox.Prefix):]).Campaign(ctx, "b")
 	})
@@ -83,6 +83,23 @@ func TestCandidateInANamespaceSurvivesAForgottenConnection(t *testing.T) {
 	link.Forget()
 	libtest.Is(t, second.Proclaim(r.ctx, "b2"), nil)
 	r.observe(r.outside)(as("b2", second))
+}
+
+// orderedWatcher tells the race detector that earlier calls of Watch came before Close. The
+// namespace's watcher leaves that to its caller, and ours watch in the background.
+type orderedWatcher struct {
+	clientv3.Watcher
+	calls atomic.Int64
+}
+
+func (w *orderedWatcher) Watch(ctx context.Context, key string, options ...clientv3.OpOption) clientv3.WatchChan {
+	defer w.calls.Add(1)
+	return w.Watcher.Watch(ctx, key, options...)
+}
+
+func (w *orderedWatcher) Close() error {
+	w.calls.Add(1)
+	return w.Watcher.Close()
 }
 
 func TestCampaignEndsGRPCsBackOff(t *testing.T) {

@@ -50,6 +50,7 @@ func NewCheck(catalogue subject.Catalogue) *Check {
 func (c *Check) Flags(flags *pflag.FlagSet) {
 	c.selection.Flags(flags, "subject", "only these of our locks cas, queue, handoff and rw, our election and discovery, "+
 		"etcd's own mutex, stock (its election) and endpoints, and the control broken")
+	flags.Lookup("subject").DefValue = "" // The help need not list them all again.
 	flags.Var(option.OneOf(trap.Names()...).List(&c.traps), "traps", "only these of "+strings.Join(trap.Names(), ", "))
 	flags.Var(option.TTL.One(&c.ttl), "ttl", "time to live of the leases that are meant to expire (default: the shortest that etcd grants, usually 2s)")
 	flags.Var(option.Positive(option.UpTo(soak.Longest)).One(&c.soak), "soak", "instead of the traps, strike random faults for this long")

@@ -63,7 +63,7 @@ func TestLimitedUserOverMutualTLSLeavesTheRestAlone(t *testing.T) {
 		must(etcd.root.Put(ctx, "team/theirs", ""))
 		before := must(etcd.root.Get(ctx, "", clientv3.WithPrefix())).Kvs
 
-		// A cut-off takes a link, and a crash an actor. The user's name is in one's certificate only.
+		// A cut-off takes a link, and a crash a victim. The user's name is in one's certificate only.
 		for auth, args := range map[string][]string{
 			"certificate": slices.Concat(shortRun, etcd.as("worker")),
 			"password": slices.Concat([]string{"bench", "failover", "--election=etcdlab", "--fault=crash,cut-off", "--ttl=3", "--trials=1"},
@@ -128,7 +128,7 @@ func TestPasswordFromAVariableReachesNoChild(t *testing.T) {
 	t.Setenv("ETCDCTL_USER", "worker")
 	t.Setenv("ETCDCTL_PASSWORD", password)
 	p := start(t, "bench", "fencing", "--trials=1", "--ttl=30", "--pause=10m", "--endpoints", labtest.Shared().Endpoints()[0])
-	labtest.Eventually(t, "an actor runs", func() bool { return len(p.children("actor")) > 0 })
+	labtest.Eventually(t, "a victim runs", func() bool { return len(p.children("victim")) > 0 })
 	// "e" adds a process's environment to its command line.
 	exposes := func(pid int) bool {
 		return strings.Contains(string(must(exec.Command("ps", "eww", "-p", strconv.Itoa(pid)).Output())), password)

@@ -127,7 +127,7 @@ func TestWaiterGoesOnThroughAnOutage(t *testing.T) {
 	l := newTestLock(t)
 	holder := l.hold()
 	far, link := l.behindLink()
-	waiter := far.queue("exit 7", "--ttl=2")
+	waiter := far.queue("exit 7", "--ttl=4")
 	link.Stall()
 	waiter.awaitMessage("lost its place")
 	labtest.Eventually(t, "the waiter's lease expires", func() bool { return l.keys() == 1 })

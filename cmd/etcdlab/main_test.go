@@ -24,7 +24,7 @@ func TestMain(m *testing.M) {
 		must(0, serveDriver(os.Args[2], os.Args[3], os.Args[4]))
 		return
 	}
-	if os.Getenv(asProgram) != "" {
+	if labtest.UsePlainServer(); os.Getenv(asProgram) != "" {
 		main()
 		return
 	}

@@ -96,8 +96,8 @@ func TestEtcdThatCannotServeIsNamed(t *testing.T) {
 func TestNothingOutlivesASIGKILL(t *testing.T) {
 	t.Parallel()
 	p := start(t, "bench", "fencing", "--trials=1", "--ttl=30", "--pause=10m")
-	labtest.Eventually(t, "an actor is frozen", func() bool {
-		return slices.ContainsFunc(p.children("actor"), func(c process) bool { return c.state[0] == 'T' })
+	labtest.Eventually(t, "a victim is frozen", func() bool {
+		return slices.ContainsFunc(p.children("victim"), func(c process) bool { return c.state[0] == 'T' })
 	})
 	children := p.children("")
 	_, _ = p.Process.Kill(), p.Wait()

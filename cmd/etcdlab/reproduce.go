@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -16,7 +17,7 @@ func reproduceCommand() *cobra.Command {
 		Use:   "reproduce",
 		Short: "Run the article's experiments, and show its figures beside ours",
 		Long: "Run the experiments of the article that this project began from, with its parameters, and say\n" +
-			"which of its claims are reproduced. The article is\n\n  " + scenarios.Article + "\n\n" +
+			"which of its claims are reproduced. The article is\n\n  " + strings.Replace(scenarios.Article, ", ", ",\n  ", 1) + "\n\n" +
 			"Only claims that depend neither on the hardware nor on parameters that it leaves out decide\n" +
 			"the exit code. The locks run once, as in the article, unless --trials is given.",
 		Example: "  etcdlab reproduce --out run.json",

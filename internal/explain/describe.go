@@ -124,8 +124,13 @@ func describePair(key, value []byte) string {
 	return string(key) + when(len(value) > 0, " = "+string(value))
 }
 
-// describeKeys takes a range for a prefix, as all that the topics use are.
-func describeKeys(key, end []byte) string { return string(key) + when(len(end) > 0, "*") }
+// describeKeys writes a prefix with a star, and any other range by its first and last key.
+func describeKeys(key, end []byte) string {
+	if last, closed := strings.CutSuffix(string(end), "\x00"); closed {
+		return string(key) + " to " + last
+	}
+	return string(key) + when(len(end) > 0, "*")
+}
 
 func describeLease(id int64) string { return fmt.Sprintf("lease %x", id) }
 

@@ -18,11 +18,11 @@ var queueTopic = Topic{Name: "queue", Summary: "a fair lock, in which each waite
 				}
 				return err
 			}},
-		{"B does the same, and finds A's key, which has a lower CREATE. So B waits for that key to go. It needs no polling.",
+		{"B does the same, and finds A's key, which has a lower CREATE. So B waits for that key to go, with one watch that covers its own key too. It needs no polling.",
 			func() (err error) { ofB, err = b.lineUp(shortTTL, 2); return err }},
-		{"C lines up too. It watches B's key, not A's, so a release wakes one waiter however many there are.",
+		{"C lines up too. It watches its own key and B's, not A's, so a release wakes one waiter however many there are.",
 			func() (err error) { ofC, err = c.lineUp(longTTL, 3); return err }},
-		{"A releases. B hears of it, makes sure that its own key still exists and that none is older, and holds. C is not disturbed.",
+		{"A releases. B hears of it, makes sure that its own key still exists and that none is older, and holds. It also reads who is next, so that its release can tell C directly.",
 			func() error {
 				if err := ofA.value.Release(d.ctx); err != nil {
 					return err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -32,7 +33,7 @@ var (
 // Main is the TestMain of every package that uses a lab, whose children are the test binary again.
 // Each of after runs once the tests have passed and the shared etcd is gone.
 func Main(m *testing.M, after ...func() error) {
-	if lab.IsChild() {
+	if UsePlainServer(); lab.IsChild() {
 		exit(lab.RunChild())
 	}
 	code := m.Run()
@@ -45,6 +46,16 @@ func Main(m *testing.M, after ...func() error) {
 		}
 	}
 	os.Exit(code)
+}
+
+// UsePlainServer replaces this process, if it was started to be a member or a proxy, with the
+// etcdlab that LABTEST_PLAIN names. The race detector makes etcd ten times slower, which starves
+// the code that it is there to watch.
+func UsePlainServer() {
+	plain := os.Getenv("LABTEST_PLAIN")
+	if part, _ := lab.ChildPart(); plain != "" && (part == "member" || part == "proxy") {
+		exit(syscall.Exec(plain, os.Args, os.Environ()))
+	}
 }
 
 func exit(err error) {

@@ -17,7 +17,7 @@ func Catalogue() subject.Catalogue { return slices.Concat(subject.BuiltIn(), fau
 
 // Main is the TestMain of a package whose tests start victims.
 func Main(m *testing.M) {
-	if !lab.IsChild() {
+	if labtest.UsePlainServer(); !lab.IsChild() {
 		labtest.Main(m)
 	} else if err := subject.RunChild(Catalogue()); err != nil {
 		fmt.Fprintln(os.Stderr, err)
