@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -67,7 +68,7 @@ func start(t *testing.T, args ...string) *program { return startIn(t, t.TempDir(
 
 func startIn(t *testing.T, temp string, args ...string) *program {
 	t.Helper()
-	return startCommand(t, temp, append([]string{must(os.Executable())}, args...))
+	return startCommand(t, temp, append([]string{programFor(args)}, args...))
 }
 
 // startCommand runs a command line that is, or that starts, etcdlab.
@@ -81,6 +82,15 @@ func startCommand(t *testing.T, temp string, command []string) *program {
 		t.Fatal(err)
 	}
 	return p
+}
+
+// programFor returns the plain build, if there is one, for the commands that start dozens of processes.
+// The packages beneath those commands meet the race detector in their own tests.
+func programFor(args []string) string {
+	if len(args) > 0 && (args[0] == "lock" || args[0] == "status") {
+		return must(os.Executable())
+	}
+	return cmp.Or(os.Getenv("LABTEST_PLAIN"), must(os.Executable()))
 }
 
 // programContext ends a run that has evidently hung. A run may have to repeat its trials on a busy machine.
@@ -122,6 +132,7 @@ type process struct {
 
 // processes lists those that are alive and match.
 func processes(match func(process) bool) []process {
+	time.Sleep(50 * time.Millisecond) // Tests call this in a loop, and listing processes is costly.
 	var all []process
 	for line := range strings.Lines(string(must(exec.Command("ps", "-A", "-ww", "-o", "pid=,ppid=,state=,command=").Output()))) {
 		p := process{command: line}

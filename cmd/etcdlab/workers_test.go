@@ -157,6 +157,9 @@ func TestFourWorkersOfFiveThreadsDoWhatTwentyThreadsDo(t *testing.T) {
 }
 
 func TestLockThatIsBrokenOnlyBetweenWorkersIsCaught(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes much CPU")
+	}
 	t.Parallel()
 	for _, abilities := range []string{"token", ""} {
 		for suffix, code := range map[string]exitCode{"": exitOK, "-other": exitFinding} {

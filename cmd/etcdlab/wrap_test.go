@@ -1,14 +1,13 @@
 package main
 
 import (
-	"os"
 	"testing"
 
 	"github.com/etcdlab/etcdlab/report"
 )
 
 func ourWrapper(name string) string {
-	return "'" + must(os.Executable()) + "' lock --endpoints {endpoints} --ttl {ttl} " + name + " --"
+	return "'" + programFor(nil) + "' lock --endpoints {endpoints} --ttl {ttl} " + name + " --"
 }
 
 // expectVerdicts runs check, and looks at what it found for the first wrapper.

@@ -33,7 +33,7 @@ const (
 )
 
 // probeInterval is how exactly the end of a child's hold is known.
-const probeInterval = 2 * time.Millisecond
+const probeInterval = 5 * time.Millisecond
 
 const (
 	victimPart = "victim"
