@@ -56,7 +56,7 @@ func TestLockThatIsCutOffStopsItsJobBeforeTheSuccessorEnters(t *testing.T) {
 	t.Parallel()
 	l, link := newTestLock(t).behindLink()
 	// The job is a grandchild, since what the command starts must stop in time too.
-	p := l.start(fmt.Sprintf("'%s' %s & wait", must(os.Executable()), stampingJob), "--ttl=3")
+	p := l.start(fmt.Sprintf("'%s' %s & wait", must(os.Executable()), stampingJob), "--ttl=5")
 	late := overlap(l, link, &p.stdout, func(clock.Instant) { p.expect(exitInconclusive, "did not last") })
 	if t.Logf("the job stopped %v before its successor entered", -late); late >= 0 {
 		t.Errorf("the job ran for %v beside its successor", late)

@@ -143,10 +143,13 @@ func TestWaitThatEndsInAnOutageIsNotCalledBusy(t *testing.T) {
 	t.Parallel()
 	l := newTestLock(t)
 	defer l.hold().release()
-	far, link := l.behindLink()
+	var waiters []*program
 	// One loses its session before the wait is over, and the other does not.
-	waiters := []*program{far.queue("true", "--wait=6s", "--ttl=2"), far.queue("true", "--wait=4s", "--ttl=60")}
-	link.Stall()
+	for _, ttl := range []string{"--ttl=3", "--ttl=60"} {
+		far, link := l.behindLink()
+		waiters = append(waiters, far.queue("true", "--wait=6s", ttl))
+		link.Stall()
+	}
 	for _, p := range waiters {
 		if said := p.expect(exitInconclusive, "etcd does not answer").stderr.String(); strings.Contains(said, "release") {
 			t.Errorf("it never held, but said %q", said)

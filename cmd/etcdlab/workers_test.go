@@ -275,6 +275,41 @@ func TestKillingAWorkerAtAnyMomentEndsTheOthersAndLeavesNoKey(t *testing.T) {
 	}
 }
 
+func TestWorkerThatIsCutOffEndsAndIsNamed(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for a worker's lease to expire")
+	}
+	t.Parallel()
+	m := newManyHosts(t)
+	link, args := must(labtest.Sandbox(t).Link()), m.args(2, "locks", "--lock=queue", "--threads=2", "--duration=5m")
+	near := start(t, args...)
+	args[slices.Index(args, "--endpoints")+1] = link.Endpoints()[0]
+	far := start(t, args...)
+	far.awaitMessage("This is worker")
+	labtest.Eventually(t, "the trial has begun", func() bool { return m.keys() > 5 })
+	link.Stall()
+	cut := time.Now()
+	if near.expect(exitInconclusive, fmt.Sprintf("pid %d) has died, or was cut off", far.Process.Pid)); time.Since(cut) > 30*time.Second {
+		t.Errorf("the other took %v to end", time.Since(cut))
+	}
+	far.expect(exitInconclusive)
+	labtest.Eventually(t, "no key stays", func() bool { return m.keys() == 0 })
+}
+
+func TestWorkersMeetThroughAProxyAndInAnOlderEtcd(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes much CPU")
+	}
+	onSmallClusters(t, func(t *testing.T, c smallCluster) {
+		var all []*program
+		for _, endpoint := range []string{c.Endpoints()[0], must(c.StartProxy(labtest.Context(t)))} {
+			all = append(all, start(t, "bench", "locks", "--lock=queue", "--threads=2", "--workers=2", "--run=test", "--format=json", "--endpoints", endpoint))
+		}
+		result := sameResults(t, []string{all[0].expect(exitOK).stdout.String(), all[1].expect(exitOK).stdout.String()})[0]
+		expectChecks(t, result, report.Held, "etcd's revisions", "mutual_exclusion", "fifo")
+	})
+}
+
 func TestFiftyWorkersFinish(t *testing.T) {
 	needEngine(t, "fifty")
 	m := newManyHosts(t)
