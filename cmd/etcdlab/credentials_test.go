@@ -111,7 +111,7 @@ func TestEachWayOfBeingTurnedAwayIsNamed(t *testing.T) {
 			{"denies this user the prefix", append(etcd.as("worker"), "--prefix=news")},
 			{"speaks TLS", []string{"--endpoints", etcd.endpoint}},
 			{"speaks plain text", []string{"--endpoints=https://" + plain}},
-			{dead + " does not, so mend it", append(etcd.as("worker"), "--endpoints", dead)},
+			{dead + " does not, so repair it", append(etcd.as("worker"), "--endpoints", dead)},
 		} {
 			start(t, slices.Concat(shortRun, test.args)...).expect(exitInconclusive, test.message)
 		}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -40,8 +41,11 @@ func runJob(args []string, s *session.Session, held *locks.Held, signals *caught
 		command.Group = syscall.Getpgrp() // The terminal then treats the job as it treats us.
 	}
 	family, err := tether.Start(command, os.Stdin, os.Stdout, os.Stderr)
-	if errors.Is(err, tether.ErrTooLate) {
-		return cannotMeasure(errors.New("the lock's lease was about to run out, so the command was not started"))
+	if errors.Is(err, tether.ErrTooLate) { // The machine was slow to start the guard, and the lease may well have been renewed since.
+		if err := awaitTimeToRun(signals.first, s, held); err != nil {
+			return cmp.Or(context.Cause(signals.first), cannotMeasure(fmt.Errorf("the command was not started: %w", err)))
+		}
+		return runJob(args, s, held, signals)
 	} else if err != nil {
 		return exitError{exitCannotRun, err.Error()}
 	}

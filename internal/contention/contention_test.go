@@ -36,7 +36,11 @@ func TestRequestCountsMatchTheServersOwn(t *testing.T) {
 		ctx, trial := labtest.Context(t), &runner.Trial{Sandbox: labtest.SandboxOn(t, l), Rand: rand.New(rand.NewPCG(1, 1))}
 		var meter wire.Meter
 		var progressRequests atomic.Int64 // A watch that is silent for a while asks whether its member is still there.
+		var abandoned atomic.Int64        // A call that its client gave up on may or may not have reached etcd.
 		hook := wire.Join(meter.Hook, func(m wire.Message) error {
+			if m.Err() != nil {
+				abandoned.Add(1)
+			}
 			if request, ok := m.Body.(*pb.WatchRequest); ok && request.GetProgressRequest() != nil {
 				progressRequests.Add(1)
 			}
@@ -60,7 +64,8 @@ func TestRequestCountsMatchTheServersOwn(t *testing.T) {
 			since := func(method string) int64 { return after[method] - before[method] }
 			// etcd counts a watch stream's messages together, and the stream's end as one more. That
 			// end can overtake a cancellation, so watches are known only within bounds.
-			return metered[wire.Txn] == since("Txn") && metered[wire.Get] == since("Range") &&
+			unseenTxns, unseenGets := metered[wire.Txn]-since("Txn"), metered[wire.Get]-since("Range")
+			return min(unseenTxns, unseenGets) >= 0 && unseenTxns+unseenGets <= abandoned.Load() &&
 				metered[wire.PutKey] == since("Put") && metered[wire.Delete] == since("DeleteRange") &&
 				metered[wire.Watch] <= since("Watch") && since("Watch") <= metered[wire.Watch]+metered[wire.WatchCancel]+progressRequests.Load()+since("Watch streams")
 		})

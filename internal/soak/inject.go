@@ -129,6 +129,7 @@ func (in *injector) strikeProcess(ctx context.Context, p *process, f scheduled, 
 	case err != nil:
 		return fault.ErrMissed
 	case f.name == fault.Kill.Name:
+		p.gone = true
 		p.end()
 		return nil
 	case f.opening:

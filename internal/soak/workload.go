@@ -57,6 +57,8 @@ type caller struct {
 
 // process is a client of the subject. etcdlab accesses the counters on its behalf.
 type process struct {
+	// gone is set, with awake locked, once the process has been killed.
+	gone bool
 	*subject.Client
 	// awake is locked while a fault is on the process, and read-locked for an access. A frozen process
 	// therefore makes its access when it wakes, and a dead one never does.
@@ -151,6 +153,7 @@ func (w *workload) serve(trial context.Context, worker *worker, client *subject.
 	<-ctx.Done()
 	p.awake.Lock()
 	p.Close()
+	p.gone = true
 	p.awake.Unlock()
 	err := callers.Wait()
 	if alive.Err() != nil {
@@ -199,11 +202,11 @@ func (w *workload) takeTurn(ctx context.Context, who string, p *process, c *call
 	c.witness.Leave(entry)
 
 	var read, write history.Access
-	if !hold.Shared && p.access(ctx, func() { read = c.counter.Read(who, hold.Token) }) {
+	if !hold.Shared && p.access(func() { read = c.counter.Read(who, hold.Token) }) {
 		if contended {
 			w.beIntercepted(p)
 		}
-		if p.access(ctx, func() { write = c.counter.Write(who, hold.Token, read.Value+1) }) && !write.Refused {
+		if p.access(func() { write = c.counter.Write(who, hold.Token, read.Value+1) }) && !write.Refused {
 			c.writes.Add(1)
 		}
 	}
@@ -225,10 +228,10 @@ func (w *workload) beIntercepted(p *process) {
 }
 
 // access waits for the process to be awake, and reports whether it lived to make the access.
-func (p *process) access(ctx context.Context, do func()) bool {
+func (p *process) access(do func()) bool {
 	p.awake.RLock()
 	defer p.awake.RUnlock()
-	if ctx.Err() != nil {
+	if p.gone {
 		return false
 	}
 	do()
