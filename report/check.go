@@ -1,5 +1,7 @@
 package report
 
+import "cmp"
+
 // Verdict says whether a property held.
 type Verdict string
 
@@ -10,6 +12,11 @@ const (
 	Unknown  Verdict = "unknown"
 	Either   Verdict = "either"
 )
+
+// Past is how a sentence says that a check came out so.
+func (v Verdict) Past() string {
+	return cmp.Or(map[Verdict]string{Held: "passed", Violated: "failed"}[v], string(v))
+}
 
 // Check is a property that was looked for in a case.
 type Check struct {

@@ -74,7 +74,9 @@ func (m Metric) merge(more Metric) Metric {
 func (c Check) worseThan(other Check) bool {
 	order := []Verdict{Held, Unknown, Violated}
 	byVerdict := cmp.Compare(slices.Index(order, c.Observed), slices.Index(order, other.Observed))
-	return cmp.Or(byVerdict, cmp.Compare(c.Outcome(), other.Outcome())) > 0
+	severities := []Severity{Availability, Liveness, Safety}
+	bySeverity := cmp.Compare(slices.Index(severities, c.Severity), slices.Index(severities, other.Severity))
+	return cmp.Or(byVerdict, cmp.Compare(c.Outcome(), other.Outcome()), bySeverity) > 0
 }
 
 // mergeTimelines has to run before the checks are merged, since it looks at which of them get worse.

@@ -135,3 +135,16 @@ func TestSharesAddUpForEachWorker(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestFailureOfSafetyIsNotHiddenBehindAMilderOne(t *testing.T) {
+	var merged report.Result
+	for _, severity := range []report.Severity{report.Liveness, report.Safety, report.Availability} {
+		check := report.Check{Expected: report.Held, Observed: report.Violated, Severity: severity}
+		if err := merged.Merge(report.Result{Checks: map[string]report.Check{"trap": check}}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got := merged.Checks["trap"].Severity; got != report.Safety {
+		t.Errorf("got %s", got)
+	}
+}

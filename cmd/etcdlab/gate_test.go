@@ -25,7 +25,7 @@ func TestExampleRepositoryGatesSafetyAndSpeed(t *testing.T) {
 		"none": {codes: []exitCode{exitOK, exitInconclusive}, says: "(?s)HTTP gateway.*throughput"},
 		"flaw": {
 			from: `self.if_created_at(self.revision, {"request_delete`, to: `self.if_created_at(self.holder(), {"request_delete`,
-			flags: []string{"--traps=stale-release"}, codes: []exitCode{exitFinding}, says: "stale-release violated",
+			flags: []string{"--traps=stale-release"}, codes: []exitCode{exitFinding}, says: "stale-release failed",
 		},
 		"slowdown": {
 			from: "    def delete_key(self) -> bool:\n", to: "    def delete_key(self) -> bool:\n        time.sleep(0.25)\n",

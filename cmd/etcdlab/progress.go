@@ -59,5 +59,5 @@ func status(result report.Result) string {
 	}
 	names := slices.Sorted(maps.Keys(result.Checks))
 	name := names[slices.IndexFunc(names, func(name string) bool { return result.Checks[name].Outcome() == result.Outcome() })]
-	return fmt.Sprintf("%s %s: %s", name, result.Checks[name].Observed, result.Checks[name].Evidence)
+	return fmt.Sprintf("%s %s: %s", name, result.Checks[name].Observed.Past(), result.Checks[name].Evidence)
 }

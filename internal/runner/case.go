@@ -81,7 +81,7 @@ func (c *caseRun) result() report.Result {
 			check.Observed = report.Unknown
 			check.Evidence += fmt.Sprintf("; %d of %d trials could not tell", counts[report.Unknown], planned)
 		case planned > 1:
-			check.Evidence += fmt.Sprintf(" (%s in %d of %d trials)", pastTense[check.Observed], counts[check.Observed], planned)
+			check.Evidence += fmt.Sprintf(" (%s in %d of %d trials)", check.Observed.Past(), counts[check.Observed], planned)
 		}
 		result.Checks[name] = check
 	}
@@ -91,8 +91,6 @@ func (c *caseRun) result() report.Result {
 	}
 	return result
 }
-
-var pastTense = map[report.Verdict]string{report.Held: "passed", report.Violated: "failed", report.Unknown: "unknown"}
 
 func (c *caseRun) shortfall() string {
 	switch {

@@ -189,7 +189,7 @@ func (r *run) trial(ctx context.Context, c *caseRun, index, attempt int, window 
 	if cause, disturbed := errors.AsType[disturbance](err); disturbed && ctx.Err() == nil {
 		// Nothing says whether an election came before a violation, and trying again could hide a real one.
 		if cause == elected && t.record.Outcome() == report.Finding {
-			err = fmt.Errorf("%s was violated, but %w", failedChecks(t.record), err)
+			err = fmt.Errorf("%s failed, but %w", failedChecks(t.record), err)
 		} else if attempt < maxAttempts {
 			r.results.repeat(c, cause)
 			return true

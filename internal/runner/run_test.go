@@ -115,7 +115,7 @@ func TestOnlyPlannedRaftElectionsCount(t *testing.T) {
 		"always one too many": {unfinished: "new leader", about: "lease: 4.", end: func(ctx context.Context, t *runner.Trial) error {
 			return errors.Join(planned(ctx, t), moveLeader(ctx, l))
 		}},
-		"violation is not tried away": {unfinished: "fine was violated", end: func(ctx context.Context, t *runner.Trial) error {
+		"violation is not tried away": {unfinished: "fine failed", end: func(ctx context.Context, t *runner.Trial) error {
 			if attempts > 1 {
 				return nil
 			}
