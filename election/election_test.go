@@ -194,3 +194,19 @@ func TestSharesAnElectionWithStock(t *testing.T) {
 	libtest.Is(t, stock.Resign(r.ctx), nil)
 	libtest.Must(next.Wait())
 }
+
+func TestObserverForgetsALockThatCameAndWent(t *testing.T) {
+	r := newRig(t)
+	see := r.observe(r.outside)
+	see(election.Leader{})
+	held := libtest.Must(locks.NewHandoff(r.session(), r.name).Acquire(r.ctx))
+	see(election.Leader{Token: held.Token()})
+	libtest.Is(t, held.Release(r.ctx), nil)
+	see(election.Leader{})
+	for _, value := range []string{"a", "b", "c", "d", "e", "f"} { // The mistake showed by the order of a map.
+		lead := r.lead(r.session(), value)
+		see(as(value, lead))
+		libtest.Is(t, lead.Resign(r.ctx), nil)
+		see(election.Leader{})
+	}
+}

@@ -100,7 +100,7 @@ func (o *observer) Replace(all []*mvccpb.KeyValue) {
 
 func (o *observer) Update(changes []*mvccpb.KeyValue) {
 	for _, kv := range changes {
-		if claim.IsContender(o.name, kv) {
+		if deleted := kv.CreateRevision == 0; !deleted && claim.IsContender(o.name, kv) {
 			o.standing[string(kv.Key)] = Leader{claim.Value(kv), locks.Token(kv.CreateRevision)}
 		} else {
 			delete(o.standing, string(kv.Key))

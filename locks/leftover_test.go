@@ -167,7 +167,7 @@ func TestTryNeverWaitsOutAHoldOnItsSession(t *testing.T) {
 func TestWaitsAndHoldsReachTheHook(t *testing.T) {
 	eachLock(t, func(r rig) {
 		events := make(chan string, 10)
-		keeper := session.NewKeeper(r.outside, session.WithHook(func(e session.Event) {
+		keeper := session.NewKeeperWith(r.outside, session.WithHook(func(e session.Event) {
 			if e.Name == r.name && e.Duration > 0 {
 				events <- fmt.Sprint(e.Kind, " ", e.Err != nil, " ", e.Cause)
 			}
@@ -184,4 +184,32 @@ func TestWaitsAndHoldsReachTheHook(t *testing.T) {
 			r.Errorf("got %q, want %q", got, want)
 		}
 	})
+}
+
+func TestUnansweredJoinLeavesStocksKeyOnTheSameLeaseAlone(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, queue)
+	var fault libtest.Fault
+	s := r.session(fault.Option())
+	stock := libtest.Must(concurrency.NewSession(s.Client(), concurrency.WithLease(s.Lease())))
+	defer stock.Orphan()
+	libtest.Is(t, concurrency.NewMutex(stock, r.name).Lock(r.ctx), nil)
+
+	fault.Next(libtest.Puts, func(libtest.Send) error { return libtest.ErrBroken })
+	if _, err := locks.New(s, r.name, locks.WithValue("me")).Acquire(r.ctx); err == nil {
+		t.Error("entered while stock's mutex held")
+	}
+	r.awaitKeys(1)
+}
+
+func TestRestoredKeyIsSweptAwayInANamespace(t *testing.T) {
+	t.Parallel()
+	ctx, cluster := labtest.Context(t), labtest.Start(t, 1)
+	client := libtest.PlainClient(t, cluster.Endpoints())
+	client.KV = namespace.NewKV(client.KV, "team/")
+	held := libtest.Must(queue(libtest.Must(session.NewKeeper(client).Open(ctx, libtest.LongTTL)), "jobs").Acquire(ctx))
+	backup := libtest.Must(cluster.Snapshot(ctx))
+	libtest.Is(t, held.Release(ctx), nil)
+	libtest.Must(cluster.Restore(ctx, backup))
+	libtest.AwaitKeys(t, libtest.PlainClient(t, cluster.Endpoints()), "team/", 0)
 }

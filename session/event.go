@@ -10,7 +10,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// An Option configures a [Keeper].
+// An Option is for [NewKeeperWith].
 type Option func(*Keeper)
 
 // WithLogger logs every [Event] of the keeper's sessions, and of the locks and elections on them:

@@ -47,7 +47,7 @@ func ExampleWithHook() {
 
 	var losses expvar.Map
 	counted := make(chan struct{})
-	keeper := session.NewKeeper(client, session.WithLogger(slog.Default()), session.WithHook(func(e session.Event) {
+	keeper := session.NewKeeperWith(client, session.WithLogger(slog.Default()), session.WithHook(func(e session.Event) {
 		// A histogram of e.Duration by e.Kind would show waits, holds and renewals.
 		if e.Kind == session.Ended && e.Err != nil {
 			losses.Add(string(e.Cause), 1)

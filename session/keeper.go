@@ -43,7 +43,10 @@ type Keeper struct {
 }
 
 // NewKeeper returns a keeper that runs until it or the client is closed.
-func NewKeeper(client *clientv3.Client, options ...Option) *Keeper {
+func NewKeeper(client *clientv3.Client) *Keeper { return NewKeeperWith(client) }
+
+// NewKeeperWith is [NewKeeper] with options, such as a logger.
+func NewKeeperWith(client *clientv3.Client, options ...Option) *Keeper {
 	k := &Keeper{client: client, sessions: map[*Session]struct{}{}, firstEndpoint: rand.IntN(1 << 16)}
 	for _, option := range options {
 		option(k)

@@ -43,7 +43,7 @@ func TestNoRenewalByALeaderThatIsCutOffCounts(t *testing.T) {
 	leader := libtest.Must(cluster.Leader(ctx))
 	var counted atomic.Int64 // when the last renewal that counted was sent
 	client := libtest.PlainClient(t, []string{leader.Endpoint})
-	s := libtest.Must(session.NewKeeper(client, session.WithHook(func(e session.Event) {
+	s := libtest.Must(session.NewKeeperWith(client, session.WithHook(func(e session.Event) {
 		if e.Kind == session.Renewal && e.Err == nil {
 			counted.Store(int64(clock.Now().Add(-e.Duration)))
 		}

@@ -31,7 +31,7 @@ type fleet struct {
 }
 
 func (f *fleet) open(client *clientv3.Client, n int) {
-	keeper := session.NewKeeper(client, session.WithHook(func(e session.Event) {
+	keeper := session.NewKeeperWith(client, session.WithHook(func(e session.Event) {
 		if e.Kind == session.Renewal && e.Err == nil {
 			f.renewals.Store(e.Lease, true)
 		} else if e.Kind == session.Renewal {
@@ -299,7 +299,7 @@ func TestEventsTellWhyASessionWasLost(t *testing.T) {
 	t.Parallel()
 	ctx, link := labtest.Context(t), libtest.Must(labtest.Sandbox(t).Link())
 	events := make(chan session.Event, 100)
-	keeper := session.NewKeeper(libtest.PlainClient(t, link.Endpoints()), session.WithHook(func(e session.Event) { events <- e }))
+	keeper := session.NewKeeperWith(libtest.PlainClient(t, link.Endpoints()), session.WithHook(func(e session.Event) { events <- e }))
 	s := libtest.Must(keeper.Open(ctx, 6*time.Second))
 	expect := func(kind session.Kind, failed bool) session.Event {
 		t.Helper()

@@ -118,6 +118,7 @@ func (sl *slot) discard(ctx context.Context, kv *mvccpb.KeyValue) error {
 	if string(kv.Value) == casMark {
 		keys = append(keys, sl.line.name)
 	}
+	sl.sweeper.condemn(kv)
 	_, _, err := sl.write(ctx, deletion(keys, kv.CreateRevision, nil, nil), 0)
 	return err
 }

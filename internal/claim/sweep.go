@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -43,19 +44,25 @@ type sweeper struct {
 	running bool
 	hurried bool // whether the next sweep has been brought forward
 	// The lease may carry the user's keys too. Most of a claim's show whose they are by name or by
-	// value. For the rest, these have the highest create revision that was a claim's.
-	recent, older map[string]int64
+	// value. For the rest, and to find keys in a namespace, these have the keys that were used last.
+	recent, older map[string]usedKey
+}
+
+// A usedKey tells a claim's key from one that somebody else makes under the same name.
+type usedKey struct {
+	upTo     int64    // the highest create revision that was a claim's
+	expected []string // the values of the joins that went unanswered
 }
 
 // expect is called when a claim's key may yet be created.
 func (s *sweeper) expect(c *Claim) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if plain(c) {
-		s.remember(c.slot.key, math.MaxInt64)
-	} else {
-		s.remember(c.slot.key, 0)
+	used := s.recall(c.slot.key)
+	if plain(c) && !slices.Contains(used.expected, c.value) {
+		used.expected = append(used.expected, c.value)
 	}
+	s.remember(c.slot.key, used)
 	if !s.hurried {
 		s.hurried = true
 		s.schedule(sweepSoon)
@@ -67,9 +74,11 @@ func (s *sweeper) deleted(c *Claim) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.spent.Store(max(s.spent.Load(), c.created))
+	used := s.recall(c.slot.key)
 	if plain(c) {
-		s.remember(c.slot.key, c.created)
+		used.upTo = max(used.upTo, c.created)
 	}
+	s.remember(c.slot.key, used)
 	if s.timer == nil {
 		s.schedule(math.MaxInt64)
 	}
@@ -78,20 +87,34 @@ func (s *sweeper) deleted(c *Claim) {
 // plain reports whether a claim's key looks like one that anybody could have made.
 func plain(c *Claim) bool { return !marked(c.value) && !c.shared }
 
-func (s *sweeper) remember(key string, upTo int64) {
-	upTo = max(upTo, s.recent[key], s.older[key])
-	if s.recent == nil || len(s.recent) == remembered {
-		s.recent, s.older = map[string]int64{}, s.recent
+// condemn keeps any later claim from adopting a key whose deletion may be on its way.
+func (s *sweeper) condemn(kv *mvccpb.KeyValue) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.spent.Store(max(s.spent.Load(), kv.CreateRevision))
+}
+
+func (s *sweeper) recall(key string) usedKey {
+	if used, ok := s.recent[key]; ok {
+		return used
 	}
-	s.recent[key] = upTo
+	return s.older[key]
+}
+
+func (s *sweeper) remember(key string, used usedKey) {
+	if s.recent == nil || len(s.recent) == remembered {
+		s.recent, s.older = map[string]usedKey{}, s.recent
+	}
+	s.recent[key] = used
 }
 
 // recognizes reports whether a key on the session's lease was made by a claim.
 func (s *sweeper) recognizes(kv *mvccpb.KeyValue) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	key := string(kv.Key)
-	return marked(string(kv.Value)) || strings.Contains(key, reserved+"/") || kv.CreateRevision <= max(s.recent[key], s.older[key])
+	key, value := string(kv.Key), string(kv.Value)
+	used := s.recall(key)
+	return marked(value) || strings.Contains(key, reserved+"/") || kv.CreateRevision <= used.upTo || slices.Contains(used.expected, value)
 }
 
 func (sl *slot) isLeftover(kv *mvccpb.KeyValue) bool {
