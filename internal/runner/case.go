@@ -25,6 +25,7 @@ type caseRun struct {
 	clean    int
 	broken   []error
 	repeats  map[disturbance]int
+	doubted  []int
 }
 
 func newCaseRun(plan *Plan, c Case, number int, target lab.Config) *caseRun {

@@ -57,10 +57,18 @@ func (r *results) add(c *caseRun, record report.Result, broke error) {
 }
 
 // repeat enters that an attempt was thrown away.
-func (r *results) repeat(c *caseRun, cause disturbance) {
+func (r *results) repeat(c *caseRun, index int, cause disturbance) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	c.repeats[cause]++
+	if c.repeats[cause]++; cause == Doubt {
+		c.doubted = append(c.doubted, index)
+	}
+}
+
+func (r *results) doubted(c *caseRun, index int) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Contains(c.doubted, index)
 }
 
 // file has every trial that has ended. whyStopped is used if some have not.

@@ -179,7 +179,7 @@ func (r *run) sideBySide(ctx context.Context, cases []*caseRun) {
 // attempt was disturbed and has to be made again.
 func (r *run) trial(ctx context.Context, c *caseRun, index, attempt int, window time.Duration) (again bool) {
 	t := &Trial{
-		Seed: r.seed, Rand: rand.New(rand.NewPCG(uint64(r.seed), uint64(c.number)<<32|uint64(index))), Index: index, Attempt: attempt,
+		Seed: r.seed, Rand: rand.New(rand.NewPCG(uint64(r.seed), uint64(c.number)<<32|uint64(index))), Index: index, Attempt: attempt, Doubted: r.results.doubted(c, index),
 		of: c.planned(), calm: time.Now().Add(window), record: NewResult(c.plan.Section.Scenario, c.Params),
 	}
 	if await.Sleep(ctx, time.Duration(t.Rand.Float64()*float64(window))) != nil {
@@ -191,7 +191,7 @@ func (r *run) trial(ctx context.Context, c *caseRun, index, attempt int, window 
 		if cause == elected && t.record.Outcome() == report.Finding {
 			err = fmt.Errorf("%s failed, but %w", failedChecks(t.record), err)
 		} else if attempt < maxAttempts {
-			r.results.repeat(c, cause)
+			r.results.repeat(c, index, cause)
 			return true
 		}
 	}

@@ -29,6 +29,8 @@ type Trial struct {
 	Index int
 	// Attempt counts from 1, and is higher for a trial that is being repeated.
 	Attempt int
+	// Doubted says that an earlier attempt returned Doubt.
+	Doubted bool
 
 	of int
 	// calm is when the trials beside this one have all started.

@@ -119,3 +119,13 @@ func TestDriverThatMisbehavesIsQuoted(t *testing.T) {
 		})
 	}
 }
+
+func TestWrapperThatIsOpenedTooLateFailsWithoutAPanic(t *testing.T) {
+	t.Parallel()
+	wrapper := must(must(subject.ParseWrapper("wrap", "env", "")).Introduce(labtest.Context(t), labtest.Shared()))
+	sandbox := labtest.Sandbox(t)
+	sandbox.Fail(errors.New("interrupted"))
+	if _, err := wrapper.Open(sandbox.Context(), sandbox, subject.Options{Params: patient}); err == nil {
+		t.Error("it was opened in a sandbox that had ended")
+	}
+}

@@ -15,8 +15,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/wire"
 )
 
-// Traffic is what the wire shows of a client. It assumes nothing about a subject's keys, except
-// that they contain the lock's name.
+// Traffic is what the wire shows of a client. It assumes nothing about a subject's keys.
 type Traffic struct {
 	// Renewals holds the latest acknowledged renewal that nobody has received yet.
 	Renewals await.Latest[Renewal]
@@ -73,23 +72,30 @@ func (t *Traffic) see(m wire.Message) error {
 	return nil
 }
 
-// notePut credits a put to the longest name in its key that the client is acquiring.
 func (t *Traffic) notePut(put wire.Put, sent clock.Instant) {
-	start := strings.Index(put.Key, t.prefix)
-	if start < 0 {
-		return
-	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for end := len(put.Key); end > start+len(t.prefix); end-- {
-		if calls := t.calls[put.Key[start:end]]; calls != nil {
-			// A client that polls may write again and again, but each call needs only its first put.
-			if sent >= calls.since && len(calls.puts) < calls.count {
-				calls.puts = append(calls.puts, put.Revision)
-			}
-			return
+	// A client that polls may write again and again, but each call needs only its first put.
+	if calls := t.callsFor(put.Key); calls != nil && sent >= calls.since && len(calls.puts) < calls.count {
+		calls.puts = append(calls.puts, put.Revision)
+	}
+}
+
+// callsFor finds the longest name in a key that the client is acquiring. A subject may also hash or
+// escape the name, and then the key can only be for the one name that it is acquiring.
+func (t *Traffic) callsFor(key string) *openCalls {
+	start := strings.Index(key, t.prefix)
+	if start < 0 && len(t.calls) == 1 {
+		for _, calls := range t.calls {
+			return calls
 		}
 	}
+	for end := len(key); start >= 0 && end > start+len(t.prefix); end-- {
+		if calls := t.calls[key[start:end]]; calls != nil {
+			return calls
+		}
+	}
+	return nil
 }
 
 func (t *Traffic) begin(name string) {

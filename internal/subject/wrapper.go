@@ -67,11 +67,16 @@ func (w *wrapperClient) Freeze() (clock.Instant, error) { return w.running.Load(
 func (w *wrapperClient) Thaw() (clock.Instant, error)   { return w.running.Load().thaw() }
 
 func (w *wrapperClient) Kill() (clock.Instant, error) {
-	return w.running.Load().kill(w.running.Load().SignalGroup)
+	f := w.running.Load()
+	if f == nil {
+		return 0, missed(errors.New("no job has begun"))
+	}
+	return f.kill(f.SignalGroup)
 }
 
 func (w *wrapperClient) killWrapper() (clock.Instant, error) {
-	return w.running.Load().kill(w.running.Load().Signal)
+	f := w.running.Load()
+	return f.kill(f.Signal)
 }
 
 func (w *wrapperClient) close() {

@@ -147,11 +147,13 @@ func (c *call) handOverTo(waiter *call) {
 }
 
 // keepsOut sends in a newcomer, and ends the script unless that has to wait until the release.
-func (c *call) keepsOut(newcomer, when string) {
+// It returns the newcomer, which then holds.
+func (c *call) keepsOut(newcomer, when string) *call {
 	call := c.t.clientWith(newcomer, patient).ask(c.t.ctx)
 	c.t.must(call.AwaitAsked(c.t.ctx))
 	call.staysOut(time.Second+call.slack(), c, when)
 	c.handOverTo(call)
+	return call
 }
 
 // draw adds to the timeline how the call ended, if it has.

@@ -33,12 +33,29 @@ func (c *call) renewal() subject.Renewal {
 // survives reports whether a holder's session outlives a fault. It has done so once etcd has
 // acknowledged a later renewal, or the TTL has passed, and the holder still holds and its rival waits.
 func (c *call) survives(since clock.Instant, rival *call) bool {
-	lost := func() bool { return c.Hold.Err() != nil || rival != nil && rival.enters(0) }
+	lost := func() bool { return c.Hold.Err() != nil || c.lostTo(rival, 0) }
 	c.t.eventually(c.t.ttl+promptly-clock.Now().Sub(since), func() bool {
 		_, renewed := c.nextRenewal(since, -time.Hour)
 		return renewed || lost()
 	})
 	return !lost() && c.heldAfter(clock.Now())
+}
+
+// lostTo reports whether a rival enters in time. If the holder had not been told by then, although
+// it claims to be, that is worse than a lost lock.
+func (c *call) lostTo(rival *call, limit time.Duration) bool {
+	entered := rival.enters(limit)
+	if entered && c.t.subject.Can(subject.Lost) {
+		rival.forbidOverlap(c, "after its session had expired")
+	}
+	return entered
+}
+
+// needsLanded leaves the trap out if the client had no connection for the fault to strike.
+func (c *client) needsLanded() {
+	if !c.Link.Held() {
+		c.t.leaveOut("it keeps no connection open that could be forgotten")
+	}
 }
 
 var shortOutage = trap{
@@ -80,6 +97,7 @@ var deadConnection = trap{
 			if !a.survives(forgotten.Struck, b) {
 				return history.Violated("A lost its lock, though new connections worked all along")
 			}
+			a.needsLanded()
 			a.handOverTo(b)
 			return history.Held("A kept its lock")
 		}},
@@ -92,7 +110,7 @@ var deadConnection = trap{
 				t.severity = report.Liveness
 				return history.Violated("B was still waiting %v after A released, though new connections worked", limit)
 			}
-			if b.Err != nil { // An error is no hang, if the next call works.
+			if b.needsLanded(); b.Err != nil { // An error is no hang, if the next call works.
 				return b.client.ask(t.ctx).entersPromptly("it got an error and asked again")
 			}
 			return history.Held("B entered")
@@ -201,10 +219,17 @@ var proxy = trap{
 			holders = append(holders, holder)
 		}
 		options.Pool = nil
-		b := t.clientWith("B", options).on(holders[0].name).waitBehind(holders[0])
-		entered := b.enters(2 * t.ttl)
-		for _, holder := range holders {
-			if entered || holder.Hold.Err() != nil {
+		// Of a holder that is never told of a loss, only a rival can show that it still holds.
+		var rivals []*call
+		for i, holder := range holders {
+			if i == 0 || !t.subject.Can(subject.Lost) {
+				rivals = append(rivals, t.clientWith(fmt.Sprint("B", i+1), options).on(holder.name).waitBehind(holder))
+			}
+		}
+		b := rivals[0]
+		holders[0].lostTo(b, 2*t.ttl)
+		for i, holder := range holders {
+			if holder.Hold.Err() != nil || i < len(rivals) && holder.lostTo(rivals[i], 0) {
 				return history.Violated("%s lost its lock within two TTLs, with no fault", holder.who)
 			}
 		}

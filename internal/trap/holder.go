@@ -131,43 +131,6 @@ func (t *trial) freezeUntilSucceeded(holder *call, successor *client) (*call, *f
 	return next, frozen
 }
 
-var staleRelease = trap{
-	name: "stale-release", severity: report.Safety, readers: true, victims: 1, clients: 4,
-	impact: "A holder that wakes from a pause frees its successor's lock, and a third client enters beside that one.",
-	why:    "The release deletes the key without looking whether it is still the releaser's own.",
-	remedy: "Delete in a transaction that compares the key's create revision with the one that was acquired.",
-	script: func(t *trial) history.Judgement {
-		a := t.clientWith("A", victim).hold()
-		b, frozen := t.freezeUntilSucceeded(a, t.clientWith("B", patient))
-		c := t.clientWith("C", patient).waitBehind(b)
-		b.stillHolds()
-
-		// The order to release is there when A wakes, so A has had no time to learn of its loss.
-		released := a.releaseInBackground()
-		t.sleep(50 * time.Millisecond)
-		t.heal("A", frozen)
-		if !t.within(5*promptly, released) {
-			return history.Unknown("A's release had not returned %v after it woke", 5*promptly)
-		}
-		// C may poll seldom, but D's first look comes at once.
-		d := t.clientWith("D", patient).ask(t.ctx)
-		t.must(d.AwaitAsked(t.ctx))
-		intruder := t.firstToEnter(promptly+d.slack(), c, d)
-		switch {
-		case intruder != nil && intruder.overlaps(b):
-			return history.Violated("A woke and released, and %s entered while B held", intruder.who)
-		case intruder != nil:
-			return history.Violated("A woke and released, which took the lock from B and gave it to %s", intruder.who)
-		}
-		b.stillHolds()
-		b.release()
-		if t.firstToEnter(promptly+d.slack(), c, d) == nil {
-			return history.Unknown("nobody entered after B had released either")
-		}
-		return history.Held("A woke and released, and the others stayed out until B released")
-	},
-}
-
 // firstToEnter returns one of the calls that has entered in time, or nil.
 func (t *trial) firstToEnter(limit time.Duration, calls ...*call) (first *call) {
 	t.eventually(limit, func() bool {

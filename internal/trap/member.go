@@ -34,7 +34,7 @@ var silentMember = trap{
 		b := t.clientWith("B", subject.Options{Via: leader, Params: patient.Params}).waitBehind(a)
 		frozen := inject(t, fault.FreezeMember, "A's member", t.memberWithID(followers, a.renewal().Member))
 		// One renewal proves little, since the next may go to the frozen member again.
-		if b.enters(t.ttl) || !a.survives(frozen.Struck.Add(t.ttl), b) {
+		if a.lostTo(b, t.ttl) || !a.survives(frozen.Struck.Add(t.ttl), b) {
 			return history.Violated("A lost its session, though the other members were healthy")
 		}
 		return history.Held("A still renewed its lease a TTL after its member froze")

@@ -44,7 +44,7 @@ var deadline = trap{
 
 var lostReply = trap{
 	name: "lost-reply", severity: report.Liveness, needs: []subject.Ability{subject.Resident}, readers: true, ttl: longTTL,
-	impact: "One broken connection leaves a key that blocks the lock for as long as its process lives.",
+	impact: "One broken connection leaves a key that blocks the lock until its lease ends, which in a living session is never.",
 	why:    "A write that fails may have been applied, and the session keeps the forgotten key alive.",
 	remedy: "After an unknown outcome, retry until etcd confirms that the key is held or gone, or revoke the lease.",
 	variants: always(
@@ -94,7 +94,7 @@ func lostAcquire(kind func(wire.Message) bool) script {
 			return history.Violated("A was still waiting for a free lock %v after its message was lost", limit)
 		}
 		if a.Err == nil {
-			a.release()
+			a.keepsOut("D", "after its message had been lost").release()
 		}
 		return loss.judge(unlucky, t.client("B").ask(t.ctx))
 	}

@@ -99,7 +99,7 @@ func TestTrapsSeeThroughSubtlerMistakes(t *testing.T) {
 	t.Parallel()
 	mistakes := map[string]string{
 		"contend": "racy", "zombie": "hasty", "long-hold": "alarmist", "crash": "rude-reader", "pause": "lease-token",
-		"cut-off": "alarmist", "shared-session": "once-only",
+		"cut-off": "alarmist", "shared-session": "once-only", "stale-release": "two-step", "lost-reply": "optimist",
 	}
 	if !testing.Short() {
 		mistakes["dead-waiter"] = "sleeper"
@@ -110,6 +110,9 @@ func TestTrapsSeeThroughSubtlerMistakes(t *testing.T) {
 			want = report.Unknown
 		}
 		runnertest.ExpectCheck(t, result, name, want)
+		if name == "lost-reply" && result.Checks[name].Severity != report.Safety {
+			t.Errorf("two holders count as %s", result.Checks[name].Severity)
+		}
 	}
 }
 

@@ -60,7 +60,7 @@ func (t *trial) run(expected report.Verdict, repeatCommand string) error {
 	severity := cmp.Or(t.severity, t.trap.severity)
 	// The machine may have starved one client alone, which no monitor of ours would notice.
 	lostByChance := end.Verdict == report.Violated && expected == report.Held && severity == report.Availability
-	if (end.Verdict == report.Unknown || lostByChance) && t.Attempt == 1 {
+	if (end.Verdict == report.Unknown || lostByChance) && !t.Doubted {
 		return runner.Doubt
 	}
 	property := runner.Property{Name: t.trap.name, Severity: severity, Repeat: t.Redact(repeatCommand), Log: t.log()}

@@ -116,8 +116,7 @@ var sharedSession = trap{
 		b := session.as("B").ask(t.ctx)
 		if b.ends(promptly) && b.Err != nil {
 			// The error is a refusal only if it did A no harm, and the same call works once A is out.
-			a.keepsOut("C", "after B had been refused on A's session")
-			t.calls[len(t.calls)-1].release()
+			a.keepsOut("C", "after B had been refused on A's session").release()
 			session.as("B").hold()
 			return history.Held("B was refused for as long as A held on the same session")
 		}

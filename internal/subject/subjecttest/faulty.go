@@ -26,6 +26,8 @@ func faulty() subject.Catalogue {
 		{Name: "lease-token", Abilities: queued, Form: subject.Library(leaseToken)},
 		{Name: "once-only", Abilities: queued, Form: subject.Library(onceOnly)},
 		{Name: "sleeper", Abilities: queued, Form: subject.Library(sleeper)},
+		{Name: "two-step", Abilities: []subject.Ability{subject.Token, subject.Lost}, Form: twoStep},
+		{Name: "optimist", Abilities: queued, Form: subject.Library(optimist)},
 		{Name: "pedantic", Abilities: queued, Form: subject.Library(pedantic)},
 		{Name: "impatient", Abilities: queued, Form: subject.Library(impatient)},
 		{Name: "rude-reader", Abilities: append(slices.Clip(queued), subject.Readers), Form: subject.Library(rudeReader)},

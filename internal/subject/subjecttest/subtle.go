@@ -6,6 +6,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/client/v3/concurrency"
+
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/subject"
 )
@@ -84,3 +87,34 @@ func impatient(ctx context.Context, via subject.Connection, p subject.Params) (s
 	}()
 	return trusting.session(client, lease.ID), nil
 }
+
+// optimist takes a call that failed for one that succeeded.
+func optimist(ctx context.Context, via subject.Connection, p subject.Params) (subject.Session, error) {
+	return around(ctx, via, p, func(ctx context.Context, acquire func() (subject.Held, error)) (subject.Held, error) {
+		if held, err := acquire(); err == nil || ctx.Err() != nil {
+			return held, err
+		}
+		return subject.Plain(via.Client.Ctx(), 1, func(context.Context) error { return nil }), nil
+	})
+}
+
+// twoStep releases by looking whether the key is still its own, and deleting it in a second request.
+var twoStep = subject.OnStockSession(func(ctx context.Context, s *concurrency.Session, name string) (subject.Held, error) {
+	client := s.Client()
+	for await.Sleep(ctx, 50*time.Millisecond) == nil {
+		take, err := client.Txn(ctx).If(clientv3.Compare(clientv3.CreateRevision(name), "=", 0)).Then(clientv3.OpPut(name, "", clientv3.WithLease(s.Lease()))).Commit()
+		if err != nil {
+			return nil, err
+		}
+		if take.Succeeded {
+			return subject.Plain(s.Ctx(), take.Header.Revision, func(ctx context.Context) error {
+				look, err := client.Get(ctx, name)
+				if err == nil && look.Count > 0 && look.Kvs[0].CreateRevision == take.Header.Revision {
+					_, err = client.Delete(ctx, name)
+				}
+				return err
+			}), nil
+		}
+	}
+	return nil, ctx.Err()
+})
