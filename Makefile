@@ -15,9 +15,9 @@ build:
 test: build
 	LABTEST_PLAIN="$(CURDIR)/$(ETCDLAB)" go test $(if $(filter 1,$(shell go env CGO_ENABLED)),-race) -short -parallel 6 ./...
 
-# Also runs the tests that take long or start many processes. The race detector would starve those.
+# Also runs the tests that take long or start many processes. The race detector would starve those, and so would another package's tests.
 test-long:
-	go test -timeout 40m -parallel 6 ./...
+	go test -timeout 40m -p 1 -parallel 4 ./...
 
 # Runs the libraries' tests on real servers of these versions of etcd.
 ETCD_VERSIONS ?= 3.4 3.5 3.6 3.7
@@ -91,6 +91,15 @@ scale: build
 	$(ETCDLAB) bench discovery --instances 20,1000 --watchers 100 --ttl 5s --out results/discovery.json
 	$(ETCDLAB) bench watch --watchers 1,100,10000 --out results/watch.json
 	$(ETCDLAB) bench kv --duration 2s --trials 3 --out results/kv.json
+
+ZONES := --members 3 --rtt 1ms --peer-rtt 2ms --fsync 4ms --election-timeout 2500ms
+.PHONY: zones
+zones: build
+	$(ETCDLAB) bench locks --lock cas,queue,mutex --trials 3 --out results/laptop-locks.json
+	$(ETCDLAB) bench locks --lock cas,queue,mutex --trials 3 $(ZONES) --out results/zones-locks.json
+	$(ETCDLAB) bench failover --ttl 5s --fault crash,resign $(ZONES) --out results/zones-failover.json
+	$(ETCDLAB) bench raft --fault kill --ttl 5s,10s --trials 4 $(ZONES) --out results/zones-raft.json
+	$(ETCDLAB) check --subject cas,queue,handoff,rw,election,discovery $(ZONES) --out results/zones-check.json
 
 # Holds the twins that probe suggests against their originals. It takes about two minutes.
 .PHONY: twin

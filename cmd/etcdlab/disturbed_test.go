@@ -122,6 +122,10 @@ func TestSignalsAtRandomMoments(t *testing.T) {
 				if got := exitCode(p.ProcessState.ExitCode()); signal == "Ctrl-C" && (got == exitInterrupted || got < 0) {
 					want = got
 				}
+				// A demonstration cannot take back the steps that it has shown, so it is not repeated.
+				if args[0] == "explain" && signal == "Ctrl-Z" && strings.Contains(p.stderr.String(), "stood still") {
+					want = exitInconclusive
+				}
 				t.Logf("at %v", moment)
 				p.expect(want)
 				if said := p.stdout.String() + p.stderr.String(); strings.Contains(said, "panic") || strings.Contains(said, "goroutine ") {

@@ -14,6 +14,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/explain"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/runner"
 )
 
 func explainCommand() *cobra.Command {
@@ -67,8 +68,12 @@ func play(cmd *cobra.Command, topic explain.Topic, target lab.Config, pause func
 	if err != nil {
 		return err
 	}
-	if err = topic.Play(cmd.Context(), l, cmd.OutOrStdout(), pause); errors.Is(err, syscall.EPIPE) {
+	paused := runner.WatchPauses(cmd.Context())
+	switch err = topic.Play(cmd.Context(), l, cmd.OutOrStdout(), pause); {
+	case errors.Is(err, syscall.EPIPE):
 		err = nil
+	case err != nil && paused() != nil:
+		err = fmt.Errorf("%w\n%w, which can cost a demonstration its leases; run it again", err, paused())
 	}
 	if err := errors.Join(err, l.Close()); err != nil {
 		return cannotMeasure(err)

@@ -64,7 +64,12 @@ func (o *output) String() string {
 	return o.text.String()
 }
 
-func start(t *testing.T, args ...string) *program { return startIn(t, t.TempDir(), args...) }
+// start does not use t.TempDir, which has the test's name in it and can be too long for a socket's path.
+func start(t *testing.T, args ...string) *program {
+	temp := must(os.MkdirTemp("", "cmd"))
+	t.Cleanup(func() { _ = os.RemoveAll(temp) })
+	return startIn(t, temp, args...)
+}
 
 func startIn(t *testing.T, temp string, args ...string) *program {
 	t.Helper()

@@ -50,6 +50,7 @@ func TestEveryCommandMeasuresWithShortLivedTokens(t *testing.T) {
 		t.Skip("takes a minute")
 	}
 	t.Parallel()
-	l := labtest.Open(t, lab.Config{Passwords: true, TokenTTL: 3 * time.Second})
+	// On a busy machine, a login at the usual cost takes long enough to count as a stall of etcd.
+	l := labtest.Open(t, lab.Config{Passwords: true, BcryptCost: 4, TokenTTL: 3 * time.Second})
 	runEach(t, "--endpoints", l.Endpoints()[0], "--user", l.Config().Auth.Username, "--password", l.Config().Auth.Password)
 }

@@ -48,6 +48,17 @@ func (t *Trial) disturbedOr(ctx context.Context, err error) error {
 	return err
 }
 
+// WatchPauses is for work that is not a trial. Its function returns an error once etcdlab has stood still.
+func WatchPauses(ctx context.Context) func() error {
+	began, pauses := clock.Now(), watchPauses(ctx)
+	return func() error {
+		if pauses.longest(began, clock.Now()) > 0 {
+			return paused
+		}
+		return nil
+	}
+}
+
 func (t *Trial) paused() error {
 	if t.pauses.longest(t.began, t.sensitiveUntil()) > 0 {
 		return paused

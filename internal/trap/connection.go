@@ -70,7 +70,8 @@ var shortOutage = trap{
 		renewed := a.renewal().Sent
 		b.staysOut(renewed.Add(t.ttl/5).Sub(clock.Now()), a, "before any fault")
 		outage := inject(t, fault.Refuse, "A's link", a.Link)
-		t.sleep(renewed.Add(t.ttl * 85 / 100).Sub(clock.Now()))
+		// The last fifth is for reconnecting, and for the margin that a sound client keeps to stop its work.
+		t.sleep(renewed.Add(t.ttl * 4 / 5).Sub(clock.Now()))
 		t.heal("A's link", outage)
 		length := seconds(outage.Healed.Sub(outage.Struck))
 		if !a.survives(outage.Struck, b) {
