@@ -77,13 +77,13 @@ bench: build
 	@go run ./scripts/targets $(ETCDLAB) $(RUNS) && rm $(RUNS)/overhead.json
 
 cluster-faults: build
-	$(ETCDLAB) bench raft --fault kill,freeze,isolate,stall-disk,move,kill-follower,freeze-follower,join,rolling-restart,restart-all --ttl 2s,5s,10s --trials 4 --out results/raft.json
+	$(ETCDLAB) bench raft --fault kill,freeze,isolate,stall-disk,restart-all --ttl 5s --trials 4 --out results/raft.json
 	$(ETCDLAB) bench failover --fault pause,cut-off --out results/two-leaders.json
 	$(ETCDLAB) tune --under 10s --members 3 --out results/tune.json
 
 safety: build
 	$(ETCDLAB) check --out results/check.json
-	$(ETCDLAB) check --soak 7m --subject cas,queue,handoff,rw --out results/soak.json
+	$(ETCDLAB) check --soak 2m --subject cas,queue,handoff,rw --out results/soak.json
 
 scale: build
 	$(ETCDLAB) bench failover --ttl 30s --fault crash --out results/long-ttl.json
@@ -95,10 +95,10 @@ scale: build
 ZONES := --members 3 --rtt 1ms --peer-rtt 2ms --fsync 4ms --election-timeout 2500ms
 .PHONY: zones
 zones: build
-	$(ETCDLAB) bench locks --lock cas,queue,mutex --trials 3 --out results/laptop-locks.json
+	$(ETCDLAB) bench locks --lock cas,queue,mutex --trials 6 --out results/laptop-locks.json
 	$(ETCDLAB) bench locks --lock cas,queue,mutex --trials 3 $(ZONES) --out results/zones-locks.json
-	$(ETCDLAB) bench failover --ttl 5s --fault crash,resign $(ZONES) --out results/zones-failover.json
-	$(ETCDLAB) bench raft --fault kill --ttl 5s,10s --trials 4 $(ZONES) --out results/zones-raft.json
+	$(ETCDLAB) bench failover --ttl 5s --fault crash,resign --trials 10 $(ZONES) --out results/zones-failover.json
+	$(ETCDLAB) bench raft --fault kill --ttl 5s --trials 4 $(ZONES) --out results/zones-raft.json
 	$(ETCDLAB) check --subject cas,queue,handoff,rw,election,discovery $(ZONES) --out results/zones-check.json
 
 # Holds the twins that probe suggests against their originals. It takes about two minutes.

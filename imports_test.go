@@ -42,7 +42,7 @@ func TestImportsPointOneWay(t *testing.T) {
 		}
 		for _, imported := range names[1:] {
 			if slices.Index(layers, imported) > layer {
-				t.Errorf("%s imports %s, which is above it", names[0], imported)
+				t.Errorf("%s imports %s, which comes later in layers", names[0], imported)
 			}
 		}
 	}

@@ -48,8 +48,8 @@ func NewCheck(catalogue subject.Catalogue) *Check {
 
 // Flags binds the parameters.
 func (c *Check) Flags(flags *pflag.FlagSet) {
-	c.selection.Flags(flags, "subject", "only these of our locks cas, queue, handoff and rw, our election and discovery, "+
-		"etcd's own mutex, stock (its election) and endpoints, and the control broken")
+	c.selection.Flags(flags, "subject", "only these of "+strings.Join(subject.BuiltIn().Names(), ", ")+
+		"; etcdlab is our election, mutex, stock and endpoints are etcd's own lock, election and registry, and broken is a control")
 	flags.Lookup("subject").DefValue = "" // The help need not list them all again.
 	flags.Var(option.OneOf(trap.Names()...).List(&c.traps), "traps", "only these of "+strings.Join(trap.Names(), ", "))
 	flags.Var(option.TTL.One(&c.ttl), "ttl", "time to live of the leases that are meant to expire (default: the shortest that etcd grants, usually 2s)")

@@ -151,6 +151,10 @@ func TestTuningMeasuresBothEndsOnARealElection(t *testing.T) {
 			t.Errorf("%+v after %+v", choices[i], seen.Metrics)
 		}
 	}
+	// Ours renews after a third of the TTL. A renewal that is counted but was never confirmed would leave a third, not two.
+	if tolerance := median(choices[1], "tolerance"); tolerance < 5 {
+		t.Errorf("at TTL 10s a leader can do without etcd for %.2f s", tolerance)
+	}
 }
 
 func TestTuningOnSomebodysClusterGivesTheCommandForItsTwin(t *testing.T) {

@@ -148,6 +148,9 @@ func measureTolerance(ctx context.Context, t *runner.Trial, like succession.Scri
 	if err == nil {
 		err = succession.AtRenewal.Await(ctx, t, l.Client, like.TTL)
 	}
+	if err == nil {
+		err = await.Sleep(ctx, like.TTL/6) // A renewal that was seen on the wire counts only once the leader has confirmed it.
+	}
 	if err != nil {
 		return math.NaN(), err
 	}

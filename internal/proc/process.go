@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 
@@ -41,6 +42,10 @@ type Process struct {
 	dismissed atomic.Bool
 }
 
+// forking lets one child start at a time. Each start holds one of Go's processors until the child has
+// been given a core, so several at once would bring all of etcdlab to a halt.
+var forking sync.Mutex
+
 // Start runs a program, with its output in a file of the workspace.
 func (w *Workspace) Start(command Command) (*Process, error) {
 	if command.Disk != nil {
@@ -56,7 +61,10 @@ func (w *Workspace) Start(command Command) (*Process, error) {
 	cmd.SysProcAttr = childAttributes()
 	// etcd and its client take settings from ETCD_* variables, which were not meant for our children.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "ETCD") })
-	if err := cmd.Start(); err != nil {
+	forking.Lock()
+	err = cmd.Start()
+	forking.Unlock()
+	if err != nil {
 		return nil, fmt.Errorf("starting %s: %w", command.Name, err)
 	}
 	p := &Process{

@@ -153,7 +153,7 @@ func (r *run) sideBySide(ctx context.Context, cases []*caseRun) {
 	for _, c := range cases {
 		load += int64(c.planned()) * c.weight(c.cluster)
 	}
-	const loadPerScan = 32 // Starting that much takes most of one core.
+	const loadPerScan = 16 // Starting that much takes about one core.
 	window := time.Duration(1+min(load, capacity)/loadPerScan) * ExpiryScan
 	room := semaphore.NewWeighted(capacity)
 	var running sync.WaitGroup

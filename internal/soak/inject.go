@@ -115,8 +115,8 @@ func (in *injector) strikeProcess(ctx context.Context, p *process, f scheduled, 
 		return fault.ErrMissed
 	}
 	defer p.processFault.Unlock()
-	if f.name == fault.Revoke.Name {
-		return in.revoke(ctx, p)
+	if onLease, ok := fault.Find(fault.OnLeases, f.name); ok {
+		return in.strikeLease(ctx, p, onLease)
 	}
 
 	p.awake.Lock()
@@ -138,10 +138,10 @@ func (in *injector) strikeProcess(ctx context.Context, p *process, f scheduled, 
 	return incident.HealAfter(ctx, f.lasts)
 }
 
-func (in *injector) revoke(ctx context.Context, p *process) error {
+func (in *injector) strikeLease(ctx context.Context, p *process, f fault.Fault[fault.Lease]) error {
 	ctx, cancel := context.WithTimeout(ctx, in.ttl/2)
 	defer cancel()
-	if _, err := fault.Revoke.Inject(ctx, fault.Lease{Client: in.etcd, ID: p.Lease()}); err != nil {
+	if _, err := f.Inject(ctx, fault.Lease{Client: in.etcd, ID: p.Lease()}); err != nil {
 		return fault.ErrMissed
 	}
 	_ = await.Sleep(ctx, 5*holdTime) // A holder's write then comes after its successor's.
