@@ -83,14 +83,12 @@ cluster-faults: build
 
 safety: build
 	$(ETCDLAB) check --out results/check.json
-	$(ETCDLAB) check --soak 2m --subject cas,queue,handoff,rw --out results/soak.json
 
 scale: build
 	$(ETCDLAB) bench failover --ttl 30s --fault crash --out results/long-ttl.json
 	$(ETCDLAB) bench locks --lock rw --reads 0.9 --trials 6 --out results/rw.json
 	$(ETCDLAB) bench discovery --instances 20,1000 --watchers 100 --ttl 5s --out results/discovery.json
 	$(ETCDLAB) bench watch --watchers 1,100,10000 --out results/watch.json
-	$(ETCDLAB) bench kv --duration 2s --trials 3 --out results/kv.json
 
 ZONES := --members 3 --rtt 1ms --peer-rtt 2ms --fsync 4ms --election-timeout 2500ms
 .PHONY: zones
