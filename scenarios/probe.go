@@ -57,8 +57,6 @@ func probeTrial(ctx context.Context, t *runner.Trial) error {
 	measure("twin_fsync", max(theirs.fsync-ours.fsync, 0))
 	t.Measure(runner.Lower("twin_members", report.Count), float64(members))
 
-	t.Note("A client cannot see the heartbeat interval, or how the cluster behaves under load. " +
-		"It sees the election timeout only through the shortest TTL, to within 0.7 s.")
 	if theirs.members != members {
 		t.Note(fmt.Sprintf("The cluster has %d members, but a twin can have only 1, 3 or 5.", theirs.members))
 	}
@@ -92,8 +90,10 @@ func twinSize(members int) int {
 var probeSection = report.Section{
 	Scenario: "probe",
 	Title:    "The cluster's delays",
-	About:    "Serializable reads, linearizable reads and puts were sent one at a time, and their times compared.",
-	Params:   []string{runner.MembersParam},
+	About: "Serializable reads, linearizable reads and puts were sent one at a time, and their times compared. " +
+		"A client cannot see the heartbeat interval, or how the cluster behaves under load. " +
+		"It sees the election timeout only through the shortest TTL, to within 0.7 s.",
+	Params: []string{runner.MembersParam},
 	Tables: []report.Table{{Columns: []report.Column{
 		{Heading: "round trip", Metric: "rtt", Explain: "From this machine to a member and back."},
 		{Heading: "peers' round trip", Metric: "peer_rtt", Explain: "From the leader to a majority and back."},
