@@ -147,7 +147,7 @@ func (t *trial) firstToEnter(limit time.Duration, calls ...*call) (first *call) 
 var cutOff = trap{
 	name: "cut-off", severity: report.Safety, readers: true,
 	impact: "A holder that cannot reach etcd goes on working while the next one starts.",
-	why:    "The client counts the TTL from when a renewal's reply arrived, looks only now and then, or ignores the loss.",
+	why:    "The client counts the TTL from when a renewal's reply arrived, looks only now and then, or has no way to report the loss.",
 	remedy: "Count from when the renewal was sent, less a margin, and stop the work then. Fence the resource too.",
 	// Whether a holder hears of its loss in time depends on the phases of two timers, its own and etcd's. One
 	// that is late two times in five passes 28 tries once in a million runs, and 16 once in 3,500.
