@@ -5,13 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/link"
@@ -173,32 +170,6 @@ func (m *Member) start() (err error) {
 	}
 	m.Process, m.control = process, conn
 	return nil
-}
-
-// Ports are tried in turn, so that two of our clusters never pick the same one while it is unused:
-// before a member has started, or while it is dead.
-var (
-	firstPort  = rand.IntN(20000)
-	portsTried atomic.Int64
-)
-
-// freeAddress returns a loopback address that nobody listens on. For port 0 it picks one below
-// the kernel's ephemeral range, where no outgoing connection can take it before etcd does.
-func freeAddress(port int) (string, error) {
-	if port != 0 {
-		address := net.JoinHostPort("127.0.0.1", strconv.Itoa(port))
-		listener, err := net.Listen("tcp", address)
-		if err != nil {
-			return "", fmt.Errorf("port %d is not free, so choose another: %w", port, err)
-		}
-		return address, listener.Close()
-	}
-	for range 100 {
-		if address, err := freeAddress(12000 + (firstPort+int(portsTried.Add(1)))%20000); err == nil {
-			return address, nil
-		}
-	}
-	return "", errors.New("found no free port on 127.0.0.1")
 }
 
 // ID is what etcd calls the member in the headers of its replies.
