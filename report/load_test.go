@@ -18,39 +18,25 @@ import (
 	"github.com/etcdlab/etcdlab/report/internal/reporttest"
 )
 
-const minimal = `{"schema": 1,
- "env": {"etcd": "3.7.5", "members": 1, "machine": "linux/amd64, 2 x EPYC, 5f1c…", "seed": 7},
- "results": [
-  {"scenario": "locks",
-   "params":  {"lock": "queue", "threads": "20"},
-   "metrics": {"wait_p99": {"unit": "s", "better": "lower", "samples": [0.232, 0.228]}},
-   "checks":  {"mutual_exclusion": {"expected": "held", "observed": "held", "evidence": "300 entries"}}}]}`
-
-func loadText(t *testing.T, text string) (report.File, error) {
-	path := filepath.Join(t.TempDir(), "result.json")
-	reporttest.Must(t, os.WriteFile(path, []byte(text), 0o644))
-	return report.Load(path)
-}
-
 func TestSavedAgainElsewhere(t *testing.T) {
-	want, err := loadText(t, minimal)
+	want, err := reporttest.LoadText(t, reporttest.Minimal)
 	reporttest.Must(t, err)
 	var loose map[string]json.RawMessage
-	reporttest.Must(t, json.Unmarshal([]byte(minimal), &loose))
+	reporttest.Must(t, json.Unmarshal([]byte(reporttest.Minimal), &loose))
 	reordered, err := json.MarshalIndent(loose, "", "\t")
 	reporttest.Must(t, err)
-	windows := strings.ReplaceAll(minimal, "\n", "\r\n")
+	windows := strings.ReplaceAll(reporttest.Minimal, "\n", "\r\n")
 	powerShell, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(windows)
 	reporttest.Must(t, err)
 	for name, text := range map[string]string{"reordered": string(reordered), "Notepad": "\ufeff" + windows, "PowerShell": powerShell} {
-		if got, err := loadText(t, text); err != nil || !reflect.DeepEqual(got, want) {
+		if got, err := reporttest.LoadText(t, text); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %v, %v", name, got, err)
 		}
 	}
 }
 
 func TestUnreadableFilesSayWhy(t *testing.T) {
-	swap := func(from, to string) string { return strings.Replace(minimal, from, to, 1) }
+	swap := func(from, to string) string { return strings.Replace(reporttest.Minimal, from, to, 1) }
 	histogram := func(text report.Distribution) string {
 		return swap(`"checks"`, `"distributions": {"wait": "`+string(text)+`"}, "checks"`)
 	}
@@ -59,17 +45,17 @@ func TestUnreadableFilesSayWhy(t *testing.T) {
 	for _, test := range []struct{ text, says string }{
 		{"", "empty"},
 		{" \r\n", "empty"},
-		{minimal[:200], "truncated"},
+		{reporttest.Minimal[:200], "truncated"},
 		{"lock,threads\nqueue,20\n", "not an etcdlab result"},
 		{`{"name": "package"}`, "not an etcdlab result"},
 		{`{"results": []}`, "not an etcdlab result"},
 		{swap(`"schema": 1`, `"schema": "1"`), `"schema" cannot hold this string`},
-		{"[" + minimal + "]", "not an etcdlab result"},
+		{"[" + reporttest.Minimal + "]", "not an etcdlab result"},
 		{`{"schema": 2, "results": "elsewhere"}`, "schema 2, newer"},
-		{minimal + strings.Repeat(" ", 16<<20), "limit of 16 MiB"},
+		{reporttest.Minimal + strings.Repeat(" ", 16<<20), "limit of 16 MiB"},
 		{`{"schema": 1, "results": [{}` + strings.Repeat(",{}", 2000) + "]}", "2001 cases"},
 		{swap(`"results"`, `"sections": [{}`+strings.Repeat(",{}", 100)+`], "results"`), "101 sections"},
-		{minimal + "\n" + minimal, "damaged at line 8"},
+		{reporttest.Minimal + "\n" + reporttest.Minimal, "damaged at line 8"},
 		{swap(`"queue",`, `"queue"`), "damaged at line 5"},
 		{swap("0.232", `"fast"`), "damaged at line 6"},
 		{swap("0.232", "null"), "not a number"},
@@ -80,7 +66,7 @@ func TestUnreadableFilesSayWhy(t *testing.T) {
 		{histogram("HISTFAAAAA=="), `distribution "wait"`},
 		{histogram(vast), "limit of 4 MiB"},
 	} {
-		_, err := loadText(t, test.text)
+		_, err := reporttest.LoadText(t, test.text)
 		reporttest.WantError(t, err, test.says)
 	}
 	_, err = report.Load(t.TempDir())
@@ -133,7 +119,7 @@ func TestFiguresAreNeverReplacedWithNothing(t *testing.T) {
 		Metrics: map[string]report.Metric{"wait": {}}, Checks: map[string]report.Check{"fifo": {Expected: report.Held, Observed: report.Unknown}},
 	}}}
 	verdict := `{"schema": 1, "results": [{"scenario": "a", "checks": {"b": {"expected": "held", "observed": "violated"}}}]}`
-	for before, kept := range map[string]bool{minimal: true, verdict: true, `{"schema": 2}`: true, "": false, encoded(t, report.File{}): false} {
+	for before, kept := range map[string]bool{reporttest.Minimal: true, verdict: true, `{"schema": 2}`: true, "": false, encoded(t, report.File{}): false} {
 		path := filepath.Join(t.TempDir(), "result.json")
 		reporttest.Must(t, os.WriteFile(path, []byte(before), 0o644))
 		err := report.Save(path, nothing)

@@ -2,8 +2,6 @@ package render
 
 import (
 	"io"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -30,22 +28,8 @@ func TestSchema1(t *testing.T) {
 	}
 }
 
-const minimal = `{"schema": 1,
- "env": {"etcd": "3.7.5", "members": 1, "machine": "linux/amd64, 2 x EPYC, 5f1c…", "seed": 7},
- "results": [
-  {"scenario": "locks",
-   "params":  {"lock": "queue", "threads": "20"},
-   "metrics": {"wait_p99": {"unit": "s", "better": "lower", "samples": [0.232, 0.228]}},
-   "checks":  {"mutual_exclusion": {"expected": "held", "observed": "held", "evidence": "300 entries"}}}]}`
-
-func loadText(t *testing.T, text string) (report.File, error) {
-	path := filepath.Join(t.TempDir(), "result.json")
-	reporttest.Must(t, os.WriteFile(path, []byte(text), 0o644))
-	return report.Load(path)
-}
-
 func TestRequiredFieldsAreEnough(t *testing.T) {
-	f, err := loadText(t, minimal)
+	f, err := reporttest.LoadText(t, reporttest.Minimal)
 	reporttest.Must(t, err)
 	for _, format := range []Format{Table, Markdown, HTML} {
 		text := draw(t, format, f)
@@ -59,13 +43,13 @@ func TestRequiredFieldsAreEnough(t *testing.T) {
 
 // FuzzLoad holds that whatever loads can be drawn and compared.
 func FuzzLoad(f *testing.F) {
-	f.Add(minimal)
+	f.Add(reporttest.Minimal)
 	f.Add(draw(f, JSON, reporttest.Sample()))
 	f.Add(`{"schema":1,"sections":[{"scenario":"a","charts":[{"kind":"lines","of":"m","against":"n"},{"kind":"dots","of":"m","against":"n"}]}],
 		"results":[{"scenario":"a","params":{"n":"1"},"metrics":{"m":{"samples":[0,-1]}},"timelines":[{"spans":[{"from":2,"to":1}]}]},
 		{"scenario":"a","params":{"n":"1e9"},"metrics":{"m":{"samples":[1e-300],"published":{}}}}]}`)
 	f.Fuzz(func(t *testing.T, text string) {
-		file, err := loadText(t, text)
+		file, err := reporttest.LoadText(t, text)
 		if err != nil {
 			return
 		}
