@@ -36,13 +36,17 @@ func TestRequestCountsMatchTheServersOwn(t *testing.T) {
 		ctx, trial := labtest.Context(t), &runner.Trial{Sandbox: labtest.SandboxOn(t, l), Rand: rand.New(rand.NewPCG(1, 1))}
 		var meter wire.Meter
 		var progressRequests atomic.Int64 // A watch that is silent for a while asks whether its member is still there.
-		var abandoned atomic.Int64        // A call that its client gave up on may or may not have reached etcd.
+		var unanswered atomic.Int64       // A call that its client gave up on may or may not have reached etcd.
 		hook := wire.Join(meter.Hook, func(m wire.Message) error {
-			if m.Err() != nil {
-				abandoned.Add(1)
-			}
-			if request, ok := m.Body.(*pb.WatchRequest); ok && request.GetProgressRequest() != nil {
-				progressRequests.Add(1)
+			switch body := m.Body.(type) {
+			case *pb.TxnRequest, *pb.RangeRequest:
+				unanswered.Add(1)
+			case *pb.TxnResponse, *pb.RangeResponse:
+				unanswered.Add(-1)
+			case *pb.WatchRequest:
+				if body.GetProgressRequest() != nil {
+					progressRequests.Add(1)
+				}
 			}
 			return nil
 		})
@@ -65,7 +69,7 @@ func TestRequestCountsMatchTheServersOwn(t *testing.T) {
 			// etcd counts a watch stream's messages together, and the stream's end as one more. That
 			// end can overtake a cancellation, so watches are known only within bounds.
 			unseenTxns, unseenGets := metered[wire.Txn]-since("Txn"), metered[wire.Get]-since("Range")
-			return min(unseenTxns, unseenGets) >= 0 && unseenTxns+unseenGets <= abandoned.Load() &&
+			return min(unseenTxns, unseenGets) >= 0 && unseenTxns+unseenGets <= unanswered.Load() &&
 				metered[wire.PutKey] == since("Put") && metered[wire.Delete] == since("DeleteRange") &&
 				metered[wire.Watch] <= since("Watch") && since("Watch") <= metered[wire.Watch]+metered[wire.WatchCancel]+progressRequests.Load()+since("Watch streams")
 		})
