@@ -3,13 +3,19 @@ package locks_test
 import (
 	"context"
 	"fmt"
+	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/libtest"
+	"github.com/etcdlab/etcdlab/internal/wire"
 	"github.com/etcdlab/etcdlab/locks"
 	"github.com/etcdlab/etcdlab/session"
 )
@@ -103,4 +109,34 @@ func TestDataThatLooksLikeAContenderBlocksNobody(t *testing.T) {
 		r.release(held)
 		held = libtest.Must(waiter.Wait())
 	}
+}
+
+// etcd counts a whole range to read any of it, so a crowd whose joins all did would cost the square of its size.
+func TestCrowdOnOneClientJoinsWithoutReadingTheQueue(t *testing.T) {
+	t.Parallel()
+	const crowd = 300
+	r := newRig(t, queue)
+	var meter wire.Meter
+	var reading atomic.Int64
+	keeper := session.NewKeeper(labtest.Client(t, r.sandbox, lab.Tap(wire.Join(meter.Hook, func(m wire.Message) error {
+		if txn, ok := m.Body.(*pb.TxnRequest); ok && slices.ContainsFunc(txn.Success, libtest.Puts) && txn.Success[0].GetRequestRange() != nil {
+			reading.Add(1)
+		}
+		return nil
+	}))))
+	held := r.acquire(r.lock())
+	var waiters []locks.Lock
+	for range crowd {
+		waiters = append(waiters, queue(libtest.Must(keeper.Open(r.ctx, libtest.LongTTL)), r.name))
+	}
+	var turns errgroup.Group
+	for _, lock := range waiters {
+		turns.Go(func() error { return takeOnce(r.ctx, lock) })
+	}
+	r.awaitKeys(crowd + 1)
+	if joins, gets := reading.Load(), meter.Take()[wire.Get]; joins == 0 || joins > crowd/3 || gets > crowd/3 {
+		t.Errorf("%d waiters made %d joins that read the queue, and %d other reads", crowd, joins, gets)
+	}
+	r.release(held)
+	libtest.Is(t, turns.Wait(), nil)
 }

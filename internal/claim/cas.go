@@ -38,7 +38,7 @@ func CAS(ctx context.Context, s *session.Session, name string, backoff time.Dura
 
 // swap makes one try. If only the queue was in its way, it leaves its keys to be deleted.
 func (c *Claim) swap(ctx context.Context) error {
-	resp, err := c.create(ctx, c.rivals(newest(firstPage)...))
+	resp, err := c.create(ctx, c.newestRivals)
 	switch {
 	case err != nil:
 		return err

@@ -14,8 +14,8 @@ import (
 
 // create makes the reads and then puts the claim's keys, all at one revision, provided that none of
 // the keys exists. If one does, the reply has each of them instead. It leaves created at 0 only if
-// a compare-and-swap lock's second key is taken.
-func (c *Claim) create(ctx context.Context, reads []clientv3.Op) (*clientv3.TxnResponse, error) {
+// a compare-and-swap lock's second key is taken. It asks for the reads only once it may send them.
+func (c *Claim) create(ctx context.Context, reads func() []clientv3.Op) (*clientv3.TxnResponse, error) {
 	sl, lease := c.slot, c.slot.session.Lease()
 	if err := sl.line.enterGate(ctx); err != nil {
 		return nil, err
@@ -24,7 +24,7 @@ func (c *Claim) create(ctx context.Context, reads []clientv3.Op) (*clientv3.TxnR
 
 	var absent []clientv3.Cmp
 	var gets []clientv3.Op
-	then := slices.Clip(reads)
+	then := slices.Clip(reads())
 	for _, key := range c.keys() {
 		absent, gets = append(absent, createdAt(key, 0)), append(gets, clientv3.OpGet(key))
 		then = append(then, clientv3.OpPut(key, c.value, clientv3.WithLease(lease)))

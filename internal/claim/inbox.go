@@ -46,7 +46,7 @@ func (sl *slot) listen(needed bool) *inbox {
 	sl.inbox = in
 	go func() {
 		for ctx.Err() == nil {
-			if in.follow(ctx, sl.client, sl.key) != nil {
+			if in.follow(ctx, sl) != nil {
 				_ = await.Sleep(ctx, refusalPause)
 			}
 		}
@@ -56,11 +56,12 @@ func (sl *slot) listen(needed bool) *inbox {
 
 func (in *inbox) linger() { in.expiry.Reset(lingering) }
 
-// follow returns when the watch breaks. It starts from the present, and a read covers the time before.
-func (in *inbox) follow(ctx context.Context, client *clientv3.Client, key string) error {
-	for resp := range watch.Responses(ctx, client, key, clientv3.WithCreatedNotify(), clientv3.WithFilterDelete()) {
-		if resp.Created {
-			kv, _, err := get(ctx, client, key, resp.Header.Revision)
+// follow returns when the watch breaks. It starts from the present, and a read covers the time
+// before, unless the key's turn is too far off for a baton to have come.
+func (in *inbox) follow(ctx context.Context, sl *slot) error {
+	for resp := range watch.Responses(ctx, sl.client, sl.key, clientv3.WithCreatedNotify(), clientv3.WithFilterDelete()) {
+		if resp.Created && !sl.isFarBack() {
+			kv, _, err := get(ctx, sl.client, sl.key, resp.Header.Revision)
 			if err != nil {
 				return err
 			}

@@ -50,7 +50,7 @@ func (c *Claim) queue(ctx context.Context, s *session.Session, key string, mode 
 		if c.value == takesBatons && mode == Wait {
 			return c.queueForBaton(ctx, deadline)
 		}
-		ahead, err := c.join(ctx, c.rivals(newest(firstPage)...))
+		ahead, err := c.join(ctx, c.newestRivals)
 		if err != nil {
 			return err
 		}
@@ -59,31 +59,34 @@ func (c *Claim) queue(ctx context.Context, s *session.Session, key string, mode 
 }
 
 // join creates the key, and returns what the reads found before it.
-func (c *Claim) join(ctx context.Context, reads []clientv3.Op) (page, error) {
+func (c *Claim) join(ctx context.Context, reads func() []clientv3.Op) (page, error) {
 	resp, err := c.create(ctx, reads)
-	if err != nil || !resp.Succeeded || len(reads) == 0 {
+	if err != nil || !resp.Succeeded || len(resp.Responses) == 1 {
 		return unread, err
 	}
-	return pageOf(resp.Responses[:len(reads)]), nil
+	return pageOf(resp.Responses[:len(resp.Responses)-1]), nil
 }
 
 // queueForBaton joins without a scan. It reads only a sample of the queue, which is all of a short
-// one, and not even that if the client knows from its own claims that the queue is long.
+// one, and not even that if the client knows from its own claims that the queue is long. That spares
+// etcd counting the queue, which it does for any read of a range.
 func (c *Claim) queueForBaton(ctx context.Context, deadline time.Time) error {
-	var reads []clientv3.Op
-	if c.slot.queuedHere() < firstPage {
-		reads = c.rivals(clientv3.WithLimit(firstPage))
-	}
-	ahead, err := c.join(ctx, reads)
+	var long bool
+	ahead, err := c.join(ctx, func() []clientv3.Op {
+		if long = c.slot.queuedHere() >= firstPage; long {
+			return nil
+		}
+		return c.rivals(clientv3.WithLimit(firstPage))
+	})
 	if err != nil {
 		return err
 	}
 	follows, w := c.slot.enqueue(c), c.waiter(Wait)
 	patience := w.patience(ahead)
 	// Of a client's waiters, only the oldest has to look out for deaths.
-	follows = follows && (patience > 0 || reads == nil)
+	follows = follows && (patience > 0 || long)
 	if ahead.more { // a sample may lack the predecessor
-		w.crowded, ahead = ahead.count > crowd || reads == nil, unread
+		w.crowded, ahead = ahead.count > crowd || long, unread
 	} else if before, _ := w.predecessor(ahead); before == nil {
 		return nil
 	}

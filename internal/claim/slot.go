@@ -164,6 +164,20 @@ func (sl *slot) queuedHere() int {
 	return sl.line.queued.Len()
 }
 
+// isFarBack reports whether the slot's key has several of the client's other claims ahead of it.
+func (sl *slot) isFarBack() bool {
+	sl.mu.Lock()
+	defer sl.mu.Unlock()
+	if sl.claims.Len() == 0 {
+		return false
+	}
+	e := sl.claims.Front().Value.(*Claim).inLine
+	for i := 0; i < firstPage && e != nil; i++ {
+		e = e.Prev()
+	}
+	return e != nil
+}
+
 // enqueue records that a claim has its key, and reports whether another of the client's is ahead of it.
 func (sl *slot) enqueue(c *Claim) (follows bool) {
 	sl.mu.Lock()

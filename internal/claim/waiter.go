@@ -55,6 +55,8 @@ func (c *Claim) rivals(opts ...clientv3.OpOption) []clientv3.Op {
 	return []clientv3.Op{between(from, c.name+readers), between(clientv3.GetPrefixRangeEnd(c.name+readers), to)}
 }
 
+func (c *Claim) newestRivals() []clientv3.Op { return c.rivals(newest(firstPage)...) }
+
 // newest asks for the latest keys to be created.
 func newest(limit int64) []clientv3.OpOption {
 	return []clientv3.OpOption{clientv3.WithLimit(limit), clientv3.WithSort(clientv3.SortByCreateRevision, clientv3.SortDescend)}
