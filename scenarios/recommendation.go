@@ -111,7 +111,8 @@ func (s *ttlSearch) recommendation(choices []choice) (_ report.Result, answer st
 	case shortest < 0:
 		last := choices[len(choices)-1]
 		fits.Evidence = fmt.Sprintf("even at TTL %v, an election of etcd's can depose a healthy leader", last.ttl)
-		fits.Remedy = "Have the client renew after a third of the TTL, and try again at once, on another member, when a renewal fails."
+		fits.Remedy = "Have the client renew after a third of the TTL, and try again at once, on another member, when a renewal fails. " +
+			"If it does so already, shorten etcd's election timeout, or raise --under to try longer TTLs."
 		answer = "No TTL that was tried is safe: " + fits.Evidence + "."
 	case longest < shortest:
 		safe := choices[shortest]

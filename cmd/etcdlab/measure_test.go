@@ -49,7 +49,7 @@ func TestInterruptKeepsFinishedCasesAndLeavesAClusterAsItWas(t *testing.T) {
 	_ = p.Process.Signal(os.Interrupt)
 	p.expect(exitInterrupted)
 
-	if file := must(report.Load(out)); len(file.Results) != 1 || file.Stopped != "interrupted" || !strings.Contains(p.stdout.String(), "wait p50") {
+	if file := must(report.Load(out)); len(file.Results) != 1 || !strings.HasPrefix(file.Stopped, "interrupted; no trial had finished in 1 of 2 cases") || !strings.Contains(p.stdout.String(), "wait p50") {
 		t.Errorf("saved %+v and printed:\n%s", file, &p.stdout)
 	}
 	if leases := len(must(client.Leases(ctx)).Leases); keys("") != 1 || leases != 1 {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/cheggaaa/pb/v3"
 	"golang.org/x/term"
@@ -13,15 +14,19 @@ import (
 	"github.com/etcdlab/etcdlab/report"
 )
 
-// progress shows a bar on a terminal and a line per case elsewhere, and saves after each trial.
+// countPeriod is how often a log is told how many trials have ended.
+const countPeriod = 10 * time.Second
+
+// progress shows a bar on a terminal and lines elsewhere, and saves after each trial.
 type progress struct {
-	out  io.Writer
-	bar  *pb.ProgressBar
-	save func(report.File) error
+	out     io.Writer
+	bar     *pb.ProgressBar
+	save    func(report.File) error
+	counted time.Time
 }
 
 func newProgress(out io.Writer, save func(report.File) error) *progress {
-	p := &progress{out: out, save: save}
+	p := &progress{out: out, save: save, counted: time.Now()}
 	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
 		p.bar = pb.ProgressBarTemplate(`{{counters . }} trials {{bar . "[" "=" ">" " " "]"}} {{etime . }}`).New(0).
 			SetWriter(out).SetMaxWidth(80).Set(pb.CleanOnFinish, true).Start()
@@ -35,6 +40,9 @@ func (p *progress) Advanced(done, total int, soFar func() report.File) {
 	}
 	if p.bar != nil {
 		p.bar.SetTotal(int64(total)).SetCurrent(int64(done))
+	} else if done < total && time.Since(p.counted) >= countPeriod {
+		p.counted = time.Now()
+		fmt.Fprintf(p.out, "%d of %d trials have ended\n", done, total)
 	}
 }
 

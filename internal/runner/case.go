@@ -77,7 +77,7 @@ func (c *caseRun) result() report.Result {
 		switch {
 		case check.Observed == report.Held && counts[report.Held] < planned:
 			check.Observed = report.Unknown
-			check.Evidence = fmt.Sprintf("passed in %d of %d trials; the others could not tell", counts[report.Held], planned)
+			check.Evidence = fmt.Sprintf("passed in %d of %d trials; the others did not finish", counts[report.Held], planned)
 		case check.Expected == report.Either && check.Observed == report.Violated && counts[report.Unknown] > 0:
 			check.Observed = report.Unknown
 			check.Evidence += fmt.Sprintf("; %d of %d trials could not tell", counts[report.Unknown], planned)

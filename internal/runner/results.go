@@ -75,7 +75,7 @@ func (r *results) doubted(c *caseRun, index int) bool {
 func (r *results) file(whyStopped string) report.File {
 	file := report.File{Schema: report.Schema, Env: r.env, Results: []report.Result{}}
 	if r.done < r.total {
-		file.Stopped = whyStopped
+		file.Stopped = whyStopped + r.missingCases()
 	}
 	for i := range r.study.Plans {
 		plan := &r.study.Plans[i]
@@ -97,6 +97,16 @@ func (r *results) file(whyStopped string) report.File {
 		r.study.Interpret(&file)
 	}
 	return file
+}
+
+// missingCases names the first of the cases that a file lacks, and counts the rest.
+func (r *results) missingCases() string {
+	missing := slices.DeleteFunc(slices.Clone(r.cases), func(c *caseRun) bool { return c.ended() > 0 })
+	if len(missing) == 0 || len(missing) == len(r.cases) {
+		return ""
+	}
+	return fmt.Sprintf("; no trial had finished in %d of %d cases, which are not shown (the first is %s %s)",
+		len(missing), len(r.cases), missing[0].plan.Section.Scenario, missing[0].Params)
 }
 
 // fold merges the results that differ only in one parameter.

@@ -57,7 +57,7 @@ func (m Matrix) Study() (runner.Study, error) {
 		}
 		plan.Cases = append(plan.Cases, cases...)
 	}
-	return runner.Study{Plans: []runner.Plan{plan}, Interpret: interpret}, nil
+	return runner.Study{Plans: []runner.Plan{plan}, Interpret: m.interpret}, nil
 }
 
 // Possible fails if one of the named traps cannot be set on the target. It starts nothing.
@@ -77,12 +77,14 @@ func because(leftOut map[string]string) string {
 	return ""
 }
 
+func (m Matrix) includes(t trap) bool { return len(m.Traps) == 0 || slices.Contains(m.Traps, t.name) }
+
 // casesOf also returns the traps that make sense for the subject and yet cannot run, each with the reason.
 func (m Matrix) casesOf(s subject.Subject) (cases []runner.Case, leftOut map[string]string) {
 	leftOut = map[string]string{}
 	for _, t := range traps {
 		variants := t.variantsFor(s, m.others(s))
-		if len(variants) == 0 || len(m.Traps) > 0 && !slices.Contains(m.Traps, t.name) {
+		if len(variants) == 0 || !m.includes(t) {
 			continue
 		}
 		c := m.newCase(t, s, variants)

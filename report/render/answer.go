@@ -10,7 +10,7 @@ import (
 	"github.com/etcdlab/etcdlab/report/internal/words"
 )
 
-// opening puts the sections' answers first, unless the run failed or was inconclusive.
+// opening puts the sections' answers first, unless the run was inconclusive, or they would bury a failure.
 func opening(f report.File) []statement {
 	var answers []statement
 	if len(f.Claims) > 0 {
@@ -25,7 +25,7 @@ func opening(f report.File) []statement {
 		answers[0].About = ""
 	}
 	v := verdict(f)
-	if f.Outcome() == report.AsExpected {
+	if f.Outcome() == report.AsExpected || f.Outcome() == report.Finding && len(answers) == 1 && len(f.Claims) == 0 {
 		return append(answers, v)
 	}
 	return append([]statement{v}, answers...)
@@ -62,7 +62,7 @@ func verdict(f report.File) statement {
 	var v statement
 	switch outcome := f.Outcome(); {
 	case len(unexpected) > 0:
-		v = statement{Tone: bad, Text: "Failed: " + summarize(unexpected) + ".", Besides: unexpected[0].impact()}
+		v = statement{Tone: bad, Text: "Failed checks: " + summarize(unexpected) + ".", Besides: unexpected[0].impact()}
 	case outcome == report.Finding:
 		v = statement{Tone: bad, Text: "Failed: a published claim was not reproduced."}
 	case outcome == report.Inconclusive:
