@@ -14,6 +14,7 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/report"
 )
@@ -76,16 +77,15 @@ func TestEtcdThatIsLostMidRunIsNamed(t *testing.T) {
 
 func TestEtcdThatCannotServeIsNamed(t *testing.T) {
 	t.Parallel()
-	silent, absent := must(net.Listen("tcp", "127.0.0.1:0")), must(net.Listen("tcp", "127.0.0.1:0"))
+	silent := must(net.Listen("tcp", "127.0.0.1:0"))
 	defer silent.Close()
-	_ = absent.Close()
 	full := labtest.Start(t, 1)
 	maintenance := pb.NewMaintenanceClient(labtest.Client(t, labtest.SandboxOn(t, full)).ActiveConnection())
 	must(maintenance.Alarm(labtest.Context(t), &pb.AlarmRequest{Action: pb.AlarmRequest_ACTIVATE, Alarm: pb.AlarmType_NOSPACE}))
 
 	for message, p := range map[string]*program{
 		"does not answer":      start(t, "bench", "locks", "--endpoints", silent.Addr().String()),
-		"cannot connect":       start(t, "bench", "locks", "--endpoints", absent.Addr().String()),
+		"cannot connect":       start(t, "bench", "locks", "--endpoints", must(lab.FreeAddress())),
 		"etcd is full":         start(t, "bench", "locks", "--endpoints", full.Endpoints()[0]),
 		"exited with status 1": start(t, "bench", "locks", "--etcd-bin", "false"),
 	} {

@@ -69,7 +69,7 @@ type memberConfig struct {
 func (l *Lab) newMember(clientPort int) (m *Member, err error) {
 	conditions := l.config.Conditions
 	m = &Member{Name: fmt.Sprintf("m%d", len(l.Members())+1), lab: l}
-	if m.Endpoint, err = freeAddress(clientPort); err != nil {
+	if m.Endpoint, err = addressAt(clientPort); err != nil {
 		return nil, err
 	}
 	if m.clientAddress = m.Endpoint; conditions.RTT > 0 {
@@ -77,7 +77,7 @@ func (l *Lab) newMember(clientPort int) (m *Member, err error) {
 			return nil, err
 		}
 	}
-	if m.peerAddress, err = freeAddress(0); err != nil {
+	if m.peerAddress, err = FreeAddress(); err != nil {
 		return nil, err
 	}
 	if m.peerURL = "http://" + m.peerAddress; l.config.Partitions || conditions.PeerRTT > 0 {
@@ -102,7 +102,7 @@ func (l *Lab) newMember(clientPort int) (m *Member, err error) {
 
 // behindLink has a link listen at the address that others will dial, and returns the address to which it leads.
 func (l *Lab) behindLink(public string, roundTrip time.Duration) (private string, front *link.Link, err error) {
-	if private, err = freeAddress(0); err != nil {
+	if private, err = FreeAddress(); err != nil {
 		return "", nil, err
 	}
 	if front, err = link.NewAt(l.open, public, private); err != nil {

@@ -7,6 +7,7 @@ import (
 	"net"
 	"strconv"
 	"sync"
+	"syscall"
 )
 
 // Members get ports below the kernel's ephemeral range, where no outgoing connection can take one before etcd does.
@@ -40,23 +41,40 @@ func (p *portPicker) pick() (string, error) {
 			}
 			p.blocks[block] = held
 		}
-		if address, err := freeAddress(port); err == nil {
+		if address, err := addressAt(port); err == nil {
 			return address, nil
 		}
 	}
 	return "", errors.New("found no free port on 127.0.0.1")
 }
 
-// freeAddress returns a loopback address that nobody listens on. For port 0 it picks one.
-func freeAddress(port int) (string, error) {
+// FreeAddress returns a loopback address that nobody listens on, and that no lab will take.
+func FreeAddress() (string, error) { return ports.pick() }
+
+// addressAt returns the loopback address of a port, if that is free. For port 0 it picks one.
+func addressAt(port int) (string, error) {
 	if port == 0 {
-		return ports.pick()
+		return FreeAddress()
 	}
-	listener, err := net.Listen("tcp", loopback(port))
-	if err != nil {
+	if err := tryBind(port); err != nil {
 		return "", fmt.Errorf("port %d is not free, so choose another: %w", port, err)
 	}
-	return loopback(port), listener.Close()
+	return loopback(port), nil
+}
+
+// tryBind keeps children from starting meanwhile. One that did would have a copy of the socket, and
+// so keep the port taken, until it ran its program.
+func tryBind(port int) error {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		syscall.SetsockoptInt(socket, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1),
+		syscall.Bind(socket, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: port}),
+		syscall.Close(socket))
 }
 
 func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }

@@ -21,7 +21,7 @@ func (l *Lab) StartProxy(ctx context.Context, via ...string) (endpoint string, e
 	if len(via) == 0 {
 		via = l.endpoints
 	}
-	if endpoint, err = freeAddress(0); err != nil {
+	if endpoint, err = FreeAddress(); err != nil {
 		return "", err
 	}
 	words := []string{"grpc-proxy", "start", "--endpoints", strings.Join(via, ","), "--listen-addr", endpoint, "--advertise-client-url", endpoint}
