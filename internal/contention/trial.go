@@ -30,15 +30,16 @@ func (s Script) run(ctx context.Context, t *runner.Trial) error {
 	if err != nil {
 		return err
 	}
-	warmUp, err := threads.takeTurns(ctx, load.Pace{Threads: s.Pace.Threads, Iterations: 1})
-	if s.judgeExclusion(t, warmUp.witness, false); err != nil {
-		return fmt.Errorf("warming up: %w", err)
-	}
 	alone, mostInside := s.Pace.Workers == 1, 0
 	if !alone {
 		if mostInside, err = threads.judgeBetweenWorkers(ctx, t); err != nil {
 			return err
 		}
+	}
+	// The warm-up comes last, since what it sets up, such as watches, may not last through a marked round.
+	warmUp, err := threads.takeTurns(ctx, load.Pace{Threads: s.Pace.Threads, Iterations: 1})
+	if s.judgeExclusion(t, warmUp.witness, false); err != nil {
+		return fmt.Errorf("warming up: %w", err)
 	}
 
 	began := time.Now()
