@@ -11,7 +11,6 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/concurrency"
-	"go.etcd.io/etcd/client/v3/namespace"
 
 	"github.com/etcdlab/etcdlab/election"
 	"github.com/etcdlab/etcdlab/internal/lab"
@@ -71,8 +70,7 @@ func TestCandidateInANamespaceSurvivesAForgottenConnection(t *testing.T) {
 	link := libtest.Must(r.sandbox.Link())
 	first := r.lead(r.session(), "a")
 	client, watches := r.watching(link.Endpoints()...)
-	client.KV = namespace.NewKV(client.KV, r.sandbox.Prefix)
-	client.Watcher = &orderedWatcher{Watcher: namespace.NewWatcher(client.Watcher, r.sandbox.Prefix)}
+	r.sandbox.Confine(client)
 	waiting := libtest.Go(r.ctx, func(ctx context.Context) (*election.Leadership, error) {
 		return election.New(r.sessionOn(client), r.name[len(r.sandbox.Prefix):]).Campaign(ctx, "b")
 	})
@@ -83,23 +81,6 @@ func TestCandidateInANamespaceSurvivesAForgottenConnection(t *testing.T) {
 	link.Forget()
 	libtest.Is(t, second.Proclaim(r.ctx, "b2"), nil)
 	r.observe(r.outside)(as("b2", second))
-}
-
-// orderedWatcher tells the race detector that earlier calls of Watch came before Close. The
-// namespace's watcher leaves that to its caller, and ours watch in the background.
-type orderedWatcher struct {
-	clientv3.Watcher
-	calls atomic.Int64
-}
-
-func (w *orderedWatcher) Watch(ctx context.Context, key string, options ...clientv3.OpOption) clientv3.WatchChan {
-	defer w.calls.Add(1)
-	return w.Watcher.Watch(ctx, key, options...)
-}
-
-func (w *orderedWatcher) Close() error {
-	w.calls.Add(1)
-	return w.Watcher.Close()
 }
 
 func TestCampaignEndsGRPCsBackOff(t *testing.T) {

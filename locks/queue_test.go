@@ -8,8 +8,6 @@ import (
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.etcd.io/etcd/client/v3/namespace"
 	"google.golang.org/grpc"
 
 	"github.com/etcdlab/etcdlab/internal/lab"
@@ -161,17 +159,11 @@ func TestWaiterLeavesASilentMember(t *testing.T) {
 func TestQueueInANamespace(t *testing.T) {
 	each(t, func(r rig) {
 		client := labtest.Client(r, r.sandbox)
-		// Another client's watcher, since the namespace's Close races with a watch that has only just started.
-		client.KV = namespace.NewKV(client.KV, r.sandbox.Prefix)
-		client.Watcher = unclosed{namespace.NewWatcher(r.outside.Watcher, r.sandbox.Prefix)}
+		r.sandbox.Confine(client)
 		s := libtest.Must(session.NewKeeper(client).Open(r.ctx, libtest.LongTTL))
 		libtest.Is(r, r.contend(r.kind(s, "jobs"), r.lock()), nil)
 	}, "queue", "handoff")
 }
-
-type unclosed struct{ clientv3.Watcher }
-
-func (unclosed) Close() error { return nil }
 
 func TestHolderWhoseKeyChangesItsLeaseStillExcludes(t *testing.T) {
 	t.Parallel()

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.etcd.io/etcd/client/v3/namespace"
 
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/lab"
@@ -49,19 +48,10 @@ func (d *demo) open(showMembers bool) (err error) {
 func (d *demo) connect(options ...lab.Option) (*clientv3.Client, error) {
 	client, err := d.sandbox.Connect(options...)
 	if err == nil {
-		client.KV = namespace.NewKV(client.KV, d.sandbox.Prefix)
-		client.Watcher = prefixedWatcher{namespace.NewWatcher(client.Watcher, d.sandbox.Prefix), client.Watcher}
+		d.sandbox.Confine(client)
 	}
 	return client, err
 }
-
-// prefixedWatcher passes by the namespace's own Close, which races with any watch that starts meanwhile.
-type prefixedWatcher struct {
-	clientv3.Watcher
-	plain clientv3.Watcher
-}
-
-func (w prefixedWatcher) Close() error { return w.plain.Close() }
 
 // awaitKeys waits until exactly n keys have the prefix.
 func (d *demo) awaitKeys(prefix string, n int64) error {
