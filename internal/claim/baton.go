@@ -33,10 +33,12 @@ func (b baton) cut() (key string, created int64, rest baton) {
 	return key, created, baton(tail)
 }
 
-// turnsUntil is how many hand-offs the baton is good for, up to the key that was created at a revision.
+// turnsUntil is how many hand-offs there can be until the key that was created at a revision, or 0 without a baton.
 func (b baton) turnsUntil(created int64) (turns int64) {
 	for at := int64(0); b != "" && at < created && patienceFor(turns) < maxPatience; turns++ {
-		_, at, b = b.cut()
+		if _, at, b = b.cut(); b == "" && at < created { // each revision since its last key may have added a waiter
+			turns += min(created-at, frontPage)
+		}
 	}
 	return turns
 }
