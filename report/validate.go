@@ -91,7 +91,7 @@ func (r Result) validate() error {
 		err := cmp.Or(
 			oneOf("expected", check.Expected, Held, Violated, Either),
 			oneOf("observed", check.Observed, Held, Violated, Unknown),
-			oneOf("severity", cmp.Or(check.Severity, Safety), Safety, Liveness, Availability),
+			check.Severity.validate(),
 		)
 		if err != nil {
 			return fmt.Errorf("check %q: %w", name, err)
@@ -113,16 +113,21 @@ func (r Result) validate() error {
 	return nil
 }
 
-// validate keeps an unknown statistic from being shown as the median.
+// validate keeps an unknown statistic from being shown as the median, and an unknown severity from hiding a row.
 func (s Section) validate() error {
 	for _, table := range s.Tables {
 		for _, column := range table.Columns {
-			if err := oneOf("stat", cmp.Or(column.Stat, Median), Median, Min, Max, Sum, Trials); err != nil {
+			err := cmp.Or(oneOf("stat", cmp.Or(column.Stat, Median), Median, Min, Max, Sum, Trials), column.Severity.validate())
+			if err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+func (s Severity) validate() error {
+	return oneOf("severity", cmp.Or(s, Safety), Safety, Liveness, Availability)
 }
 
 func absurd(value float64) bool { return math.Abs(value) > maxMagnitude }

@@ -22,6 +22,17 @@ type choice struct {
 	trials             []report.Result
 }
 
+// closeCall is the share of the silence by which tolerance can differ from one run to the next.
+const closeCall = 0.2
+
+// narrowly hedges the claim that a healthy leader survives.
+func (c choice) narrowly() string {
+	if c.tolerance < c.silence*(1+closeCall) {
+		return fmt.Sprintf(" (at %v only just, so another run may disagree)", c.ttl)
+	}
+	return ""
+}
+
 // choices weighs every candidate TTL, shortest first. It returns none unless all were measured in full.
 func (s *ttlSearch) choices(results []report.Result, election string) (choices []choice) {
 	alone := matching(results, candidateSection.Scenario, report.Params{"election": election})
@@ -125,6 +136,9 @@ func (s *ttlSearch) recommendation(choices []choice) (_ report.Result, answer st
 			answer = "No TTL does both: " + fits.Evidence + "."
 		}
 		fits.Remedy = fmt.Sprintf("Allow %v or more and use a TTL of %v, or shorten etcd's election timeout.", enough, safe.ttl)
+		if hedge := safe.narrowly(); hedge != "" {
+			fits.Remedy += " A healthy leader then outlasts etcd's election" + hedge + "."
+		}
 		answer += " " + fits.Remedy
 	default:
 		best := choices[longest]
@@ -133,8 +147,8 @@ func (s *ttlSearch) recommendation(choices []choice) (_ report.Result, answer st
 		answer = fmt.Sprintf("Use a TTL of %v: %s as long as etcd keeps its own leader, and a stall of %v deposed a healthy one in %s.",
 			best.ttl, fits.Evidence, s.survive, deposals(best.trials))
 		if s.strikesEtcd {
-			answer = fmt.Sprintf("Use a TTL of %v: %s, even%s. From a TTL of %v up a healthy leader outlasts etcd's election, and at %[1]v a stall of %[5]v deposed one in %s.",
-				best.ttl, fits.Evidence, withEtcd, choices[shortest].ttl, s.survive, deposals(best.trials))
+			answer = fmt.Sprintf("Use a TTL of %v: %s, even%s. From a TTL of %v up a healthy leader outlasts etcd's election%s. At %[1]v a stall of %[6]v deposed one in %s.",
+				best.ttl, fits.Evidence, withEtcd, choices[shortest].ttl, choices[shortest].narrowly(), s.survive, deposals(best.trials))
 		}
 	}
 	if s.strikesEtcd && shortest >= 0 {

@@ -83,10 +83,10 @@ func TestWindowHoldsForAnElectionUnluckierThanAnySeen(t *testing.T) {
 		want                    []float64
 		says                    string
 	}{
-		"default timers":        {under: 10 * second, want: []float64{6}, says: "From a TTL of 4s up"},
+		"default timers":        {under: 10 * second, want: []float64{6}, says: "From a TTL of 4s up a healthy leader outlasts etcd's election (at 4s only just"},
 		"slow to renew":         {under: 10 * second, lag: 0.9, want: []float64{6}, says: "From a TTL of 5s up"},
 		"a split vote was seen": {under: 10 * second, election: 2.9, want: []float64{5}, says: "From a TTL of 5s up"},
-		"a loss was seen":       {under: 10 * second, losesAt: 5 * second, want: []float64{6}, says: "From a TTL of 6s up"},
+		"a loss was seen":       {under: 10 * second, losesAt: 5 * second, want: []float64{6}, says: "From a TTL of 6s up a healthy leader outlasts etcd's election. At 6s a stall of"},
 		"losses at every TTL":   {under: 10 * second, losesAt: 6 * second, says: "No TTL that was tried is safe"},
 		"nothing fits":          {under: 5 * second, says: "Allow 7.7s or more and use a TTL of 4s"},
 		"long timers":           {under: 15 * second, timeout: 2500 * time.Millisecond, says: "No TTL does both: 6s fits the budget"},

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+
 	"github.com/spf13/cobra"
 
 	"github.com/etcdlab/etcdlab/internal/lab"
@@ -13,9 +15,13 @@ func benchCommand() *cobra.Command {
 		Use:     "bench",
 		Short:   "Run one experiment, with parameters of your own",
 		Example: "  etcdlab bench locks --threads 50",
-		// Without these two, cobra answers an unknown experiment with the help and success.
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		// Without this, cobra answers an unknown experiment with the help and success.
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return fmt.Errorf("unknown command %q; %s --help lists the experiments", args[0], cmd.CommandPath())
+			}
+			return cmd.Help()
+		},
 	}
 	for _, bench := range scenarios.Benches {
 		cmd.AddCommand(scenarioCommand(bench))

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -20,6 +22,12 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(reproduceCommand(), benchCommand(), checkCommand(), tuneCommand(), probeCommand(), reportCommand(), compareCommand(),
 		explainCommand(), upCommand(), lockCommand(), statusCommand(), versionCommand())
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", ".FlagUsagesWrapped 100 "))
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if _, unknown := errors.AsType[*pflag.NotExistError](err); unknown {
+			return fmt.Errorf("%w; %s --help lists the flags", err, cmd.CommandPath())
+		}
+		return err
+	})
 	completeFlags(root)
 	return root
 }

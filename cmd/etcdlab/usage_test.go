@@ -11,6 +11,8 @@ func TestWrongUsageNamesTheWayOut(t *testing.T) {
 	missing := filepath.Join(t.TempDir(), "missing", "run.json")
 	for args, message := range map[string]string{
 		"bench lokcs":                               `unknown command "lokcs"`,
+		"bench locks --thread 5":                    "etcdlab bench locks --help lists the flags",
+		"bench locks --lock cas, queue":             "without spaces",
 		"bench locks --threads 0":                   "from 1 to 20000",
 		"bench locks --threads 20,1000000000":       "from 1 to 20000",
 		"bench locks --hold -5ms":                   "from 0 to",

@@ -147,6 +147,9 @@ func (l *list[T]) Type() string   { return l.name + "s" }
 func (l *list[T]) String() string { return strings.Join(texts(*l.into), ",") }
 
 func (l *list[T]) Set(text string) error {
+	if strings.HasSuffix(text, ",") {
+		return errors.New("the list ends with a comma; write it without spaces")
+	}
 	for item := range strings.SplitSeq(text, ",") {
 		value, err := l.parse(strings.TrimSpace(item))
 		if err != nil {

@@ -166,7 +166,7 @@ func (m Matrix) repeatCommand(t trap, s subject.Subject) string {
 func (m Matrix) section() report.Section {
 	contenders, registries := report.Table{Transposed: true}, report.Table{Transposed: true}
 	for _, t := range traps {
-		column := report.Column{Heading: t.name, Check: t.name}
+		column := report.Column{Heading: t.name, Check: t.name, Severity: t.severity}
 		if t.script != nil || t.variants != nil {
 			contenders.Columns = append(contenders.Columns, column)
 		}
@@ -186,6 +186,7 @@ func (m Matrix) section() report.Section {
 		Scenario: "check",
 		Title:    "The trap matrix",
 		About: "Each trap recreates one way in which locks, elections or service discovery fail in the field. " +
+			"Traps in which no lease should expire use a longer TTL, which their evidence gives. " +
 			"The subject named broken is a control: it has to fail, or the traps could not see.",
 		Params: []string{"subject", "ttl"},
 		Tables: tables,

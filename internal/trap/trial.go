@@ -3,6 +3,7 @@ package trap
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -101,6 +102,9 @@ func (t *trial) inContext(j history.Judgement) string {
 	}
 	if t.variant.reader != "" {
 		evidence += ", with " + t.variant.reader + " a reader"
+	}
+	if t.trap.ttl > 0 {
+		evidence += fmt.Sprintf(", at a TTL of %gs", t.ttl.Seconds())
 	}
 	if t.subject.Caveat != "" && j.Verdict != report.Held {
 		evidence += "; " + t.subject.Caveat

@@ -57,7 +57,7 @@ func verdict(f report.File) statement {
 	}
 	unexpected, expected, controls := failed(unexpectedFailure), failed(expectedFailure), failed(controlFailure)
 	unsafe := keep(expected, func(c caseCheck) bool { return c.Severity == report.Safety })
-	unsafeText := "Safety checks failed, as expected: " + summarize(unsafe) + "."
+	unsafeText := "Safety checks failed, as they are known to here: " + summarize(unsafe) + "."
 
 	var v statement
 	switch outcome := f.Outcome(); {
@@ -65,12 +65,14 @@ func verdict(f report.File) statement {
 		v = statement{Tone: bad, Text: "Failed checks: " + summarize(unexpected) + ".", Besides: unexpected[0].impact()}
 	case outcome == report.Finding:
 		v = statement{Tone: bad, Text: "Failed: a published claim was not reproduced."}
+	case outcome == report.Inconclusive && f.Stopped != "":
+		v = statement{Tone: doubtful, Text: "Inconclusive: the run stopped early."}
 	case outcome == report.Inconclusive:
 		v = statement{Tone: doubtful, Text: "Inconclusive: not everything could be measured and judged."}
 	case len(unsafe) > 0:
 		v = statement{Tone: doubtful, Text: unsafeText}
 	case len(expected) > 0:
-		v = statement{Tone: doubtful, Text: "Checks failed, as expected: " + summarize(expected) + "."}
+		v = statement{Tone: doubtful, Text: "Checks failed, as they are known to here: " + summarize(expected) + "."}
 	case len(controls) > 0:
 		v = statement{Tone: neutral, Text: "Only subjects that are broken on purpose failed, which shows that the checks can fail."}
 	case slices.ContainsFunc(checks, func(c caseCheck) bool { return c.Observed == report.Violated }):

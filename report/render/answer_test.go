@@ -35,13 +35,13 @@ func TestBannerIsGreenOnlyWithoutFailures(t *testing.T) {
 	}{
 		{"all pass", only(matrix, "queue"), good, "every check that ran passed"},
 		{"control", only(matrix, "queue", "broken"), neutral, "broken on purpose"},
-		{"expected", only(matrix, "queue", "mutex"), doubtful, "Safety checks failed, as expected: subject mutex (trap-number-5)."},
+		{"expected", only(matrix, "queue", "mutex"), doubtful, "Safety checks failed, as they are known to here: subject mutex (trap-number-5)."},
 		{"unexpected", matrix, bad, "The job runs twice."},
 		{"left out", matrix, bad, "left out 2 checks"},
 		{"tolerated", tolerated, doubtful, "Safety checks failed"},
 		{"first release", first, doubtful, "subject mutex (cut-off, shared-session); subject stock (cut-off, zombie)"},
-		{"first release, one subject", only(first, "stock"), doubtful, "Safety checks failed, as expected: cut-off, zombie."},
-		{"first release, liveness", only(first, "endpoints"), doubtful, "Checks failed, as expected"},
+		{"first release, one subject", only(first, "stock"), doubtful, "Safety checks failed, as they are known to here: cut-off, zombie."},
+		{"first release, liveness", only(first, "endpoints"), doubtful, "Checks failed, as they are known to here"},
 		{"first release, control", only(first, "queue", "broken"), neutral, "broken on purpose"},
 		{"nothing", report.File{}, doubtful, "nothing was measured"},
 	} {
@@ -88,5 +88,23 @@ func TestEveryFormatHasWhatAUserNeedsToAct(t *testing.T) {
 		if word := regexp.MustCompile(`(?i)\b(held|violated)\b`).FindString(text); word != "" {
 			t.Errorf("%s says %q", format, word)
 		}
+	}
+}
+
+func TestComparisonThatIgnoresSpeedsDoesNotSayNoWorse(t *testing.T) {
+	c := comparisonOf(t, firstCheck(t), firstCheck(t))
+	c.GatesSpeed = false
+	if text := conclusion(c); !strings.HasPrefix(text, "Passed") || !strings.Contains(text, "may be slower") || strings.Contains(text, "no worse") {
+		t.Errorf("got %s", text)
+	}
+}
+
+func TestCheckThatWasLeftOutStandsUnderItsSeverity(t *testing.T) {
+	f := speeds("queue")
+	f.Results[0].LeftOut = map[string]string{"zombie": "it has no queue"}
+	column := report.Column{Heading: "zombie", Check: "zombie", Severity: report.Safety}
+	f.Sections = []report.Section{{Scenario: "locks", Tables: []report.Table{{Transposed: true, Columns: []report.Column{column}}}}}
+	if text := draw(t, Table, f); !strings.Contains(text, "safety:\nzombie") {
+		t.Errorf("got:\n%s", text)
 	}
 }

@@ -69,10 +69,10 @@ func conclusion(c compare.Comparison) string {
 	}
 	text := "Passed: NEW is no worse than OLD, with no regression in " + measures + "."
 	if !c.GatesSpeed {
-		text += " Speeds were not judged."
+		text = "Passed, but speeds were not judged, so NEW may be slower. There is no regression in the other " + measures + "."
 	}
 	if counts[compare.Noise] > 0 {
-		text += fmt.Sprintf(" %d moved past the threshold, but within noise.", counts[compare.Noise])
+		text += fmt.Sprintf(" %d moved up or down past the threshold, but within noise.", counts[compare.Noise])
 	}
 	return text
 }

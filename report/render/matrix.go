@@ -29,6 +29,9 @@ func (c cases) matrix(table report.Table) grid {
 
 	g := grid{Title: table.Title, Keys: 1, Columns: []gridColumn{{}}}
 	severityOf := map[string]report.Severity{}
+	for _, column := range columns {
+		severityOf[column.Check] = column.Severity
+	}
 	for _, result := range results {
 		var heading []string
 		for _, key := range c.keys(result) {
