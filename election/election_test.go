@@ -74,18 +74,18 @@ func TestObserverSeesEveryLeaderValueAndVacancy(t *testing.T) {
 	r := newRig(t)
 	expect := r.observe(r.outside)
 	expect(nobody)
+	// Each change is read before the next is made, since an observer that falls behind may skip.
 	first := r.lead(r.session(), "a")
+	expect(as("a", first))
 	waiting := r.stand(r.session(), "b", 2)
 	libtest.Must(election.New(r.session(), r.name+"/1").Campaign(r.ctx, "nested"))
 	libtest.Is(t, first.Proclaim(r.ctx, "a2"), nil)
+	expect(as("a2", first))
 	libtest.Is(t, first.Resign(r.ctx), nil)
 	libtest.Is(t, first.Proclaim(r.ctx, "a3"), election.ErrResigned)
 	second := libtest.Must(waiting.Wait())
-	libtest.Is(t, second.Resign(r.ctx), nil)
-
-	expect(as("a", first))
-	expect(as("a2", first))
 	expect(as("b", second))
+	libtest.Is(t, second.Resign(r.ctx), nil)
 	expect(nobody)
 }
 

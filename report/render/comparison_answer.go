@@ -69,7 +69,7 @@ func conclusion(c compare.Comparison) string {
 	}
 	text := "Passed: NEW is no worse than OLD, with no regression in " + measures + "."
 	if !c.GatesSpeed {
-		text = "Passed, but speeds were not judged, so NEW may be slower. There is no regression in the other " + measures + "."
+		text = "Passed: there is no regression in " + measures + ", but speeds were not judged, so NEW may be slower."
 	}
 	if counts[compare.Noise] > 0 {
 		text += fmt.Sprintf(" %d moved up or down past the threshold, but within noise.", counts[compare.Noise])
