@@ -140,7 +140,11 @@ func (c *call) letGo() {
 // really been waiting.
 func (c *call) handOverTo(waiter *call) {
 	c.release()
-	if !waiter.enters(c.t.ttl + promptly + waiter.slack()) {
+	expiry := c.t.ttl
+	if c.t.trap.ttl == longTTL { // No lease is meant to expire, so waiting for that would only cost a minute.
+		expiry = 2 * promptly
+	}
+	if !waiter.enters(expiry + promptly + waiter.slack()) {
 		c.t.end(history.Unknown("%s did not enter after %s had released either", waiter.who, c.who))
 	}
 	waiter.forbidOverlap(c, "just before its release")
