@@ -40,7 +40,7 @@ type Column struct {
 	Stat    Stat   `json:"stat,omitempty"`
 	Check   string `json:"check,omitempty"`
 	Fact    string `json:"fact,omitempty"`
-	// Severity is the usual one of the check, by which a transposed table sorts it even if no case has it.
+	// Severity is the usual one of the check, by which a transposed table sorts it if no case has it.
 	Severity Severity `json:"severity,omitempty"`
 	// Explain says what the column means. It is shown under the table, after the heading and a colon.
 	Explain string `json:"explain,omitempty"`

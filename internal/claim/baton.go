@@ -33,11 +33,13 @@ func (b baton) cut() (key string, created int64, rest baton) {
 	return key, created, baton(tail)
 }
 
-// turnsUntil is how many hand-offs there can be until the key that was created at a revision, or 0 without a baton.
+// turnsUntil is about how many hand-offs there are until the key that was created at a revision, or 0 without a baton.
 func (b baton) turnsUntil(created int64) (turns int64) {
 	for at := int64(0); b != "" && at < created && patienceFor(turns) < maxPatience; turns++ {
-		if _, at, b = b.cut(); b == "" && at < created { // each revision since its last key may have added a waiter
-			turns += min(created-at, frontPage)
+		// Others may have joined between the baton's last key and this one. Only a few
+		// are allowed for, since one of them may be of a kind that passes no batons.
+		if _, at, b = b.cut(); b == "" && at < created {
+			turns += min(created-at, firstPage)
 		}
 	}
 	return turns

@@ -27,6 +27,9 @@ func (m Matrix) interpret(file *report.File) {
 		case len(safety) > 0:
 			unsafe = append(unsafe, fmt.Sprintf("%s (%s)", name, strings.Join(safety, ", ")))
 		case !judgedInFull(file.Results[i]) || file.Stopped != "":
+			if len(failed) > 0 {
+				name += " (which failed " + strings.Join(failed, ", ") + ")"
+			}
 			open = append(open, name)
 		case len(failed) > 0:
 			unreliable = append(unreliable, fmt.Sprintf("%s (%s)", name, strings.Join(failed, ", ")))

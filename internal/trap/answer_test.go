@@ -20,8 +20,8 @@ func TestAnswerVouchesOnlyForWhatWasJudged(t *testing.T) {
 	}{
 		{checks: map[string]report.Check{"crash": pass}, want: "Passed every trap that was run: cas."},
 		{checks: map[string]report.Check{"crash": pass, "give-up": stuck}, want: "Failed only traps for liveness or availability: cas (give-up)."},
-		{checks: map[string]report.Check{"crash": check(report.Unknown, report.Safety), "give-up": stuck}, want: "Not judged in full: cas."},
-		{checks: map[string]report.Check{"give-up": stuck}, stopped: "interrupted", want: "Not judged in full: cas."},
+		{checks: map[string]report.Check{"crash": check(report.Unknown, report.Safety), "give-up": stuck}, want: "Not judged in full: cas (which failed give-up)."},
+		{checks: map[string]report.Check{"give-up": stuck}, stopped: "interrupted", want: "Not judged in full: cas (which failed give-up)."},
 		{
 			traps: []string{"contend", "long-hold", "crash", "pause"}, checks: map[string]report.Check{"crash": pass},
 			want: "Passed every trap that was run: cas. That does not show safety, since --traps skipped cut-off, stale-release and shared-session.",

@@ -186,7 +186,7 @@ func (m Matrix) section() report.Section {
 		Scenario: "check",
 		Title:    "The trap matrix",
 		About: "Each trap recreates one way in which locks, elections or service discovery fail in the field. " +
-			"Traps in which no lease should expire use a longer TTL, which their evidence gives. " +
+			"Some traps use a TTL of their own, which their evidence gives. " +
 			"The subject named broken is a control: it has to fail, or the traps could not see.",
 		Params: []string{"subject", "ttl"},
 		Tables: tables,

@@ -57,7 +57,7 @@ func verdict(f report.File) statement {
 	}
 	unexpected, expected, controls := failed(unexpectedFailure), failed(expectedFailure), failed(controlFailure)
 	unsafe := keep(expected, func(c caseCheck) bool { return c.Severity == report.Safety })
-	unsafeText := "Safety checks failed, as they are known to here: " + summarize(unsafe) + "."
+	unsafeText := "Safety checks failed in known ways: " + summarize(unsafe) + "."
 
 	var v statement
 	switch outcome := f.Outcome(); {
@@ -72,7 +72,7 @@ func verdict(f report.File) statement {
 	case len(unsafe) > 0:
 		v = statement{Tone: doubtful, Text: unsafeText}
 	case len(expected) > 0:
-		v = statement{Tone: doubtful, Text: "Checks failed, as they are known to here: " + summarize(expected) + "."}
+		v = statement{Tone: doubtful, Text: "Checks failed in known ways: " + summarize(expected) + "."}
 	case len(controls) > 0:
 		v = statement{Tone: neutral, Text: "Only subjects that are broken on purpose failed, which shows that the checks can fail."}
 	case slices.ContainsFunc(checks, func(c caseCheck) bool { return c.Observed == report.Violated }):

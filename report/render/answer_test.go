@@ -35,13 +35,13 @@ func TestBannerIsGreenOnlyWithoutFailures(t *testing.T) {
 	}{
 		{"all pass", only(matrix, "queue"), good, "every check that ran passed"},
 		{"control", only(matrix, "queue", "broken"), neutral, "broken on purpose"},
-		{"expected", only(matrix, "queue", "mutex"), doubtful, "Safety checks failed, as they are known to here: subject mutex (trap-number-5)."},
+		{"expected", only(matrix, "queue", "mutex"), doubtful, "Safety checks failed in known ways: subject mutex (trap-number-5)."},
 		{"unexpected", matrix, bad, "The job runs twice."},
 		{"left out", matrix, bad, "left out 2 checks"},
 		{"tolerated", tolerated, doubtful, "Safety checks failed"},
 		{"first release", first, doubtful, "subject mutex (cut-off, shared-session); subject stock (cut-off, zombie)"},
-		{"first release, one subject", only(first, "stock"), doubtful, "Safety checks failed, as they are known to here: cut-off, zombie."},
-		{"first release, liveness", only(first, "endpoints"), doubtful, "Checks failed, as they are known to here"},
+		{"first release, one subject", only(first, "stock"), doubtful, "Safety checks failed in known ways: cut-off, zombie."},
+		{"first release, liveness", only(first, "endpoints"), doubtful, "Checks failed in known ways"},
 		{"first release, control", only(first, "queue", "broken"), neutral, "broken on purpose"},
 		{"nothing", report.File{}, doubtful, "nothing was measured"},
 	} {

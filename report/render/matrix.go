@@ -29,9 +29,6 @@ func (c cases) matrix(table report.Table) grid {
 
 	g := grid{Title: table.Title, Keys: 1, Columns: []gridColumn{{}}}
 	severityOf := map[string]report.Severity{}
-	for _, column := range columns {
-		severityOf[column.Check] = column.Severity
-	}
 	for _, result := range results {
 		var heading []string
 		for _, key := range c.keys(result) {
@@ -41,6 +38,9 @@ func (c cases) matrix(table report.Table) grid {
 		for name, check := range result.Checks {
 			severityOf[name] = cmp.Or(severityOf[name], check.Severity)
 		}
+	}
+	for _, column := range columns {
+		severityOf[column.Check] = cmp.Or(severityOf[column.Check], column.Severity)
 	}
 	ranked := slices.ContainsFunc(columns, func(column report.Column) bool { return severityOf[column.Check] != "" })
 
