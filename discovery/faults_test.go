@@ -19,7 +19,7 @@ import (
 	"github.com/etcdlab/etcdlab/session"
 )
 
-const shortTTL = 2 * time.Second
+const shortTTL = 4 * time.Second
 
 // after lets meddle act once etcd has answered a request of type R, and choose what the client hears.
 func after[R any](meddle func(R) error) lab.Option {
@@ -43,7 +43,7 @@ func TestLongOutage(t *testing.T) {
 	f.await("a")
 	link.Stall()
 	f.await("")
-	time.Sleep(2 * shortTTL) // the outage goes on
+	time.Sleep(shortTTL) // the outage goes on
 	libtest.Is(t, registration.Err(), session.ErrLost)
 	link.Resume()
 	f.await("a")

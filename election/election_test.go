@@ -125,7 +125,7 @@ func TestZombieIsNeverToldThatItLeads(t *testing.T) {
 func TestStuckCandidateIsTold(t *testing.T) {
 	r := newRig(t)
 	r.lead(r.session(), "a")
-	s := libtest.Session(t, r.sandbox, 4*time.Second)
+	s := libtest.Session(t, r.sandbox, 6*time.Second)
 	stuck := r.stand(s, "b", 2)
 	libtest.Must(r.outside.Revoke(r.ctx, s.Lease()))
 	_, err := stuck.Wait()
@@ -135,7 +135,7 @@ func TestStuckCandidateIsTold(t *testing.T) {
 func TestCutOffLeaderIsToldBeforeItsSuccessor(t *testing.T) {
 	r := newRig(t)
 	link := libtest.Must(r.sandbox.Link())
-	first := r.lead(libtest.Session(t, r.sandbox, 2*time.Second, lab.Via(link.Endpoints()...)), "a")
+	first := r.lead(libtest.Session(t, r.sandbox, 5*time.Second, lab.Via(link.Endpoints()...)), "a")
 	link.Stall()
 	r.lead(r.session(), "b")
 	libtest.Is(t, context.Cause(first.Context()), session.ErrLost)

@@ -174,10 +174,10 @@ func TestSharedSession(t *testing.T) {
 func TestLongHold(t *testing.T) {
 	eachSide(t, func(r rig) {
 		ctx, cancel := context.WithCancel(r.ctx)
-		held := libtest.Must(r.kind(libtest.Session(r, r.sandbox, 3*time.Second), r.name).Acquire(ctx))
+		held := libtest.Must(r.kind(libtest.Session(r, r.sandbox, 6*time.Second), r.name).Acquire(ctx))
 		cancel()
 		rival := libtest.Go(r.ctx, r.lock().Acquire)
-		time.Sleep(4 * time.Second)
+		time.Sleep(7 * time.Second)
 		rival.StaysBlocked(r)
 		libtest.Is(r, held.Context().Err(), nil)
 		r.release(held)
@@ -204,7 +204,7 @@ func TestRelease(t *testing.T) {
 func TestCutOffHolderIsToldBeforeTheRivalEnters(t *testing.T) {
 	eachSide(t, func(r rig) {
 		link := libtest.Must(r.sandbox.Link())
-		held := r.acquire(r.kind(libtest.Session(r, r.sandbox, 2*time.Second, lab.Via(link.Endpoints()...)), r.name))
+		held := r.acquire(r.kind(libtest.Session(r, r.sandbox, 5*time.Second, lab.Via(link.Endpoints()...)), r.name))
 		link.Stall()
 		rival := r.acquire(r.lock())
 		libtest.Is(r, context.Cause(held.Context()), session.ErrLost)

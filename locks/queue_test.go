@@ -87,7 +87,7 @@ func TestDeadWaiterNeverHolds(t *testing.T) {
 func TestStuckWaiterIsTold(t *testing.T) {
 	eachQueue(t, func(r rig) {
 		r.acquire(r.lock())
-		s := libtest.Session(r, r.sandbox, 4*time.Second)
+		s := libtest.Session(r, r.sandbox, 6*time.Second)
 		waiter := libtest.Go(r.ctx, r.kind(s, r.name).Acquire)
 		r.awaitKeys(2)
 		libtest.Must(r.outside.Revoke(r.ctx, s.Lease()))

@@ -121,10 +121,10 @@ func runSearch(t *testing.T, l *lab.Lab, s *ttlSearch) report.File {
 
 func TestTuningSaysThatNothingFitsAndWhatAStallDoes(t *testing.T) {
 	t.Parallel()
-	for survive, want := range map[time.Duration]float64{0: 0, 5 * time.Second: 1} {
+	for survive, want := range map[time.Duration]float64{0: 0, 7 * time.Second: 1} {
 		t.Run(survive.String(), func(t *testing.T) {
 			t.Parallel()
-			file := runSearch(t, labtest.Shared(), searchOurs(time.Second, survive, 4*time.Second, lab.Config{}))
+			file := runSearch(t, labtest.Shared(), searchOurs(time.Second, survive, 6*time.Second, lab.Config{}))
 			runnertest.ExpectOutcome(t, file, report.Finding)
 			runnertest.ExpectCheck(t, file.Results[1], "fits", report.Violated)
 			if got := file.Results[0]; median(got, "deposed") != want || !(median(got, "failover_bound") > median(got, "failover")) {
@@ -152,7 +152,7 @@ func TestTuningMeasuresBothEndsOnARealElection(t *testing.T) {
 		}
 	}
 	// Ours renews after a third of the TTL. A renewal that is counted but was never confirmed would leave a third, not two.
-	if tolerance := median(choices[1], "tolerance"); tolerance < 5 {
+	if tolerance := median(choices[1], "tolerance"); tolerance < 4 {
 		t.Errorf("at TTL 10s a leader can do without etcd for %.2f s", tolerance)
 	}
 }

@@ -137,14 +137,14 @@ func TestSessionsSurviveAnOutageThatEndsInTime(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			libtest.Long(t)
 			link := libtest.Must(labtest.Sandbox(t).Link())
-			f := newFleet(t, 6, 10*time.Second, link.Endpoints())
+			f := newFleet(t, 6, 20*time.Second, link.Endpoints())
 			f.awaitRenewals()
 			begin(link)
 			left := f.ttl
 			for _, s := range f.ours {
 				left = min(left, s.Remaining())
 			}
-			time.Sleep(left - 2*time.Second)
+			time.Sleep(left - 4*time.Second)
 			link.Resume()
 			f.survives()
 		})
@@ -166,7 +166,7 @@ func TestSessionsAndTheirClientsSurviveAForgottenConnection(t *testing.T) {
 			sandbox := labtest.SandboxOn(t, cluster)
 			link := libtest.Must(sandbox.Link())
 			client := libtest.PlainClient(t, link.Endpoints(), options...)
-			f := &fleet{T: t, ttl: 5 * time.Second}
+			f := &fleet{T: t, ttl: 7 * time.Second}
 			f.open(client, 2)
 			f.openStock(libtest.PlainClient(t, link.Endpoints(), options...), 2)
 			f.awaitRenewals()

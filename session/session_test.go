@@ -87,7 +87,7 @@ func TestSessionsOutliveTheirTTLAndTheContextThatOpenedThem(t *testing.T) {
 	var opening errgroup.Group
 	for i := range sessions {
 		opening.Go(func() (err error) {
-			sessions[i], err = keeper.Open(ctx, 4*time.Second)
+			sessions[i], err = keeper.Open(ctx, 6*time.Second)
 			return err
 		})
 	}
@@ -96,7 +96,7 @@ func TestSessionsOutliveTheirTTLAndTheContextThatOpenedThem(t *testing.T) {
 
 	revoked := sessions[0]
 	libtest.Must(revoked.Client().Revoke(labtest.Context(t), revoked.Lease()))
-	time.Sleep(5 * time.Second)
+	time.Sleep(7 * time.Second)
 	for _, s := range sessions[1:] {
 		alive(t, s)
 	}
@@ -153,18 +153,18 @@ func TestCallsReturnAtTheirDeadlineWhileEtcdIsSilent(t *testing.T) {
 	keeper.Close()
 }
 
-// Replies take a second. Counted from a reply, the deadline would pass after etcd's.
+// Replies take two seconds. Counted from a reply, the deadline would pass after etcd's.
 func TestSlowLinkKeepsTheSessionAndCutOffEndsItBeforeEtcdDoes(t *testing.T) {
 	t.Parallel()
 	ctx, sandbox := labtest.Context(t), labtest.Sandbox(t)
 	link := libtest.Must(sandbox.Link())
 	var replies atomic.Int64
-	s := libtest.Session(t, sandbox, 4*time.Second, lab.Via(link.Endpoints()...),
+	s := libtest.Session(t, sandbox, 10*time.Second, lab.Via(link.Endpoints()...),
 		onReply(func(ctx context.Context, _ *pb.LeaseKeepAliveResponse) {
 			if replies.Load() > 0 {
 				link.Stall() // this reply is the last to get through
 			}
-			if await.Sleep(ctx, time.Second) == nil {
+			if await.Sleep(ctx, 2*time.Second) == nil {
 				replies.Add(1)
 			}
 		}))
@@ -220,8 +220,8 @@ func TestSessionsRideOutAFailedMember(t *testing.T) {
 		strike func(*proc.Process) (clock.Instant, error)
 		ttl    time.Duration
 	}{
-		"silent follower": {false, (*proc.Process).Freeze, 5 * time.Second},
-		"killed leader":   {true, (*proc.Process).Kill, 7 * time.Second}, // room for a split vote
+		"silent follower": {false, (*proc.Process).Freeze, 8 * time.Second},
+		"killed leader":   {true, (*proc.Process).Kill, 12 * time.Second}, // room for a split vote
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

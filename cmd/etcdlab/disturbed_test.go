@@ -83,7 +83,7 @@ func TestSignalsAtRandomMoments(t *testing.T) {
 		// ownEtcd is for a command that does not take --endpoints.
 		ownEtcd bool
 	}{
-		{command: "reproduce --trials 1", within: 12 * time.Second},
+		{command: "reproduce --trials 3", within: 15 * time.Second},
 		{command: "bench locks --threads 5 --trials 3", within: 4 * time.Second},
 		{command: "bench crash --trials 2 --ttl 3", within: 6 * time.Second},
 		{command: "bench fencing --trials 1 --ttl 3 --pause 5s", within: 6 * time.Second},

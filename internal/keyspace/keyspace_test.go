@@ -81,7 +81,7 @@ func TestKVBelievesOnlyTrueReplies(t *testing.T) {
 
 func TestWorkersPutTheirKeysBackTogether(t *testing.T) {
 	t.Parallel()
-	script := Script{Operation: Operations[3], Workers: 2, Threads: 10, Connections: 1, Keys: 200, Duration: 2 * time.Second}
+	script := Script{Operation: Operations[3], Workers: 2, Threads: 10, Connections: 1, Keys: 200, Duration: 5 * time.Second}
 	plan := runner.Plan{Section: report.Section{Scenario: "kv"}, Trials: 1, Cases: []runner.Case{script.Case(lab.Conditions{})}}
 	result := runnertest.RunAsWorkers(t, labtest.Start(t, 1), script.Workers, plan).Results[0]
 	runnertest.ExpectCheck(t, result, "replies_true", report.Held)

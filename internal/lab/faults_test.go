@@ -38,22 +38,23 @@ func TestHarmedLeaderIsReplacedAndCatchesUp(t *testing.T) {
 			t.Parallel()
 			ctx, l := labtest.Context(t), labtest.Start(t, 3)
 			sandbox, old := labtest.SandboxOn(t, l), must(l.Leader(ctx))
-			term := old.Status(ctx).Term
+			term := awaitState(t, old, lab.Leading).Term
 
 			fault.strike(t, old)
 			successor := must(l.Leader(ctx))
 			must(labtest.Client(t, sandbox, lab.Via(successor.Endpoint)).Put(ctx, sandbox.Prefix, "missed"))
-			if got := old.Status(ctx).State; got != fault.state || successor == old {
-				t.Fatalf("%s is %s, and %s leads", old.Name, got, successor.Name)
+			if awaitState(t, old, fault.state); successor == old {
+				t.Fatalf("%s still leads", old.Name)
 			}
 			if fault.state == lab.Leaderless && localValue(t, sandbox, old) != "" {
 				t.Error("a write crossed the partition")
 			}
 
 			fault.heal(t, old)
-			if status := old.Status(ctx); status.Term <= term || localValue(t, sandbox, old) != "missed" {
-				t.Errorf("%s has not caught up: %+v", old.Name, status)
+			if localValue(t, sandbox, old) != "missed" {
+				t.Errorf("%s has not caught up", old.Name)
 			}
+			labtest.Eventually(t, "it shows a later term", func() bool { return old.Status(ctx).Term > term })
 		})
 	}
 }
@@ -65,15 +66,21 @@ func TestLeadershipMovesToAPromotedLearner(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := learner.Status(ctx).State; got != lab.Learning {
-		t.Fatalf("the new member is %s", got)
-	}
+	awaitState(t, learner, lab.Learning)
 	if _, err := l.MoveLeader(ctx, learner); err == nil {
 		t.Fatal("a learner was made the leader")
 	}
 	must(learner.Promote(ctx))
 	must(l.MoveLeader(ctx, learner))
-	if got := learner.Status(ctx).State; got != lab.Leading {
-		t.Errorf("the new member is %s", got)
-	}
+	awaitState(t, learner, lab.Leading)
+}
+
+// awaitState keeps asking, since a member that is slow to answer shows as silent.
+func awaitState(t *testing.T, m *lab.Member, want lab.RaftState) (status lab.Status) {
+	t.Helper()
+	labtest.Eventually(t, m.Name+" is "+string(want), func() bool {
+		status = m.Status(t.Context())
+		return status.State == want
+	})
+	return status
 }

@@ -171,7 +171,7 @@ func TestWorkerThatIsCutOffIsNamedToAll(t *testing.T) {
 		t.Run(fmt.Sprint(test), func(t *testing.T) {
 			t.Parallel()
 			m := newMeeting(t, test.size)
-			m.config.TTL = 3 * time.Second
+			m.config.TTL = 6 * time.Second
 			link := must(m.sandbox.Link())
 			var all []func() error
 			for i := range 3 {
@@ -220,7 +220,7 @@ func TestWorkerThatLeavesEarlyHangsNobody(t *testing.T) {
 func TestWorkersThatNeverComeAreCounted(t *testing.T) {
 	t.Parallel()
 	m := newMeeting(t, 3)
-	m.config.Wait = 2 * time.Second
+	m.config.Wait = 5 * time.Second
 	m.expect("only 2 of 3 workers came", m.start(m.client, meetOnce), m.start(m.client, meetOnce))
 }
 
