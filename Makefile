@@ -43,9 +43,9 @@ $(LINT):
 	GOBIN="$(CURDIR)/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 	mv bin/golangci-lint $@
 
-# The Markdown is written even when the run finds something.
+# The Markdown is written even when the run finds something. Without sync, etcd's writes could wait behind those of the build.
 reproduce: build
-	@mkdir -p results/local && rm -f results/local/reproduce.*
+	@sync && mkdir -p results/local && rm -f results/local/reproduce.*
 	@$(ETCDLAB) reproduce --out results/local/reproduce.json; status=$$?; \
 	$(ETCDLAB) report results/local/reproduce.json --format markdown > results/local/reproduce.md; \
 	exit $$status

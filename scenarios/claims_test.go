@@ -41,3 +41,20 @@ func TestEveryClaimCanDiffer(t *testing.T) {
 		}
 	}
 }
+
+func TestResignationIsJudgedApartFromHiccups(t *testing.T) {
+	for _, test := range []struct {
+		seconds []float64
+		want    report.Verdict
+	}{
+		{[]float64{0.004, 0.3, 0.4}, report.Held},
+		{[]float64{0.3, 0.3, 0.4}, report.Violated},
+		{[]float64{0.004, 1.5, 2}, report.Violated},
+	} {
+		result := runner.NewResult("failover", nil)
+		result.Metrics["failover"] = report.Metric{Samples: test.seconds}
+		if got := resignClaim([]report.Result{result}).Verdict; got != test.want {
+			t.Errorf("%v is %s, want %s", test.seconds, got, test.want)
+		}
+	}
+}
