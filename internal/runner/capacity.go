@@ -12,7 +12,7 @@ const (
 	// MaxProcesses caps the victims that live at once, at about 16 MiB each.
 	MaxProcesses = 128
 	// maxOwnMembers caps the members of trials' own clusters that run at once. Each reserves 128 MB of disk.
-	maxOwnMembers = 18
+	maxOwnMembers = 24
 	// capacity is what the trials that run side by side share. One that only waits takes 1.
 	capacity = 2 * MaxProcesses
 
