@@ -66,7 +66,7 @@ func TestLimitedUserOverMutualTLSLeavesTheRestAlone(t *testing.T) {
 		// A cut-off takes a link, and a crash a victim. The user's name is in one's certificate only.
 		for auth, args := range map[string][]string{
 			"certificate": slices.Concat(shortRun, etcd.as("worker")),
-			"password": slices.Concat([]string{"bench", "failover", "--election=etcdlab", "--fault=crash,cut-off", "--ttl=6", "--trials=1"},
+			"password": slices.Concat([]string{"bench", "failover", "--election=etcdlab", "--fault=crash,cut-off", "--ttl=3", "--trials=1"},
 				etcd.as("nobody"), []string{"--user=worker:" + password}),
 		} {
 			out := filepath.Join(t.TempDir(), "run.json")

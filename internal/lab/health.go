@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/status"
@@ -80,13 +82,23 @@ func (l *Lab) checkLeader(ctx context.Context, limit time.Duration) error {
 	return unless(unless(err, rpctypes.ErrUserEmpty), rpctypes.ErrPermissionDenied)
 }
 
-// Ping returns once etcd has answered. It asks for the member list, which from etcd 3.5 on waits
-// for Raft and the disk, and which adds nothing to the key-value requests that are being counted.
-// A proxy answers that by itself, so behind one it takes a read.
-func (l *Lab) Ping(ctx context.Context) error {
-	list, err := l.admin.MemberList(ctx)
-	if err == nil && fromProxy(list) {
-		_, err = l.admin.Get(ctx, l.Prefix(), clientv3.WithCountOnly())
+// Ping is PingFrom for a client of all the members.
+func (l *Lab) Ping(ctx context.Context) error { return l.PingFrom(ctx, l.admin) }
+
+// PingFrom returns once etcd has answered the client, with calls that wait for whatever can hold up a
+// renewal or a write. The member list waits for Raft and its log, and the status for a commit of the
+// database. Neither adds to the key-value requests that are being counted. But a proxy and etcd 3.4
+// list the members from memory, so with them it takes a read too.
+func (l *Lab) PingFrom(ctx context.Context, client *clientv3.Client) error {
+	var said *pb.StatusResponse
+	var beside errgroup.Group
+	beside.Go(func() (err error) {
+		said, err = askStatus(ctx, client)
+		return unless(err, rpctypes.ErrPermissionDenied)
+	})
+	list, err := client.MemberList(ctx)
+	if err = errors.Join(err, beside.Wait()); err == nil && (fromProxy(list) || strings.HasPrefix(said.GetVersion(), "3.4.")) {
+		_, err = client.Get(ctx, l.Prefix(), clientv3.WithCountOnly())
 	}
 	return err
 }

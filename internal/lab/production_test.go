@@ -28,6 +28,11 @@ func TestStalledDiskHoldsWritesUntilItResumes(t *testing.T) {
 		if _, err := client.Put(briefly, sandbox.Prefix, ""); err == nil {
 			t.Error("a write passed the stalled disk")
 		}
+		briefly, cancel = context.WithTimeout(ctx, 500*ms)
+		defer cancel()
+		if l.Ping(briefly) == nil {
+			t.Error("a ping did not notice the stalled disk")
+		}
 		must(m.ResumeDisk(ctx))
 		must(client.Put(ctx, sandbox.Prefix, ""))
 	})

@@ -37,7 +37,7 @@ func (t *Trial) disturbedOr(ctx context.Context, err error) error {
 	}
 	// A stall is etcd's true latency, so it stays in the figures of a trial that went well.
 	measured := err == nil && len(t.record.Metrics) > 0 && t.record.Outcome() == report.AsExpected
-	if t.stalls != nil && !measured && t.stalls.longest(t.began, t.sensitiveUntil()) > 0 {
+	if !measured && t.metStall() {
 		return stalled
 	}
 	if t.term != 0 {
@@ -62,6 +62,23 @@ func WatchPauses(ctx context.Context) func() error {
 func (t *Trial) paused() error {
 	if t.pauses.longest(t.began, t.sensitiveUntil()) > 0 {
 		return paused
+	}
+	return nil
+}
+
+func (t *Trial) metStall() bool {
+	return t.stalls != nil && t.stalls.longest(t.began, t.sensitiveUntil()) > 0
+}
+
+// TrustSilence is for a trial that is about to conclude something from what its subject did not do.
+// It returns a disturbance if etcd may have been the silent one. Where nothing watches etcd, the
+// silence has to happen twice.
+func (t *Trial) TrustSilence() error {
+	switch {
+	case t.metStall():
+		return stalled
+	case t.stalls == nil && !t.Doubted:
+		return Doubt
 	}
 	return nil
 }
@@ -95,10 +112,7 @@ func (t *Trial) TolerateElections() { t.term = 0 }
 // itself calls stop first.
 func (t *Trial) WatchStalls(client *clientv3.Client) (stop func()) {
 	ctx, cancel := context.WithCancel(t.Context())
-	t.stalls = watch(ctx, longestStall, func(ctx context.Context) error {
-		_, err := client.MemberList(ctx)
-		return err
-	})
+	t.stalls = watch(ctx, longestStall, func(ctx context.Context) error { return t.Lab.PingFrom(ctx, client) })
 	return func() {
 		cancel()
 		t.stalls = nil

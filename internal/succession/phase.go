@@ -1,6 +1,7 @@
 package succession
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -26,21 +27,24 @@ var ErrNoRenewal = errors.New("no renewal of the lease was seen for a whole TTL"
 
 // Await returns at the moment to strike. It measures the client's cycle, since each library has its own.
 func (p Phase) Await(ctx context.Context, t *runner.Trial, client *subject.Client, ttl time.Duration) error {
-	previous, err := nextRenewal(ctx, client, ttl) // It may be long past.
+	previous, err := nextRenewal(ctx, t, client, ttl) // It may be long past.
 	if err != nil {
 		return err
 	}
-	latest, err := nextRenewal(ctx, client, ttl)
+	latest, err := nextRenewal(ctx, t, client, ttl)
 	if err != nil {
 		return err
 	}
 	return p.awaitInCycle(ctx, t, latest, latest.Sub(previous))
 }
 
-func nextRenewal(ctx context.Context, client *subject.Client, ttl time.Duration) (clock.Instant, error) {
+func nextRenewal(ctx context.Context, t *runner.Trial, client *subject.Client, ttl time.Duration) (clock.Instant, error) {
 	ctx, stop := context.WithTimeoutCause(ctx, ttl, ErrNoRenewal)
 	defer stop()
 	renewal, err := await.Receive(ctx, client.Renewals)
+	if errors.Is(err, ErrNoRenewal) {
+		err = cmp.Or(t.TrustSilence(), err)
+	}
 	return renewal.Acknowledged, err
 }
 
