@@ -41,8 +41,8 @@ func (p *portPicker) pick() (string, error) {
 			}
 			p.blocks[block] = held
 		}
-		if address, err := addressAt(port); err == nil {
-			return address, nil
+		if tryBind(port) == nil {
+			return loopback(port), nil
 		}
 	}
 	return "", errors.New("found no free port on 127.0.0.1")
