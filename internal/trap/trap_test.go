@@ -53,11 +53,12 @@ func spring(t *testing.T, victims map[string]string, expected report.Verdict) ma
 		plan.Cases = append(plan.Cases, c)
 	}
 	results := map[string]report.Result{}
-	for _, result := range runnertest.RunStudy(t, labtest.Shared(), runner.Study{Plans: []runner.Plan{plan}}).Results {
+	file := runnertest.RunStudy(t, labtest.Shared(), runner.Study{Plans: []runner.Plan{plan}})
+	for _, result := range file.Results {
 		results[result.Params["trap"]] = result
 	}
 	if len(results) != len(plan.Cases) {
-		t.Fatalf("%d of %d cases have a result", len(results), len(plan.Cases))
+		t.Fatalf("%d of %d cases have a result; stopped: %s", len(results), len(plan.Cases), file.Stopped)
 	}
 	return results
 }
