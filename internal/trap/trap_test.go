@@ -38,7 +38,7 @@ func slow(t trap) bool {
 // spring has each trap meet one subject, in no more than four trials. The subject's partner in
 // mixed locks nothing if the subject is expected to fail. It returns the results by trap.
 func spring(t *testing.T, victims map[string]string, expected report.Verdict) map[string]report.Result {
-	plan := runner.Plan{Trials: 1, SideBySide: true}
+	plan := runner.Plan{Section: report.Section{Scenario: "check"}, Trials: 1, SideBySide: true}
 	matrix, catalogue := Matrix{TTL: 4 * time.Second, ShortestTTL: 2 * time.Second}, subjecttest.Catalogue()
 	for _, trap := range traps {
 		if victims[trap.name] == "" || slow(trap) && testing.Short() {
