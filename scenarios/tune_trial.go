@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -123,6 +124,7 @@ func stallBriefly(ctx context.Context, t *runner.Trial, like succession.Script, 
 	if err != nil {
 		return math.NaN(), err
 	}
+	struck := clock.Now()
 	l.Link.Stall()
 	err = await.Sleep(ctx, stall)
 	l.Link.Resume()
@@ -135,7 +137,7 @@ func stallBriefly(ctx context.Context, t *runner.Trial, like succession.Script, 
 			}
 		}
 	}
-	return 1, err
+	return 1, cmp.Or(err, t.StalledSince(struck.Add(-like.TTL)))
 }
 
 // measureTolerance returns the seconds for which a leader can do without etcd, if that begins just as
@@ -160,7 +162,8 @@ func measureTolerance(ctx context.Context, t *runner.Trial, like succession.Scri
 	_, _ = await.Receive(ctx, told.Done())
 	now := clock.Now()
 	renewed, _, cycle := l.around(now)
-	return max(min(now.Sub(renewed), like.TTL)-cycle, 0).Seconds(), context.Cause(ctx)
+	// A stall of etcd would make the cycle look longer than it is.
+	return max(min(now.Sub(renewed), like.TTL)-cycle, 0).Seconds(), cmp.Or(context.Cause(ctx), t.StalledSince(l.hold.Since))
 }
 
 // withEtcdCase measures both ends of the window on one election of etcd's: how long the successor of

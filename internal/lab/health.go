@@ -86,9 +86,8 @@ func (l *Lab) checkLeader(ctx context.Context, limit time.Duration) error {
 func (l *Lab) Ping(ctx context.Context) error { return l.PingFrom(ctx, l.admin) }
 
 // PingFrom returns once etcd has answered the client, with calls that wait for whatever can hold up a
-// renewal or a write. The member list waits for Raft and its log, and the status for a commit of the
-// database. Neither adds to the key-value requests that are being counted. But a proxy and etcd 3.4
-// list the members from memory, so with them it takes a read too.
+// renewal. The member list waits for Raft and its log. The status waits for a commit of the database,
+// as a renewal does when authentication is on. Neither adds to etcd's count of key-value requests.
 func (l *Lab) PingFrom(ctx context.Context, client *clientv3.Client) error {
 	var said *pb.StatusResponse
 	var beside errgroup.Group
@@ -97,7 +96,12 @@ func (l *Lab) PingFrom(ctx context.Context, client *clientv3.Client) error {
 		return unless(err, rpctypes.ErrPermissionDenied)
 	})
 	list, err := client.MemberList(ctx)
-	if err = errors.Join(err, beside.Wait()); err == nil && (fromProxy(list) || strings.HasPrefix(said.GetVersion(), "3.4.")) {
+	if err := errors.Join(err, beside.Wait()); err != nil {
+		return err
+	}
+	// A proxy and 3.4 list the members from memory, and 3.5 gives its status so. A read waits for both.
+	version, mayAuthenticate := said.GetVersion(), l.config.Auth != nil || l.config.Secure != nil
+	if fromProxy(list) || strings.HasPrefix(version, "3.4.") || strings.HasPrefix(version, "3.5.") && mayAuthenticate {
 		_, err = client.Get(ctx, l.Prefix(), clientv3.WithCountOnly())
 	}
 	return err

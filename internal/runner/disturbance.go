@@ -37,7 +37,7 @@ func (t *Trial) disturbedOr(ctx context.Context, err error) error {
 	}
 	// A stall is etcd's true latency, so it stays in the figures of a trial that went well.
 	measured := err == nil && len(t.record.Metrics) > 0 && t.record.Outcome() == report.AsExpected
-	if !measured && t.metStall() {
+	if !measured && t.Stalled() != nil {
 		return stalled
 	}
 	if t.term != 0 {
@@ -66,19 +66,14 @@ func (t *Trial) paused() error {
 	return nil
 }
 
-func (t *Trial) metStall() bool {
-	return t.stalls != nil && t.stalls.longest(t.began, t.sensitiveUntil()) > 0
-}
+// Stalled returns a disturbance if etcd has been seen to stall during the trial. A trial with figures
+// keeps its stalls, so it asks this before it concludes something that a stall could explain.
+func (t *Trial) Stalled() error { return t.StalledSince(t.began) }
 
-// TrustSilence is for a trial that is about to conclude something from what its subject did not do.
-// It returns a disturbance if etcd may have been the silent one. Where nothing watches etcd, the
-// silence has to happen twice.
-func (t *Trial) TrustSilence() error {
-	switch {
-	case t.metStall():
+// StalledSince is Stalled for a conclusion that no earlier stall could explain.
+func (t *Trial) StalledSince(from clock.Instant) error {
+	if t.stalls != nil && t.stalls.longest(from, t.sensitiveUntil()) > 0 {
 		return stalled
-	case t.stalls == nil && !t.Doubted:
-		return Doubt
 	}
 	return nil
 }
@@ -112,7 +107,7 @@ func (t *Trial) TolerateElections() { t.term = 0 }
 // itself calls stop first.
 func (t *Trial) WatchStalls(client *clientv3.Client) (stop func()) {
 	ctx, cancel := context.WithCancel(t.Context())
-	t.stalls = watch(ctx, longestStall, func(ctx context.Context) error { return t.Lab.PingFrom(ctx, client) })
+	t.stalls = watchStalls(ctx, t.Lab, func(ctx context.Context) error { return t.Lab.PingFrom(ctx, client) })
 	return func() {
 		cancel()
 		t.stalls = nil

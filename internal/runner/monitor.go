@@ -7,6 +7,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/await"
 	"github.com/etcdlab/etcdlab/internal/clock"
+	"github.com/etcdlab/etcdlab/internal/lab"
 )
 
 const (
@@ -42,6 +43,11 @@ type gap struct {
 // watchPauses notices when this process does not run.
 func watchPauses(ctx context.Context) *monitor {
 	return watch(ctx, longestPause, func(context.Context) error { return nil })
+}
+
+// watchStalls notices when etcd takes longer to answer than the delays that it was given explain.
+func watchStalls(ctx context.Context, l *lab.Lab, ping func(context.Context) error) *monitor {
+	return watch(ctx, longestStall+l.Config().Conditions.Commit(), ping)
 }
 
 func watch(ctx context.Context, limit time.Duration, probe func(context.Context) error) *monitor {

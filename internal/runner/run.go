@@ -66,7 +66,7 @@ func Run(ctx context.Context, l *lab.Lab, study Study, seed int64, observer Obse
 	}
 	r.pauses = watchPauses(ctx)
 	if r.group == nil || r.group.Leads() { // The probes of many workers would be a load of their own.
-		r.stalls = watch(ctx, longestStall, l.Ping)
+		r.stalls = watchStalls(ctx, l, l.Ping)
 	}
 	go l.Compact(ctx, keptRevisions)
 	for i := range study.Plans {

@@ -43,7 +43,7 @@ func nextRenewal(ctx context.Context, t *runner.Trial, client *subject.Client, t
 	defer stop()
 	renewal, err := await.Receive(ctx, client.Renewals)
 	if errors.Is(err, ErrNoRenewal) {
-		err = cmp.Or(t.TrustSilence(), err)
+		err = cmp.Or(t.Stalled(), err)
 	}
 	return renewal.Acknowledged, err
 }

@@ -108,6 +108,11 @@ func (s Script) Run(ctx context.Context, t *runner.Trial) (Record, error) {
 			return record, err
 		}
 		holder.To = max(holder.To, believed)
+		if s.Fault.linked && holder.To <= successor.At { // A stall may have kept the successor out until then.
+			if err := t.StalledSince(holder.To.Add(-runner.ExpiryScan)); err != nil {
+				return record, err
+			}
+		}
 	}
 	// A second waiter may be let in just after the first.
 	if err := await.Sleep(ctx, runner.SettleTime); err != nil {
@@ -120,7 +125,15 @@ func (s Script) Run(ctx context.Context, t *runner.Trial) (Record, error) {
 
 // awaitMoment sets the queue up, and returns when it is time to strike.
 func (s Script) awaitMoment(ctx context.Context, t *runner.Trial, record *Record) (*queue, error) {
-	q, err := s.lineUp(ctx, t, "lock", s.Fault.StrikesEtcd || s.Backlog > 0)
+	ownCluster := s.Fault.StrikesEtcd || s.Backlog > 0
+	if ownCluster {
+		etcd, err := t.Connect(t.Lab.Instrument())
+		if err != nil {
+			return nil, err
+		}
+		defer t.WatchStalls(etcd)()
+	}
+	q, err := s.lineUp(ctx, t, "lock", ownCluster)
 	if err != nil {
 		return nil, err
 	}

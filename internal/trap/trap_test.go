@@ -1,14 +1,11 @@
 package trap
 
 import (
-	"context"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/etcdlab/etcdlab/internal/await"
-	"github.com/etcdlab/etcdlab/internal/fault"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/runner"
@@ -140,18 +137,10 @@ func TestHolderThatStopsDuringAStallOfEtcdIsNotAccused(t *testing.T) {
 	stalling := longHold
 	stalling.script = func(tr *trial) history.Judgement {
 		if tr.Attempt == 1 {
-			go func() {
-				_ = await.Sleep(tr.ctx, time.Second)
-				if frozen, err := fault.Freeze.Inject(tr.ctx, l.Members()[0]); err == nil {
-					_ = frozen.HealAfter(context.Background(), 3500*time.Millisecond)
-				}
-			}()
+			runnertest.StallLater(tr.ctx, l, time.Second, 3500*time.Millisecond)
 		}
 		return longHold.script(tr)
 	}
 	c := Matrix{TTL: 3 * time.Second}.newCase(stalling, queue, stalling.variantsFor(queue, nil))
-	result := runnertest.RunStudy(t, l, runner.Study{Plans: []runner.Plan{{Trials: 1, Cases: []runner.Case{c}}}}).Results[0]
-	if runnertest.ExpectCheck(t, result, "long-hold", report.Held); len(result.Notes) == 0 {
-		t.Error("nothing says that the trial was repeated")
-	}
+	runnertest.ExpectCheck(t, runnertest.ExpectRepeated(t, l, c), "long-hold", report.Held)
 }

@@ -1,0 +1,36 @@
+package runnertest
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/etcdlab/etcdlab/internal/await"
+	"github.com/etcdlab/etcdlab/internal/fault"
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/report"
+)
+
+// StallLater freezes a lab's only member for a while, unless ctx ends first. It returns at once.
+func StallLater(ctx context.Context, l *lab.Lab, after, length time.Duration) {
+	go func() {
+		if await.Sleep(ctx, after) != nil {
+			return
+		}
+		if frozen, err := fault.Freeze.Inject(ctx, l.Members()[0]); err == nil {
+			_ = frozen.HealAfter(context.WithoutCancel(ctx), length)
+		}
+	}()
+}
+
+// ExpectRepeated runs one trial of a case, and fails the test unless it went well after another try.
+func ExpectRepeated(t testing.TB, l *lab.Lab, c runner.Case) report.Result {
+	t.Helper()
+	file := RunStudy(t, l, runner.Study{Plans: []runner.Plan{{Trials: 1, Cases: []runner.Case{c}}}})
+	if ExpectOutcome(t, file, report.AsExpected); !strings.Contains(strings.Join(file.Results[0].Notes, " "), "repeated because") {
+		t.Errorf("the trial was not repeated: %+v", file.Results[0])
+	}
+	return file.Results[0]
+}

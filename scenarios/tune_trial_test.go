@@ -1,0 +1,38 @@
+package scenarios
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/runner/runnertest"
+	"github.com/etcdlab/etcdlab/internal/subject"
+	"github.com/etcdlab/etcdlab/internal/succession"
+	"github.com/etcdlab/etcdlab/report"
+)
+
+func TestTuneDoesNotHoldAStallOfEtcdAgainstALeader(t *testing.T) {
+	t.Parallel()
+	like := succession.Script{Subject: subject.BuiltIn().Named("etcdlab"), TTL: 4 * time.Second}
+	for name, measure := range map[string]func(context.Context, *runner.Trial) (float64, error){
+		"deposed": func(ctx context.Context, t *runner.Trial) (float64, error) {
+			return stallBriefly(ctx, t, like, like.TTL)
+		},
+		"tolerance": func(ctx context.Context, t *runner.Trial) (float64, error) { return measureTolerance(ctx, t, like) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			l := labtest.Start(t, 1)
+			runnertest.ExpectRepeated(t, l, runner.Case{Limit: time.Minute, Run: func(ctx context.Context, t *runner.Trial) error {
+				if t.Attempt == 1 {
+					runnertest.StallLater(ctx, l, like.TTL, time.Second)
+				}
+				value, err := measure(ctx, t)
+				t.Measure(runner.Lower(name, report.Count), value)
+				return err
+			}})
+		})
+	}
+}
