@@ -194,9 +194,11 @@ func TestBatchesShrinkToFitLoweredLimits(t *testing.T) {
 				libtest.Is(t, errors.Join(together(50, func(i int) error { return takeOnce(ctx, queue(s, fmt.Sprint(strings.Repeat("x", 100), i))) })...), nil)
 				return b.applied.Swap(0), b.refused.Swap(0)
 			}
-			if _, refused := burst(); refused == 0 {
-				t.Fatal("no batch met the limit")
-			}
+			// How many callers share a batch is up to the scheduler.
+			labtest.Eventually(t, "a batch meets the limit", func() bool {
+				_, refused := burst()
+				return refused > 0
+			})
 			labtest.Eventually(t, "batches fit", func() bool {
 				applied, refused := burst()
 				return applied > 0 && refused == 0
