@@ -34,6 +34,8 @@ func slow(t trap) bool {
 
 // spring has each trap meet one subject, in no more than four trials. The subject's partner in
 // mixed locks nothing if the subject is expected to fail. It returns the results by trap.
+//
+// Its callers do not run in parallel: a study takes the whole machine, and several starve each other.
 func spring(t *testing.T, victims map[string]string, expected report.Verdict) map[string]report.Result {
 	plan := runner.Plan{Section: report.Section{Scenario: "check"}, Trials: 1, SideBySide: true}
 	matrix, catalogue := Matrix{TTL: 4 * time.Second, ShortestTTL: 2 * time.Second}, subjecttest.Catalogue()
@@ -61,7 +63,6 @@ func spring(t *testing.T, victims map[string]string, expected report.Verdict) ma
 }
 
 func TestEveryTrapCatchesASubject(t *testing.T) {
-	t.Parallel()
 	for _, name := range Names() {
 		if violators[name] == "" {
 			t.Errorf("no subject is known to fail %s", name)
@@ -79,7 +80,6 @@ func TestEveryTrapCatchesASubject(t *testing.T) {
 
 // The whole matrix runs in CI. This test shows that each trap can be passed.
 func TestEveryTrapCanBePassed(t *testing.T) {
-	t.Parallel()
 	sound := map[string]string{"vacancy": "etcdlab"}
 	for _, trap := range traps {
 		if trap.script == nil && trap.variants == nil {
@@ -94,7 +94,6 @@ func TestEveryTrapCanBePassed(t *testing.T) {
 }
 
 func TestTrapsSeeThroughSubtlerMistakes(t *testing.T) {
-	t.Parallel()
 	mistakes := map[string]string{
 		"contend": "racy", "zombie": "hasty", "long-hold": "alarmist", "crash": "rude-reader", "pause": "lease-token",
 		"cut-off": "alarmist", "shared-session": "once-only", "stale-release": "two-step", "lost-reply": "optimist",
