@@ -42,9 +42,7 @@ func onEachEtcd(t *testing.T, test func(*testing.T, secured)) {
 	t.Parallel()
 	t.Run("built-in", func(t *testing.T) {
 		t.Parallel()
-		test(t, startSecured(t, func(config string) {
-			t.Cleanup(must(embed.StartEtcd(must(embed.ConfigFromFile(config)))).Close)
-		}))
+		test(t, startSecured(t, func(config string) { startEmbedded(t, config) }))
 	})
 	t.Run("other", func(t *testing.T) {
 		t.Parallel()
@@ -57,6 +55,12 @@ func onEachEtcd(t *testing.T, test func(*testing.T, secured)) {
 			t.Cleanup(func() { _ = etcd.Wait() })
 		}))
 	})
+}
+
+func startEmbedded(t *testing.T, config string) *embed.Etcd {
+	server := must(embed.StartEtcd(must(embed.ConfigFromFile(config))))
+	t.Cleanup(server.Close)
+	return server
 }
 
 func otherEtcdProgram(t *testing.T) string {

@@ -21,10 +21,7 @@ func TestSlowCommitIsNotBlamedOnTheSubject(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			var server *embed.Etcd
-			etcd := startSecured(t, func(config string) {
-				server = must(embed.StartEtcd(must(embed.ConfigFromFile(config))))
-				t.Cleanup(server.Close)
-			})
+			etcd := startSecured(t, func(config string) { server = startEmbedded(t, config) })
 			p := start(t, slices.Concat(
 				[]string{"bench", "failover", "--election=etcdlab", "--fault=cut-off", "--phase=renewal", "--ttl=3", "--trials=1"},
 				etcd.as("nobody"), []string{"--user=worker:" + password})...)

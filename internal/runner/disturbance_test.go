@@ -3,11 +3,13 @@ package runner_test
 import (
 	"context"
 	"errors"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/report"
@@ -58,5 +60,24 @@ func TestStallOfEtcdSpoilsAVerdictButStaysInTheFigures(t *testing.T) {
 		if strings.Contains(notes, "etcd stalled") != c.repeated || file.Outcome() != report.AsExpected {
 			t.Errorf("%s: got %+v", name, result)
 		}
+	}
+}
+
+func TestDelayThatWasAskedForIsNoStall(t *testing.T) {
+	if testing.Short() || runtime.GOOS != "linux" {
+		t.Skip("etcd is slow to start on a slow disk, which needs Linux")
+	}
+	t.Parallel()
+	l := labtest.Open(t, lab.Config{Conditions: lab.Conditions{FSync: 700 * time.Millisecond, ElectionTimeout: 3 * time.Second}})
+	file := runPlan(t, l, runner.Plan{Trials: 1, Cases: []runner.Case{{Limit: time.Minute, Run: func(ctx context.Context, t *runner.Trial) error {
+		etcd, err := t.Connect()
+		if err == nil {
+			_, err = etcd.Put(ctx, t.Prefix, "")
+		}
+		t.Check(fine, report.Held, history.Held("looks fine"))
+		return err
+	}}}})
+	if result := file.Results[0]; strings.Contains(strings.Join(result.Notes, " "), "etcd stalled") || file.Outcome() != report.AsExpected {
+		t.Errorf("got %+v", result)
 	}
 }
