@@ -177,18 +177,11 @@ func (s *ttlSearch) withEtcdCase(script succession.Script) runner.Case {
 		if err != nil {
 			return err
 		}
-		followers, healthy := t.Lab.Followers(first), make([]*healthyLeader, healthyLeaders)
-		for i := range healthy {
-			var options subject.Options
-			if !script.Subject.Can(subject.Endpoints) {
-				options.Via = []string{followers[i%len(followers)].Endpoint} // It cannot move to another member.
-			}
-			if healthy[i], err = lead(ctx, t, script, fmt.Sprint("healthy-", i), options); err == nil {
-				err = await.Sleep(ctx, script.TTL/3/healthyLeaders)
-			}
-			if err != nil {
-				return err
-			}
+		var healthy []*healthyLeader
+		followers, script := t.Lab.Followers(first), script
+		script.Bystanders = func(ctx context.Context) (err error) {
+			healthy, err = leadInTurn(ctx, t, script, followers)
+			return err
 		}
 		elections := watchForLeader(ctx, followers)
 		record, err := script.Run(ctx, t)
@@ -203,6 +196,24 @@ func (s *ttlSearch) withEtcdCase(script succession.Script) runner.Case {
 		return nil
 	}
 	return c
+}
+
+// leadInTurn starts the healthy leaders, spread over one cycle of renewals.
+func leadInTurn(ctx context.Context, t *runner.Trial, like succession.Script, followers []*lab.Member) (_ []*healthyLeader, err error) {
+	healthy := make([]*healthyLeader, healthyLeaders)
+	for i := range healthy {
+		var options subject.Options
+		if !like.Subject.Can(subject.Endpoints) {
+			options.Via = []string{followers[i%len(followers)].Endpoint} // It cannot move to another member.
+		}
+		if healthy[i], err = lead(ctx, t, like, fmt.Sprint("healthy-", i), options); err == nil {
+			err = await.Sleep(ctx, like.TTL/3/healthyLeaders)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return healthy, nil
 }
 
 // watchForLeader yields the moment at which one of the members is first seen to lead. Each is asked

@@ -36,3 +36,22 @@ func TestTuneDoesNotHoldAStallOfEtcdAgainstALeader(t *testing.T) {
 		})
 	}
 }
+
+// A late renewal before the fault would pass for the leader's usual cycle, and hide its lag after it.
+func TestTuneRepeatsAStallBeforeEtcdsLeaderDies(t *testing.T) {
+	if testing.Short() {
+		t.Skip("starts two clusters")
+	}
+	t.Parallel()
+	l := labtest.Start(t, 3)
+	script := succession.Script{Subject: subject.BuiltIn().Named("etcdlab"), TTL: 6 * time.Second, Phase: succession.AtRenewal, Waiters: 1}
+	c := (&ttlSearch{target: l.Config()}).withEtcdCase(script)
+	run := c.Run
+	c.Run = func(ctx context.Context, t *runner.Trial) error {
+		if t.Attempt == 1 {
+			runnertest.StallLater(ctx, t.Lab, script.TTL/3, 800*time.Millisecond) // too short for an election
+		}
+		return run(ctx, t)
+	}
+	runnertest.ExpectRepeated(t, l, c)
+}

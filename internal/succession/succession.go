@@ -3,6 +3,7 @@
 package succession
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,6 +29,9 @@ type Script struct {
 	Waiters int
 	// Backlog is how many abandoned leases expire just before the holder's.
 	Backlog int
+	// Bystanders starts other clients, whose usual rhythm of renewals is to be learned before the
+	// fault. A stall of etcd would distort that, so until then it spoils the trial.
+	Bystanders func(context.Context) error
 }
 
 // Case returns a case that has what the script needs, and that passes each trial's record to judge.
@@ -45,11 +49,14 @@ func (s Script) Case(params report.Params, conditions lab.Conditions, judge func
 	}
 	if s.Fault.StrikesEtcd {
 		c.OwnCluster = runner.Redundant
-	} else if s.Backlog > 0 {
-		c.OwnCluster = func(*lab.Config) error { return nil } // The backlog would hold up everybody's leases.
+	} else if s.ownCluster() {
+		c.OwnCluster = func(*lab.Config) error { return nil }
 	}
 	return c
 }
+
+// ownCluster reports whether the script would harm other trials. A backlog holds up everybody's leases.
+func (s Script) ownCluster() bool { return s.Fault.StrikesEtcd || s.Backlog > 0 }
 
 // connectionsPerClient allows for one that carries requests and one for renewals, each through a link.
 const connectionsPerClient = 6
@@ -77,7 +84,7 @@ func (s Script) longestVacancy(conditions lab.Conditions) time.Duration {
 // Run performs the script. Several may run at once in one trial, since it records nothing there.
 func (s Script) Run(ctx context.Context, t *runner.Trial) (Record, error) {
 	var record Record
-	q, err := s.awaitMoment(ctx, t, &record)
+	q, err := s.prepare(ctx, t, &record)
 	if err != nil {
 		return record, err
 	}
@@ -108,10 +115,9 @@ func (s Script) Run(ctx context.Context, t *runner.Trial) (Record, error) {
 			return record, err
 		}
 		holder.To = max(holder.To, believed)
-		if s.Fault.linked && holder.To <= successor.At { // A stall may have kept the successor out until then.
-			if err := t.StalledSince(holder.To.Add(-runner.ExpiryScan)); err != nil {
-				return record, err
-			}
+		// A stall may have kept the successor out until then.
+		if err := t.StalledSince(holder.To.Add(-runner.ExpiryScan)); err != nil && s.Fault.linked && holder.To <= successor.At {
+			return record, err
 		}
 	}
 	// A second waiter may be let in just after the first.
@@ -123,17 +129,28 @@ func (s Script) Run(ctx context.Context, t *runner.Trial) (Record, error) {
 	return record, err
 }
 
-// awaitMoment sets the queue up, and returns when it is time to strike.
-func (s Script) awaitMoment(ctx context.Context, t *runner.Trial, record *Record) (*queue, error) {
-	ownCluster := s.Fault.StrikesEtcd || s.Backlog > 0
-	if ownCluster {
+// prepare does all that comes before the fault, while it watches for stalls of etcd.
+func (s Script) prepare(ctx context.Context, t *runner.Trial, record *Record) (*queue, error) {
+	if s.ownCluster() {
 		etcd, err := t.Connect(t.Lab.Instrument())
 		if err != nil {
 			return nil, err
 		}
 		defer t.WatchStalls(etcd)()
 	}
-	q, err := s.lineUp(ctx, t, "lock", ownCluster)
+	if s.Bystanders == nil {
+		return s.awaitMoment(ctx, t, record)
+	}
+	if err := s.Bystanders(ctx); err != nil {
+		return nil, cmp.Or(t.Stalled(), err)
+	}
+	q, err := s.awaitMoment(ctx, t, record)
+	return q, cmp.Or(t.Stalled(), err)
+}
+
+// awaitMoment sets the queue up, and returns when it is time to strike.
+func (s Script) awaitMoment(ctx context.Context, t *runner.Trial, record *Record) (*queue, error) {
+	q, err := s.lineUp(ctx, t, "lock", s.ownCluster())
 	if err != nil {
 		return nil, err
 	}

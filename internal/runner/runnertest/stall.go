@@ -13,16 +13,18 @@ import (
 	"github.com/etcdlab/etcdlab/report"
 )
 
-// StallLater freezes a lab's only member for a while, unless ctx ends first. It returns at once.
+// StallLater freezes a lab's members for a while, unless ctx ends first. It returns at once.
 func StallLater(ctx context.Context, l *lab.Lab, after, length time.Duration) {
-	go func() {
-		if await.Sleep(ctx, after) != nil {
-			return
-		}
-		if frozen, err := fault.Freeze.Inject(ctx, l.Members()[0]); err == nil {
-			_ = frozen.HealAfter(context.WithoutCancel(ctx), length)
-		}
-	}()
+	for _, m := range l.Members() {
+		go func() {
+			if await.Sleep(ctx, after) != nil {
+				return
+			}
+			if frozen, err := fault.Freeze.Inject(ctx, m); err == nil {
+				_ = frozen.HealAfter(context.WithoutCancel(ctx), length)
+			}
+		}()
+	}
 }
 
 // ExpectRepeated runs one trial of a case, and fails the test unless it went well after another try.
