@@ -51,6 +51,21 @@ func TestPauseOfEtcdlabIsNoFigure(t *testing.T) {
 	}
 }
 
+func TestPausedCheckNamesNoFlagThatItLacks(t *testing.T) {
+	t.Parallel()
+	l := labtest.Start(t, 1)
+	client := labtest.Client(t, labtest.SandboxOn(t, l))
+	p := start(t, "check", "--subject=queue", "--traps=pause", "--ttl=3", "--endpoints", l.Endpoints()[0])
+	labtest.Eventually(t, "a trial is under way", func() bool {
+		return must(client.Get(labtest.Context(t), "", clientv3.WithPrefix(), clientv3.WithCountOnly())).Count >= 2
+	})
+	p.suspend(4 * time.Second)
+	p.expect(exitOK)
+	if said := p.stdout.String() + p.stderr.String(); strings.Contains(said, "--pause") || !strings.Contains(said, "repeated") {
+		t.Errorf("got:\n%s", said)
+	}
+}
+
 func TestFinishedTrialsSurviveASIGKILL(t *testing.T) {
 	t.Parallel()
 	out := filepath.Join(t.TempDir(), "run.json")
