@@ -137,7 +137,7 @@ func stallBriefly(ctx context.Context, t *runner.Trial, like succession.Script, 
 			}
 		}
 	}
-	return 1, cmp.Or(err, t.StalledSince(struck.Add(-like.TTL)))
+	return 1, cmp.Or(err, t.StalledBetween(struck.Add(-like.TTL), clock.Now()))
 }
 
 // measureTolerance returns the seconds for which a leader can do without etcd, if that begins just as
@@ -163,7 +163,7 @@ func measureTolerance(ctx context.Context, t *runner.Trial, like succession.Scri
 	now := clock.Now()
 	renewed, _, cycle := l.around(now)
 	// A stall of etcd would make the cycle look longer than it is.
-	return max(min(now.Sub(renewed), like.TTL)-cycle, 0).Seconds(), cmp.Or(context.Cause(ctx), t.StalledSince(l.hold.Since))
+	return max(min(now.Sub(renewed), like.TTL)-cycle, 0).Seconds(), cmp.Or(context.Cause(ctx), t.StalledBetween(l.hold.Since, now))
 }
 
 // withEtcdCase measures both ends of the window on one election of etcd's: how long the successor of

@@ -68,11 +68,11 @@ func (t *Trial) paused() error {
 
 // Stalled returns a disturbance if etcd has been seen to stall during the trial. A trial with figures
 // keeps its stalls, so it asks this before it concludes something that a stall could explain.
-func (t *Trial) Stalled() error { return t.StalledSince(t.began) }
+func (t *Trial) Stalled() error { return t.StalledBetween(t.began, clock.Now()) }
 
-// StalledSince is Stalled for a conclusion that no earlier stall could explain.
-func (t *Trial) StalledSince(from clock.Instant) error {
-	if t.stalls != nil && t.stalls.longest(from, t.sensitiveUntil()) > 0 {
+// StalledBetween is Stalled for a conclusion that no earlier or later stall could explain.
+func (t *Trial) StalledBetween(from, to clock.Instant) error {
+	if t.stalls != nil && t.stalls.longest(from, min(to, t.sensitiveUntil())) > 0 {
 		return stalled
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/await"
@@ -84,6 +85,14 @@ func (s Script) longestVacancy(conditions lab.Conditions) time.Duration {
 // Run performs the script. Several may run at once in one trial, since it records nothing there.
 func (s Script) Run(ctx context.Context, t *runner.Trial) (Record, error) {
 	var record Record
+	var stopWatching func()
+	if s.ownCluster() {
+		etcd, err := t.Connect(t.Lab.Instrument())
+		if err != nil {
+			return record, err
+		}
+		stopWatching = t.WatchStalls(etcd)
+	}
 	q, err := s.prepare(ctx, t, &record)
 	if err != nil {
 		return record, err
@@ -92,11 +101,16 @@ func (s Script) Run(ctx context.Context, t *runner.Trial) (Record, error) {
 	if err != nil {
 		return record, err
 	}
+	if s.Fault.StrikesEtcd {
+		stopWatching() // The stall that follows is the fault's own.
+	}
 	incident, err := s.Fault.strike(ctx, t, q)
 	if err != nil {
 		return record, err
 	}
 	record.Struck = incident.Struck
+	var gaveUp atomic.Int64
+	defer context.AfterFunc(q.hold.Context(), func() { gaveUp.Store(int64(clock.Now())) })()
 
 	limit := s.longestVacancy(t.Lab.Config().Conditions)
 	vacant, stop := context.WithTimeoutCause(ctx, limit, fmt.Errorf(
@@ -115,8 +129,9 @@ func (s Script) Run(ctx context.Context, t *runner.Trial) (Record, error) {
 			return record, err
 		}
 		holder.To = max(holder.To, believed)
-		// A stall may have kept the successor out until then.
-		if err := t.StalledSince(holder.To.Add(-runner.ExpiryScan)); err != nil && s.Fault.linked && holder.To <= successor.At {
+		// A stall may have kept the successor out until the holder gave up. A later one hides nothing.
+		until := cmp.Or(clock.Instant(gaveUp.Load()), clock.Now())
+		if err := t.StalledBetween(record.Struck.Add(-runner.ExpiryScan), until); err != nil && s.Fault.linked && holder.To <= successor.At {
 			return record, err
 		}
 	}
@@ -129,23 +144,16 @@ func (s Script) Run(ctx context.Context, t *runner.Trial) (Record, error) {
 	return record, err
 }
 
-// prepare does all that comes before the fault, while it watches for stalls of etcd.
+// prepare does all that comes before the fault.
 func (s Script) prepare(ctx context.Context, t *runner.Trial, record *Record) (*queue, error) {
-	if s.ownCluster() {
-		etcd, err := t.Connect(t.Lab.Instrument())
-		if err != nil {
-			return nil, err
-		}
-		defer t.WatchStalls(etcd)()
-	}
 	if s.Bystanders == nil {
 		return s.awaitMoment(ctx, t, record)
 	}
 	if err := s.Bystanders(ctx); err != nil {
-		return nil, cmp.Or(t.Stalled(), err)
+		return nil, err
 	}
 	q, err := s.awaitMoment(ctx, t, record)
-	return q, cmp.Or(t.Stalled(), err)
+	return q, cmp.Or(err, t.Stalled())
 }
 
 // awaitMoment sets the queue up, and returns when it is time to strike.

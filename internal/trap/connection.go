@@ -145,6 +145,7 @@ var loginStorm = trap{
 		return nil
 	},
 	script: func(t *trial) history.Judgement {
+		t.WatchStalls(t.etcd())
 		queue := &loginQueue{t: t}
 		var holders []*call
 		for i := range stormClients {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/runner/runnertest"
@@ -132,14 +133,40 @@ func TestTrapThatCannotLandIsNoPass(t *testing.T) {
 
 func TestHolderThatStopsDuringAStallOfEtcdIsNotAccused(t *testing.T) {
 	t.Parallel()
-	l, queue := labtest.Start(t, 1), subject.BuiltIn().Named("queue")
-	stalling := longHold
-	stalling.script = func(tr *trial) history.Judgement {
-		if tr.Attempt == 1 {
-			runnertest.StallLater(tr.ctx, l, time.Second, 3500*time.Millisecond)
+	queue := subject.BuiltIn().Named("queue")
+	for _, stalling := range []trap{longHold, loginStorm} {
+		if slow(stalling) && testing.Short() {
+			continue
 		}
-		return longHold.script(tr)
+		t.Run(stalling.name, func(t *testing.T) {
+			t.Parallel()
+			script := stalling.script
+			stalling.script = func(tr *trial) history.Judgement {
+				if tr.Attempt == 1 {
+					runnertest.StallLater(tr.ctx, tr.Lab, time.Second, tr.ttl+500*time.Millisecond)
+				}
+				return script(tr)
+			}
+			c := Matrix{TTL: 3 * time.Second}.newCase(stalling, queue, stalling.variantsFor(queue, nil))
+			runnertest.ExpectCheck(t, runnertest.ExpectRepeated(t, labtest.Start(t, 1), c), stalling.name, report.Held)
+		})
 	}
-	c := Matrix{TTL: 3 * time.Second}.newCase(stalling, queue, stalling.variantsFor(queue, nil))
-	runnertest.ExpectCheck(t, runnertest.ExpectRepeated(t, l, c), "long-hold", report.Held)
+}
+
+func TestElectionsMeetTheSameTrapsAsLocks(t *testing.T) {
+	t.Parallel()
+	met := func(name string) (names []string) {
+		cases, _ := Matrix{TTL: 3 * time.Second, Target: lab.Config{Members: 1}}.casesOf(subject.BuiltIn().Named(name))
+		for _, c := range cases {
+			if name := c.Params["trap"]; name != "vacancy" { // That one is for elections alone.
+				names = append(names, name)
+			}
+		}
+		return names
+	}
+	for election, lock := range map[string]string{"etcdlab": "queue", "stock": "mutex"} {
+		if got, want := met(election), met(lock); len(want) == 0 || !slices.Equal(got, want) {
+			t.Errorf("%s meets %v, but %s meets %v", election, got, lock, want)
+		}
+	}
 }

@@ -27,12 +27,14 @@ func StallLater(ctx context.Context, l *lab.Lab, after, length time.Duration) {
 	}
 }
 
-// ExpectRepeated runs one trial of a case, and fails the test unless it went well after another try.
+// ExpectRepeated runs one trial of a case, and fails the test unless it went well after a try
+// that a stall had spoiled. If the machine paused as well, that is the reason given.
 func ExpectRepeated(t testing.TB, l *lab.Lab, c runner.Case) report.Result {
 	t.Helper()
 	file := RunStudy(t, l, runner.Study{Plans: []runner.Plan{{Trials: 1, Cases: []runner.Case{c}}}})
-	if ExpectOutcome(t, file, report.AsExpected); !strings.Contains(strings.Join(file.Results[0].Notes, " "), "repeated because") {
-		t.Errorf("the trial was not repeated: %+v", file.Results[0])
+	ExpectOutcome(t, file, report.AsExpected)
+	if notes := strings.Join(file.Results[0].Notes, " "); !strings.Contains(notes, "etcd stalled") && !strings.Contains(notes, "stood still") {
+		t.Errorf("the trial was not repeated for its stall: %+v", file.Results[0])
 	}
 	return file.Results[0]
 }
