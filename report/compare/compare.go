@@ -26,7 +26,7 @@ type Comparison struct {
 	Cases []CaseChange `json:"cases"`
 	// Gaps say where a run is incomplete.
 	Gaps []string `json:"gaps,omitempty"`
-	// Notes say what disturbed a run.
+	// Notes say what disturbed a run, or may have.
 	Notes []string `json:"notes,omitempty"`
 }
 
@@ -112,6 +112,9 @@ func Runs(before, after Run, gate Gate) Comparison {
 		}
 	}
 	c.ruleOnMetrics()
+	if slices.ContainsFunc(c.Cases, CaseChange.slower) && !tookTurns(before, after) {
+		c.Notes = append(c.Notes, driftNote)
+	}
 	return c
 }
 

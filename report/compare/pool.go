@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/etcdlab/etcdlab/report"
 	"github.com/etcdlab/etcdlab/report/internal/words"
@@ -18,6 +19,7 @@ import (
 type Run struct {
 	env     report.Env
 	stopped string
+	starts  []time.Time // one for each file
 	results []report.Result
 	// index finds a case in results, and members says how large a cluster it ran on.
 	index   map[caseID]int
@@ -83,6 +85,7 @@ func (r *Run) Add(f report.File) error {
 		return fmt.Errorf("it measured %s, but the files before it %s", f.Env.Setup(), r.env.Setup())
 	}
 	r.stopped = cmp.Or(r.stopped, f.Stopped)
+	r.starts = append(r.starts, f.Env.Started)
 	bare := isBare(f)
 	for _, result := range f.Results {
 		id := idOf(result)
