@@ -24,9 +24,21 @@ func (p *program) suspend(length time.Duration) {
 	_ = p.Process.Signal(syscall.SIGCONT)
 }
 
+// startAndPause runs a command on an etcd of its own, and suspends it for a while during a trial.
+func startAndPause(t *testing.T, args ...string) *program {
+	t.Helper()
+	l := labtest.Start(t, 1)
+	client := labtest.Client(t, labtest.SandboxOn(t, l))
+	p := start(t, append(args, "--endpoints", l.Endpoints()[0])...)
+	labtest.Eventually(t, "a trial is under way", func() bool {
+		return must(client.Get(labtest.Context(t), "", clientv3.WithPrefix(), clientv3.WithCountOnly())).Count >= 2
+	})
+	p.suspend(4 * time.Second)
+	return p
+}
+
 func TestPauseOfEtcdlabIsNoFigure(t *testing.T) {
 	t.Parallel()
-	const pause = 4 * time.Second
 	for metric, command := range map[string]string{
 		"latency_max": "bench kv --op put --threads 1 --duration 3s",
 		"wait_max":    "bench locks --lock queue --threads 2 --iterations 30 --hold 50ms",
@@ -34,14 +46,8 @@ func TestPauseOfEtcdlabIsNoFigure(t *testing.T) {
 	} {
 		t.Run(metric, func(t *testing.T) {
 			t.Parallel()
-			l := labtest.Start(t, 1)
-			client := labtest.Client(t, labtest.SandboxOn(t, l))
 			out := filepath.Join(t.TempDir(), "run.json")
-			p := start(t, append(strings.Fields(command), "--endpoints", l.Endpoints()[0], "--out", out)...)
-			labtest.Eventually(t, "a trial is under way", func() bool {
-				return must(client.Get(labtest.Context(t), "", clientv3.WithPrefix(), clientv3.WithCountOnly())).Count >= 2
-			})
-			p.suspend(pause)
+			p := startAndPause(t, append(strings.Fields(command), "--out", out)...)
 			p.expect(exitOK)
 			result := must(report.Load(out)).Results[0]
 			if !strings.Contains(strings.Join(result.Notes, ""), "stood still") || !strings.Contains(p.stdout.String(), "repeated") || len(result.Metrics[metric].Samples) != 1 {
@@ -53,13 +59,7 @@ func TestPauseOfEtcdlabIsNoFigure(t *testing.T) {
 
 func TestPausedCheckNamesNoFlagThatItLacks(t *testing.T) {
 	t.Parallel()
-	l := labtest.Start(t, 1)
-	client := labtest.Client(t, labtest.SandboxOn(t, l))
-	p := start(t, "check", "--subject=queue", "--traps=pause", "--ttl=3", "--endpoints", l.Endpoints()[0])
-	labtest.Eventually(t, "a trial is under way", func() bool {
-		return must(client.Get(labtest.Context(t), "", clientv3.WithPrefix(), clientv3.WithCountOnly())).Count >= 2
-	})
-	p.suspend(4 * time.Second)
+	p := startAndPause(t, "check", "--subject=queue", "--traps=pause", "--ttl=3")
 	p.expect(exitOK)
 	if said := p.stdout.String() + p.stderr.String(); strings.Contains(said, "--pause") || !strings.Contains(said, "repeated") {
 		t.Errorf("got:\n%s", said)

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/fault"
-	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/runner/runnertest"
@@ -17,8 +16,9 @@ import (
 
 func TestMain(m *testing.M) { subjecttest.Main(m) }
 
-func expectRepeated(t *testing.T, l *lab.Lab, script Script) {
+func expectRepeated(t *testing.T, script Script) {
 	t.Helper()
+	l := labtest.Start(t, 1)
 	runnertest.ExpectRepeated(t, l, script.Case(nil, l.Config().Conditions, func(t *runner.Trial, r Record) {
 		r.Measure(t, runner.Lower("failover", report.Seconds))
 	}))
@@ -36,7 +36,7 @@ func TestStallThatKeepsTheSuccessorOutProvesNothing(t *testing.T) {
 				}
 				return stall(ctx, t, q)
 			}
-			expectRepeated(t, labtest.Start(t, 1), script)
+			expectRepeated(t, script)
 		})
 	}
 }
@@ -52,5 +52,5 @@ func TestStallThatBreaksATrialOnItsOwnClusterIsNoFailure(t *testing.T) {
 		}
 		return kill(ctx, t, q)
 	}
-	expectRepeated(t, labtest.Start(t, 1), script)
+	expectRepeated(t, script)
 }
