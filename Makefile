@@ -21,7 +21,7 @@ test-long:
 
 # Runs the libraries' tests on real servers of these versions of etcd.
 ETCD_VERSIONS ?= 3.4 3.5 3.6 3.7
-LIBRARIES ?= ./session ./locks/... ./election ./discovery ./internal/watch
+LIBRARIES ?= ./session ./locks/... ./election ./discovery ./internal/client/watch
 test-versions: $(ETCD_VERSIONS:%=bin/etcd-%)
 	for server in $^; do echo "$$server"; ETCDLAB_TEST_SERVER="$(CURDIR)/$$server" go test -count 1 -p 2 $(LIBRARIES) || exit; done
 

@@ -10,14 +10,14 @@ import (
 const module = "github.com/etcdlab/etcdlab/"
 
 var (
-	libraryParts = []string{"internal/await", "internal/connect", "internal/retry", "internal/watch", "session", "internal/claim", "locks", "locks/lockstest", "election", "discovery"}
+	libraryParts = []string{"internal/client/await", "internal/client/connect", "internal/client/retry", "internal/client/watch", "session", "internal/client/claim", "locks", "locks/lockstest", "election", "discovery"}
 	// layers may each import only those before them.
 	layers = slices.Concat([]string{
 		"report/internal/words", "report/internal/stats", "report", "report/internal/reporttest",
 		"report/compare", "report/render/internal/chart", "report/render",
 	}, libraryParts, []string{
-		"internal/option", "internal/clock", "driver", "internal/wire", "internal/link", "internal/history", "internal/load", "internal/counter", "internal/tether", "internal/proc", "internal/lab", "internal/fault", "internal/lab/labtest", "internal/libtest",
-		"internal/explain", "internal/workers", "internal/runner", "internal/runner/runnertest", "internal/subject", "internal/subject/subjecttest", "internal/trap", "internal/soak", "internal/outage", "internal/succession",
+		"internal/bench/option", "internal/clock", "driver", "internal/lab/wire", "internal/lab/link", "internal/history", "internal/runner/load", "internal/subject/counter", "internal/lab/tether", "internal/lab/proc", "internal/lab", "internal/lab/fault", "internal/lab/labtest", "internal/client/libtest",
+		"scenarios/explain", "internal/runner/workers", "internal/runner", "internal/runner/runnertest", "internal/subject", "internal/subject/subjecttest", "scenarios/check/trap", "scenarios/check/soak", "internal/outage", "internal/succession",
 		"internal/property", "internal/contention", "internal/keyspace", "internal/fanout", "internal/fleet", "internal/fencing",
 		"scenarios", "cmd/etcdlab", "scripts/chart", "scripts/targets", "scripts/twin",
 		"examples/drivers/stock", "examples/drivers/queue",

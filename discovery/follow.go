@@ -9,7 +9,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/etcdlab/etcdlab/internal/watch"
+	"github.com/etcdlab/etcdlab/internal/client/watch"
 )
 
 // A View is what a follower knows of a service.

@@ -9,9 +9,9 @@ import (
 	"go.etcd.io/etcd/client/v3/naming/endpoints"
 
 	"github.com/etcdlab/etcdlab/discovery"
+	"github.com/etcdlab/etcdlab/internal/client/libtest"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
-	"github.com/etcdlab/etcdlab/internal/libtest"
 	"github.com/etcdlab/etcdlab/session"
 )
 

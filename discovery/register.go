@@ -10,9 +10,9 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/etcdlab/etcdlab/internal/await"
-	"github.com/etcdlab/etcdlab/internal/retry"
-	"github.com/etcdlab/etcdlab/internal/watch"
+	"github.com/etcdlab/etcdlab/internal/client/await"
+	"github.com/etcdlab/etcdlab/internal/client/retry"
+	"github.com/etcdlab/etcdlab/internal/client/watch"
 	"github.com/etcdlab/etcdlab/session"
 )
 

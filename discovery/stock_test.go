@@ -13,8 +13,8 @@ import (
 	"google.golang.org/grpc/peer"
 
 	"github.com/etcdlab/etcdlab/discovery"
+	"github.com/etcdlab/etcdlab/internal/client/libtest"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
-	"github.com/etcdlab/etcdlab/internal/libtest"
 )
 
 // serve starts a gRPC server, and returns its address.

@@ -10,9 +10,9 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/etcdlab/etcdlab/internal/await"
-	"github.com/etcdlab/etcdlab/internal/claim"
-	"github.com/etcdlab/etcdlab/internal/watch"
+	"github.com/etcdlab/etcdlab/internal/client/await"
+	"github.com/etcdlab/etcdlab/internal/client/claim"
+	"github.com/etcdlab/etcdlab/internal/client/watch"
 	"github.com/etcdlab/etcdlab/locks"
 )
 

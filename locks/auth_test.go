@@ -9,10 +9,10 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/crypto/bcrypt"
 
+	"github.com/etcdlab/etcdlab/internal/client/libtest"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
-	"github.com/etcdlab/etcdlab/internal/libtest"
-	"github.com/etcdlab/etcdlab/internal/wire"
+	"github.com/etcdlab/etcdlab/internal/lab/wire"
 	"github.com/etcdlab/etcdlab/session"
 )
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/etcdlab/etcdlab/internal/claim"
+	"github.com/etcdlab/etcdlab/internal/client/claim"
 	"github.com/etcdlab/etcdlab/session"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/etcdlab/etcdlab/internal/client/libtest"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
-	"github.com/etcdlab/etcdlab/internal/libtest"
 	"github.com/etcdlab/etcdlab/locks"
 	"github.com/etcdlab/etcdlab/locks/lockstest"
 	"github.com/etcdlab/etcdlab/session"

@@ -6,7 +6,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/etcdlab/etcdlab/internal/claim"
+	"github.com/etcdlab/etcdlab/internal/client/claim"
 )
 
 // A Contender holds a lock or waits for it.

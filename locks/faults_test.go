@@ -10,8 +10,8 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
+	"github.com/etcdlab/etcdlab/internal/client/libtest"
 	"github.com/etcdlab/etcdlab/internal/lab"
-	"github.com/etcdlab/etcdlab/internal/libtest"
 	"github.com/etcdlab/etcdlab/locks"
 )
 

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/etcdlab/etcdlab/internal/libtest"
+	"github.com/etcdlab/etcdlab/internal/client/libtest"
 	"github.com/etcdlab/etcdlab/locks"
 )
 

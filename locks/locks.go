@@ -10,7 +10,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/etcdlab/etcdlab/internal/claim"
+	"github.com/etcdlab/etcdlab/internal/client/claim"
 )
 
 var (

@@ -3,7 +3,7 @@ package locks
 import (
 	"context"
 
-	"github.com/etcdlab/etcdlab/internal/claim"
+	"github.com/etcdlab/etcdlab/internal/client/claim"
 	"github.com/etcdlab/etcdlab/session"
 )
 

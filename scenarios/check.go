@@ -11,12 +11,12 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/etcdlab/etcdlab/internal/bench/option"
 	"github.com/etcdlab/etcdlab/internal/lab"
-	"github.com/etcdlab/etcdlab/internal/option"
 	"github.com/etcdlab/etcdlab/internal/runner"
-	"github.com/etcdlab/etcdlab/internal/soak"
 	"github.com/etcdlab/etcdlab/internal/subject"
-	"github.com/etcdlab/etcdlab/internal/trap"
+	"github.com/etcdlab/etcdlab/scenarios/check/soak"
+	"github.com/etcdlab/etcdlab/scenarios/check/trap"
 )
 
 // Check asks whether locks and elections are safe: by scripted traps, or by a soak of random faults.

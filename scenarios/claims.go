@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/etcdlab/etcdlab/internal/counter"
 	"github.com/etcdlab/etcdlab/internal/fencing"
 	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/subject/counter"
 	"github.com/etcdlab/etcdlab/internal/succession"
 	"github.com/etcdlab/etcdlab/report"
 )

@@ -8,12 +8,12 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/etcdlab/etcdlab/internal/counter"
+	"github.com/etcdlab/etcdlab/internal/bench/option"
 	"github.com/etcdlab/etcdlab/internal/fencing"
-	"github.com/etcdlab/etcdlab/internal/option"
 	"github.com/etcdlab/etcdlab/internal/property"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/subject"
+	"github.com/etcdlab/etcdlab/internal/subject/counter"
 	"github.com/etcdlab/etcdlab/report"
 )
 

@@ -5,13 +5,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/etcdlab/etcdlab/internal/counter"
 	"github.com/etcdlab/etcdlab/internal/fencing"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/runner/runnertest"
 	"github.com/etcdlab/etcdlab/internal/subject"
+	"github.com/etcdlab/etcdlab/internal/subject/counter"
 	"github.com/etcdlab/etcdlab/report"
 )
 

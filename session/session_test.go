@@ -16,11 +16,11 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 
-	"github.com/etcdlab/etcdlab/internal/await"
+	"github.com/etcdlab/etcdlab/internal/client/await"
+	"github.com/etcdlab/etcdlab/internal/client/libtest"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
-	"github.com/etcdlab/etcdlab/internal/libtest"
-	"github.com/etcdlab/etcdlab/internal/proc"
+	"github.com/etcdlab/etcdlab/internal/lab/proc"
 	"github.com/etcdlab/etcdlab/session"
 
 	"github.com/etcdlab/etcdlab/internal/clock"

@@ -10,7 +10,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc"
 
-	"github.com/etcdlab/etcdlab/internal/connect"
+	"github.com/etcdlab/etcdlab/internal/client/connect"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/etcdlab/etcdlab/internal/link"
+	"github.com/etcdlab/etcdlab/internal/lab/link"
 
 	"go.etcd.io/etcd/client/v3/concurrency"
 

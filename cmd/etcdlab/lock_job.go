@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/clock"
-	"github.com/etcdlab/etcdlab/internal/tether"
+	"github.com/etcdlab/etcdlab/internal/lab/tether"
 	"github.com/etcdlab/etcdlab/locks"
 	"github.com/etcdlab/etcdlab/session"
 )

@@ -12,10 +12,10 @@ import (
 	"github.com/spf13/pflag"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdlab/etcdlab/internal/bench/option"
 	"github.com/etcdlab/etcdlab/internal/lab"
-	"github.com/etcdlab/etcdlab/internal/option"
 	"github.com/etcdlab/etcdlab/internal/runner"
-	"github.com/etcdlab/etcdlab/internal/workers"
+	"github.com/etcdlab/etcdlab/internal/runner/workers"
 )
 
 // meeting is the flags of a run from many hosts. Its size is 0 for a run in one process.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/etcdlab/etcdlab/internal/await"
+	"github.com/etcdlab/etcdlab/internal/client/await"
 )
 
 // SleepUntil waits until an instant, or until ctx ends, and then returns why it ended. On Linux, Go's

@@ -17,10 +17,10 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
-	"github.com/etcdlab/etcdlab/internal/load"
 	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/runner/load"
+	"github.com/etcdlab/etcdlab/internal/runner/workers"
 	"github.com/etcdlab/etcdlab/internal/subject"
-	"github.com/etcdlab/etcdlab/internal/workers"
 )
 
 // fillBatch is within etcd's default limit of 128 operations to a transaction.

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/lab"
-	"github.com/etcdlab/etcdlab/internal/load"
 	"github.com/etcdlab/etcdlab/internal/property"
 	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/runner/load"
 	"github.com/etcdlab/etcdlab/report"
 )
 

@@ -11,9 +11,9 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/etcdlab/etcdlab/internal/proc"
-	"github.com/etcdlab/etcdlab/internal/tether"
-	"github.com/etcdlab/etcdlab/internal/wire"
+	"github.com/etcdlab/etcdlab/internal/lab/proc"
+	"github.com/etcdlab/etcdlab/internal/lab/tether"
+	"github.com/etcdlab/etcdlab/internal/lab/wire"
 )
 
 // childCommand is the first argument of every process in which the lab runs its own binary again.

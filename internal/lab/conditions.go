@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/etcdlab/etcdlab/internal/proc"
+	"github.com/etcdlab/etcdlab/internal/lab/proc"
 )
 
 // These are etcd's own defaults and limits.

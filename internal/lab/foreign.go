@@ -15,7 +15,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/etcdlab/etcdlab/internal/wire"
+	"github.com/etcdlab/etcdlab/internal/lab/wire"
 )
 
 // This file has what a sandbox does for clients in other processes, which etcdlab does not control.

@@ -17,7 +17,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/etcdlab/etcdlab/internal/proc"
+	"github.com/etcdlab/etcdlab/internal/lab/proc"
 )
 
 // DefaultPrefix is where etcdlab writes unless it is told otherwise.

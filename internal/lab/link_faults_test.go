@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/etcdlab/etcdlab/internal/link"
+	"github.com/etcdlab/etcdlab/internal/lab/link"
 
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
-	"github.com/etcdlab/etcdlab/internal/wire"
+	"github.com/etcdlab/etcdlab/internal/lab/wire"
 )
 
 // echoLink returns a link to a server that sends back what it gets, and a way to connect through it.

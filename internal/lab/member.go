@@ -11,13 +11,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/etcdlab/etcdlab/internal/link"
+	"github.com/etcdlab/etcdlab/internal/lab/link"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc"
 
-	"github.com/etcdlab/etcdlab/internal/proc"
-	"github.com/etcdlab/etcdlab/internal/tether"
+	"github.com/etcdlab/etcdlab/internal/lab/proc"
+	"github.com/etcdlab/etcdlab/internal/lab/tether"
 )
 
 // ReservedDescriptors is how many file descriptors a member keeps for its own files. Its clients get the rest.

@@ -8,7 +8,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/etcdmain"
 
-	"github.com/etcdlab/etcdlab/internal/proc"
+	"github.com/etcdlab/etcdlab/internal/lab/proc"
 )
 
 // StartProxy starts an "etcd grpc-proxy" in front of a cluster that the lab started, and returns its

@@ -10,7 +10,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/etcdlab/etcdlab/internal/link"
+	"github.com/etcdlab/etcdlab/internal/lab/link"
 )
 
 // Sandbox is one trial's corner of the lab. It owns the clients, children, links, leases and keys that

@@ -10,7 +10,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/clock"
 	"github.com/etcdlab/etcdlab/internal/lab"
-	"github.com/etcdlab/etcdlab/internal/load"
+	"github.com/etcdlab/etcdlab/internal/runner/load"
 	"github.com/etcdlab/etcdlab/report"
 )
 

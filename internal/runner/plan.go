@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/etcdlab/etcdlab/internal/lab"
-	"github.com/etcdlab/etcdlab/internal/workers"
+	"github.com/etcdlab/etcdlab/internal/runner/workers"
 	"github.com/etcdlab/etcdlab/report"
 )
 

@@ -7,12 +7,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/etcdlab/etcdlab/internal/await"
+	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/clock"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
-	"github.com/etcdlab/etcdlab/internal/load"
-	"github.com/etcdlab/etcdlab/internal/workers"
+	"github.com/etcdlab/etcdlab/internal/runner/load"
+	"github.com/etcdlab/etcdlab/internal/runner/workers"
 	"github.com/etcdlab/etcdlab/report"
 )
 

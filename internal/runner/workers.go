@@ -9,8 +9,8 @@ import (
 	"maps"
 	"math/rand/v2"
 
-	"github.com/etcdlab/etcdlab/internal/load"
-	"github.com/etcdlab/etcdlab/internal/workers"
+	"github.com/etcdlab/etcdlab/internal/runner/load"
+	"github.com/etcdlab/etcdlab/internal/runner/workers"
 	"github.com/etcdlab/etcdlab/report"
 )
 

@@ -19,7 +19,7 @@ import (
 	"github.com/etcdlab/etcdlab/driver"
 	"github.com/etcdlab/etcdlab/internal/clock"
 	"github.com/etcdlab/etcdlab/internal/lab"
-	"github.com/etcdlab/etcdlab/internal/wire"
+	"github.com/etcdlab/etcdlab/internal/lab/wire"
 )
 
 // Our own children speak the driver protocol, but begin each line with the instant at which they

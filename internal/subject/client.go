@@ -8,13 +8,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/etcdlab/etcdlab/internal/link"
+	"github.com/etcdlab/etcdlab/internal/lab/link"
 
-	"github.com/etcdlab/etcdlab/internal/await"
+	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/clock"
-	"github.com/etcdlab/etcdlab/internal/fault"
 	"github.com/etcdlab/etcdlab/internal/lab"
-	"github.com/etcdlab/etcdlab/internal/wire"
+	"github.com/etcdlab/etcdlab/internal/lab/fault"
+	"github.com/etcdlab/etcdlab/internal/lab/wire"
 )
 
 // Params are the settings of a client's session. They can be sent to another process.

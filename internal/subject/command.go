@@ -16,8 +16,8 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/clock"
 	"github.com/etcdlab/etcdlab/internal/lab"
-	"github.com/etcdlab/etcdlab/internal/tether"
-	"github.com/etcdlab/etcdlab/internal/wire"
+	"github.com/etcdlab/etcdlab/internal/lab/tether"
+	"github.com/etcdlab/etcdlab/internal/lab/wire"
 )
 
 // This file has what drivers and wrappers share: both are somebody else's command.

@@ -11,7 +11,7 @@ import (
 	"unicode"
 
 	"github.com/etcdlab/etcdlab/driver"
-	"github.com/etcdlab/etcdlab/internal/await"
+	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/clock"
 	"github.com/etcdlab/etcdlab/internal/lab"
 )

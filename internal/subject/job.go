@@ -11,9 +11,9 @@ import (
 	"strconv"
 
 	"github.com/etcdlab/etcdlab/driver"
-	"github.com/etcdlab/etcdlab/internal/await"
+	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/clock"
-	"github.com/etcdlab/etcdlab/internal/wire"
+	"github.com/etcdlab/etcdlab/internal/lab/wire"
 )
 
 func (w *wrapperClient) greetJob(conn net.Conn, f *family) (*Hold, error) {

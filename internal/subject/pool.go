@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/etcdlab/etcdlab/internal/lab"
-	"github.com/etcdlab/etcdlab/internal/wire"
+	"github.com/etcdlab/etcdlab/internal/lab/wire"
 )
 
 // Pool has connections that many linked-in clients share in rotation. Each is made when it is

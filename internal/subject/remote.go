@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/etcdlab/etcdlab/driver"
-	"github.com/etcdlab/etcdlab/internal/await"
+	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/clock"
-	"github.com/etcdlab/etcdlab/internal/wire"
+	"github.com/etcdlab/etcdlab/internal/lab/wire"
 )
 
 const (

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/etcdlab/etcdlab/internal/await"
+	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/lab"
-	"github.com/etcdlab/etcdlab/internal/load"
 	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/runner/load"
 )
 
 // expiriesPerSecond is the most leases that etcd expires. It takes the oldest first.

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/clock"
-	"github.com/etcdlab/etcdlab/internal/fault"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/lab/fault"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/subject"
 )

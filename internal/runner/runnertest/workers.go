@@ -9,7 +9,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/runner"
-	"github.com/etcdlab/etcdlab/internal/workers"
+	"github.com/etcdlab/etcdlab/internal/runner/workers"
 	"github.com/etcdlab/etcdlab/report"
 )
 

@@ -1,0 +1,143 @@
+package tether
+
+import (
+	"encoding/gob"
+	"errors"
+	"os"
+	"os/exec"
+	"os/signal"
+	"strconv"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/etcdlab/etcdlab/internal/client/await"
+	"github.com/etcdlab/etcdlab/internal/clock"
+)
+
+const (
+	guardCommand = "__guard"
+	// guardName differs from the program's name, so that killing the program by name spares the guard.
+	guardName = "tether"
+)
+
+// IsGuard reports whether Start started this process. If so, main must call RunGuard and no more.
+func IsGuard() bool { return len(os.Args) == 3 && os.Args[1] == guardCommand }
+
+// RunGuard starts the command, and returns once its whole family has ended.
+func RunGuard() error {
+	fd, err := strconv.Atoi(os.Args[2])
+	if err != nil {
+		return err
+	}
+	syscall.CloseOnExec(fd)
+	socket := os.NewFile(uintptr(fd), "parent")
+	orders, reports := gob.NewDecoder(socket), gob.NewEncoder(socket)
+	var command Command
+	if err := orders.Decode(&command); err != nil {
+		return err
+	}
+	outlastSignals()
+	if command.Deadline != 0 && clock.Now() >= command.Deadline.Add(-command.Grace) {
+		return reports.Encode(launch{TooLate: true})
+	}
+	pid, err := command.start()
+	if err != nil {
+		return reports.Encode(launch{Failure: err.Error()})
+	}
+	_ = reports.Encode(launch{PID: pid}) // If the parent is gone, reading its orders fails next.
+
+	reaped := make(chan struct{})
+	g := &guard{tree: tree{guard: os.Getpid(), command: pid, reaped: reaped}}
+	deadlines := make(chan clock.Instant)
+	go func() {
+		defer close(deadlines)
+		for deadline := clock.Instant(0); orders.Decode(&deadline) == nil; {
+			deadlines <- deadline
+		}
+	}()
+	go func() {
+		g.await(command.Deadline, command.Grace, deadlines)
+		g.tree.kill()
+	}()
+	g.reap(func(status syscall.WaitStatus) {
+		close(reaped)
+		_ = reports.Encode(Exit{Status: status, Overdue: g.overdue.Load()})
+	})
+	return nil
+}
+
+// outlastSignals keeps signals from ending the guard. It catches them, since the command would inherit ignored ones.
+func outlastSignals() {
+	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM} {
+		if !signal.Ignored(s) {
+			signal.Notify(make(chan os.Signal, 1), s)
+		}
+	}
+}
+
+func (c Command) start() (pid int, err error) {
+	attributes := &syscall.SysProcAttr{Setpgid: true, Pgid: c.Group}
+	if err := bindFamily(attributes); err != nil {
+		return 0, err
+	}
+	cmd := exec.Command(c.Args[0], c.Args[1:]...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.Env, cmd.SysProcAttr = c.Env, attributes
+	if err := cmd.Start(); err != nil {
+		return 0, err
+	}
+	return cmd.Process.Pid, nil
+}
+
+type guard struct {
+	tree    tree
+	overdue atomic.Bool
+}
+
+// await returns when it is time to kill.
+func (g *guard) await(deadline clock.Instant, grace time.Duration, deadlines <-chan clock.Instant) {
+	for {
+		var look <-chan time.Time
+		if deadline != 0 {
+			left := deadline.Sub(clock.Now())
+			if left <= grace && !g.overdue.Swap(true) {
+				g.tree.signal(syscall.SIGTERM)
+				continue
+			}
+			if left <= 0 {
+				return
+			}
+			if !g.overdue.Load() {
+				left -= grace
+			}
+			look = time.After(left)
+		}
+		select {
+		case <-look:
+		case next, open := <-deadlines:
+			if !open {
+				return
+			}
+			if !g.overdue.Load() || next < deadline {
+				deadline = next
+			}
+		}
+	}
+}
+
+// reap collects the command, and the orphans that fall to us, until nobody is left.
+func (g *guard) reap(exited func(syscall.WaitStatus)) {
+	for {
+		var status syscall.WaitStatus
+		switch pid, err := syscall.Wait4(-1, &status, 0, nil); {
+		case pid == g.tree.command && !await.Closed(g.tree.reaped):
+			exited(status)
+		case !errors.Is(err, syscall.ECHILD):
+		case len(g.tree.members()) == 0:
+			return
+		default:
+			time.Sleep(pollPause) // macOS gives orphans to launchd
+		}
+	}
+}

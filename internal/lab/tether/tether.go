@@ -1,0 +1,195 @@
+// Package tether runs a command that cannot outlive us, and nor can anything that it forks.
+//
+// The command's parent is a guard: our own binary again, in a process group of its own. The guard
+// kills the whole family when our end of its socket closes, which even SIGKILL brings about, or
+// when a deadline passes, which it does even if we are frozen.
+package tether
+
+import (
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/etcdlab/etcdlab/internal/client/await"
+	"github.com/etcdlab/etcdlab/internal/clock"
+)
+
+// Command says what to run.
+type Command struct {
+	Args, Env []string
+	// Group is a process group to join. With 0 the command leads a new one.
+	Group int
+	// Deadline, if set, is when the family gets SIGKILL. SIGTERM comes Grace earlier.
+	Deadline clock.Instant
+	Grace    time.Duration
+}
+
+// Exit is how the command ended.
+type Exit struct {
+	Status syscall.WaitStatus
+	// Overdue says that it was stopped for its deadline.
+	Overdue bool
+}
+
+// launch is the guard's first report.
+type launch struct {
+	PID     int
+	Failure string
+	TooLate bool
+}
+
+// Family is a running command, and its descendants.
+type Family struct {
+	tree      tree
+	conn      *net.UnixConn
+	deadlines *gob.Encoder
+	exited    chan struct{}
+	exit      Exit // set before exited is closed
+	gone      chan struct{}
+}
+
+// confirmLimit is how long the kernel may take to stop or end a process.
+const confirmLimit = 10 * time.Second
+
+// ErrTooLate means that the command was not started, because its deadline was too near.
+var ErrTooLate = errors.New("its time was up before it could start")
+
+// Start returns once the command runs.
+func Start(command Command, stdin, stdout, stderr *os.File) (*Family, error) {
+	guard, conn, err := startGuard(stdin, stdout, stderr)
+	if err != nil {
+		return nil, fmt.Errorf("starting a guard: %w", err)
+	}
+	f := &Family{conn: conn, deadlines: gob.NewEncoder(conn), exited: make(chan struct{}), gone: make(chan struct{})}
+	reports := gob.NewDecoder(conn)
+	var launched launch
+	if err = f.deadlines.Encode(command); err == nil {
+		err = reports.Decode(&launched)
+	}
+	if launched.Failure != "" {
+		err = errors.New(launched.Failure)
+	} else if launched.TooLate {
+		err = ErrTooLate
+	}
+	if err != nil {
+		_ = conn.Close()
+		_, _ = guard.Wait()
+		return nil, err
+	}
+	f.tree = tree{guard: guard.Pid, command: launched.PID, reaped: f.exited}
+	go func() {
+		defer close(f.gone)
+		defer conn.Close()
+		if reports.Decode(&f.exit) != nil { // somebody killed the guard, so its work falls to us
+			f.exit = Exit{Status: syscall.WaitStatus(syscall.SIGKILL)}
+			f.tree.kill()
+		}
+		close(f.exited)
+		_, _ = guard.Wait()
+	}()
+	return f, nil
+}
+
+func startGuard(stdin, stdout, stderr *os.File) (*os.Process, *net.UnixConn, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, nil, err
+	}
+	conn, theirs, err := SocketPair()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer theirs.Close()
+
+	// The socket must not take the place of a descriptor that the user meant for the command.
+	files := []uintptr{stdin.Fd(), stdout.Fd(), stderr.Fd()}
+	for inherited(len(files)) {
+		files = append(files, uintptr(len(files)))
+	}
+	pid, err := syscall.ForkExec(self, []string{guardName, guardCommand, strconv.Itoa(len(files))}, &syscall.ProcAttr{
+		// A race-detector build would otherwise linger for a second on its way out.
+		Env:   []string{"PATH=" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0"},
+		Files: append(files, theirs.Fd()), Sys: &syscall.SysProcAttr{Setpgid: true},
+	})
+	if err != nil {
+		return nil, nil, errors.Join(err, conn.Close())
+	}
+	guard, err := os.FindProcess(pid)
+	return guard, conn.(*net.UnixConn), err
+}
+
+func inherited(fd int) bool {
+	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+	return err == nil && flags&unix.FD_CLOEXEC == 0
+}
+
+// Exited is closed once the command itself has ended.
+func (f *Family) Exited() <-chan struct{} { return f.exited }
+
+// Exit waits for the command itself.
+func (f *Family) Exit() Exit {
+	<-f.exited
+	return f.exit
+}
+
+// Gone is closed once the whole family has ended.
+func (f *Family) Gone() <-chan struct{} { return f.gone }
+
+// SetDeadline moves the deadline. Once SIGTERM has been sent, it can only be brought forward.
+func (f *Family) SetDeadline(deadline clock.Instant) { _ = f.deadlines.Encode(deadline) }
+
+// Close kills whatever is left, and waits for it.
+func (f *Family) Close() error {
+	_ = f.conn.CloseWrite()
+	select {
+	case <-f.gone:
+		return nil
+	case <-time.After(confirmLimit):
+		return errors.New("a process that the command started could not be killed")
+	}
+}
+
+// ErrEnded means that a signal found nobody to go to.
+var ErrEnded = errors.New("the command had ended")
+
+// Signal signals the command alone.
+func (f *Family) Signal(signal syscall.Signal) error { return f.signal(f.tree.command, signal) }
+
+// SignalGroup signals the process group that the command leads.
+func (f *Family) SignalGroup(signal syscall.Signal) error { return f.signal(-f.tree.command, signal) }
+
+func (f *Family) signal(target int, signal syscall.Signal) error {
+	if await.Closed(f.exited) { // its number may be somebody else's by now
+		return ErrEnded
+	}
+	return syscall.Kill(target, signal)
+}
+
+// Freeze returns once the kernel shows the whole family as stopped.
+func (f *Family) Freeze() error {
+	for deadline := time.Now().Add(confirmLimit); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		if await.Closed(f.gone) {
+			return ErrEnded
+		}
+		members := f.tree.signal(syscall.SIGSTOP)
+		if len(members) > 0 && !slices.ContainsFunc(members, func(p process) bool { return !p.stopped }) {
+			return nil
+		}
+	}
+	return errors.New("a process that the command started could not be frozen")
+}
+
+// Thaw undoes Freeze.
+func (f *Family) Thaw() {
+	if !await.Closed(f.gone) {
+		f.tree.signal(syscall.SIGCONT)
+	}
+}
