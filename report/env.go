@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/etcdlab/etcdlab/report/internal/words"
+	"github.com/etcdlab/etcdlab/internal/words"
 )
 
 // Env says where a run was measured. It holds no host name, address, path or secret.

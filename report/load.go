@@ -13,7 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/etcdlab/etcdlab/report/internal/words"
+	"github.com/etcdlab/etcdlab/internal/words"
 )
 
 // Load reads a result file. Its error says whether the file is empty, cut short, somebody else's,

@@ -10,7 +10,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"github.com/etcdlab/etcdlab/report/internal/words"
+	"github.com/etcdlab/etcdlab/internal/words"
 )
 
 // ErrKept is Save's error when it has kept a file because the new one has no figures.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/etcdlab/etcdlab/internal/bench"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/scenarios"
@@ -29,7 +30,7 @@ func benchCommand() *cobra.Command {
 	return cmd
 }
 
-func scenarioCommand(bench scenarios.Bench) *cobra.Command {
+func scenarioCommand(bench bench.Command) *cobra.Command {
 	scenario, m := bench.New(subject.BuiltIn()), &measurement{trials: bench.Trials, target: lab.Config{Members: bench.Members}}
 	cmd := &cobra.Command{
 		Use:     bench.Name,

@@ -4,11 +4,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/etcdlab/etcdlab/internal/subject"
-	"github.com/etcdlab/etcdlab/scenarios"
+	"github.com/etcdlab/etcdlab/scenarios/check"
 )
 
 func checkCommand() *cobra.Command {
-	check, m := scenarios.NewCheck(subject.BuiltIn()), &measurement{trials: 1}
+	checks, m := check.New(subject.BuiltIn()), &measurement{trials: 1}
 	cmd := &cobra.Command{
 		Use:   "check",
 		Short: "Find out whether a lock is safe, with known traps or with random faults",
@@ -28,13 +28,13 @@ func checkCommand() *cobra.Command {
 			"    --token-env ETCD_LOCK_REV",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if check.Soaks() && !cmd.Flags().Changed("members") && !cmd.Flags().Changed("endpoints") {
+			if checks.Soaks() && !cmd.Flags().Changed("members") && !cmd.Flags().Changed("endpoints") {
 				m.target.Members = 3
 			}
-			return m.run(cmd, check.Study)
+			return m.run(cmd, checks.Study)
 		},
 	}
-	check.Flags(cmd.Flags())
+	checks.Flags(cmd.Flags())
 	m.addFlags(cmd)
 	return cmd
 }

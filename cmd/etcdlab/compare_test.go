@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -28,7 +29,7 @@ func TestCompare(t *testing.T) {
 	half := savedRequests(t, filepath.Join(halves, "a.json"), 6, 3)
 	savedRequests(t, filepath.Join(halves, "b.json"), 6, 3)
 	cut := filepath.Join(files, "cut.json")
-	if err := os.WriteFile(cut, must(os.ReadFile(five))[:80], 0o644); err != nil {
+	if err := os.WriteFile(cut, must.Get(os.ReadFile(five))[:80], 0o644); err != nil {
 		t.Fatal(err)
 	}
 
@@ -59,9 +60,9 @@ func TestCompare(t *testing.T) {
 func TestRunWithoutFiguresKeepsTheFile(t *testing.T) {
 	t.Parallel()
 	out := savedRequests(t, filepath.Join(t.TempDir(), "good.json"), 5, 6)
-	before := string(must(os.ReadFile(out)))
+	before := string(must.Get(os.ReadFile(out)))
 	start(t, "bench", "locks", "--lock=queue", "--trials=1", "--timeout=1ms", "--out", out).expect(exitInconclusive, "kept "+out)
-	if after := string(must(os.ReadFile(out))); after != before {
+	if after := string(must.Get(os.ReadFile(out))); after != before {
 		t.Errorf("the file became:\n%s", after)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -43,11 +44,11 @@ func TestVariablesFillInOnlyForFlagsThatAreLeftOut(t *testing.T) {
 			}
 			cmd := new(cobra.Command)
 			connection := connectionFlags(cmd, "")
-			want := must(clientv3.ConfigSpec{Auth: test.want}, cmd.ParseFlags(strings.Fields(test.args)))
+			want := must.Get(clientv3.ConfigSpec{Auth: test.want}, cmd.ParseFlags(strings.Fields(test.args)))
 			if test.args != "" {
 				want.Endpoints = []string{"a:1"}
 			}
-			if got := must(connection()); !reflect.DeepEqual(got, want) {
+			if got := must.Get(connection()); !reflect.DeepEqual(got, want) {
 				t.Errorf("got %+v with %+v", got, got.Auth)
 			}
 		})
@@ -58,10 +59,10 @@ func TestLimitedUserOverMutualTLSLeavesTheRestAlone(t *testing.T) {
 	onEachEtcd(t, func(t *testing.T, etcd secured) {
 		ctx := labtest.Context(t)
 		// The first lease has no key, so nothing but good manners keeps any user from revoking it.
-		bare, lease := must(etcd.root.Grant(ctx, 600)).ID, must(etcd.root.Grant(ctx, 600)).ID
-		oldest := must(etcd.root.Put(ctx, "outside", "", clientv3.WithLease(lease))).Header.Revision
-		must(etcd.root.Put(ctx, "team/theirs", ""))
-		before := must(etcd.root.Get(ctx, "", clientv3.WithPrefix())).Kvs
+		bare, lease := must.Get(etcd.root.Grant(ctx, 600)).ID, must.Get(etcd.root.Grant(ctx, 600)).ID
+		oldest := must.Get(etcd.root.Put(ctx, "outside", "", clientv3.WithLease(lease))).Header.Revision
+		must.Get(etcd.root.Put(ctx, "team/theirs", ""))
+		before := must.Get(etcd.root.Get(ctx, "", clientv3.WithPrefix())).Kvs
 
 		// A cut-off takes a link, and a crash a victim. The user's name is in one's certificate only.
 		for auth, args := range map[string][]string{
@@ -71,20 +72,20 @@ func TestLimitedUserOverMutualTLSLeavesTheRestAlone(t *testing.T) {
 		} {
 			out := filepath.Join(t.TempDir(), "run.json")
 			p := start(t, append(args, "--out", out)...).expect(exitOK, "About to load the cluster at "+etcd.endpoint, `under "team/`)
-			if env := must(report.Load(out)).Env; !env.TLS || env.Auth != auth || !strings.Contains(p.stdout.String(), "TLS and "+auth) {
+			if env := must.Get(report.Load(out)).Env; !env.TLS || env.Auth != auth || !strings.Contains(p.stdout.String(), "TLS and "+auth) {
 				t.Errorf("saved %+v and printed:\n%s", env, &p.stdout)
 			}
-			saved := string(must(os.ReadFile(out)))
+			saved := string(must.Get(os.ReadFile(out)))
 			if strings.Contains(saved+p.stdout.String()+p.stderr.String(), password) || strings.Contains(saved, etcd.folder) {
 				t.Errorf("gave away the password or a path:\n%s\n%s\n%s", saved, &p.stdout, &p.stderr)
 			}
 		}
 
-		after := must(etcd.root.Get(ctx, "", clientv3.WithPrefix())).Kvs
+		after := must.Get(etcd.root.Get(ctx, "", clientv3.WithPrefix())).Kvs
 		if len(after) != 2 || after[0].String() != before[0].String() || after[1].String() != before[1].String() {
 			t.Errorf("the keys went from %v to %v", before, after)
 		}
-		if left := must(etcd.root.Leases(ctx)).Leases; len(left) != 2 ||
+		if left := must.Get(etcd.root.Leases(ctx)).Leases; len(left) != 2 ||
 			!slices.Contains(left, clientv3.LeaseStatus{ID: bare}) || !slices.Contains(left, clientv3.LeaseStatus{ID: lease}) {
 			t.Errorf("the leases went from %v and %v to %v", bare, lease, left)
 		}
@@ -131,7 +132,7 @@ func TestPasswordFromAVariableReachesNoChild(t *testing.T) {
 	labtest.Eventually(t, "a victim runs", func() bool { return len(p.children("victim")) > 0 })
 	// "e" adds a process's environment to its command line.
 	exposes := func(pid int) bool {
-		return strings.Contains(string(must(exec.Command("ps", "eww", "-p", strconv.Itoa(pid)).Output())), password)
+		return strings.Contains(string(must.Get(exec.Command("ps", "eww", "-p", strconv.Itoa(pid)).Output())), password)
 	}
 	if !exposes(p.Process.Pid) {
 		t.Error("ps does not show the environment")

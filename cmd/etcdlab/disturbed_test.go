@@ -14,6 +14,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -31,7 +32,7 @@ func startAndPause(t *testing.T, args ...string) *program {
 	client := labtest.Client(t, labtest.SandboxOn(t, l))
 	p := start(t, append(args, "--endpoints", l.Endpoints()[0])...)
 	labtest.Eventually(t, "a trial is under way", func() bool {
-		return must(client.Get(labtest.Context(t), "", clientv3.WithPrefix(), clientv3.WithCountOnly())).Count >= 2
+		return must.Get(client.Get(labtest.Context(t), "", clientv3.WithPrefix(), clientv3.WithCountOnly())).Count >= 2
 	})
 	p.suspend(4 * time.Second)
 	return p
@@ -49,7 +50,7 @@ func TestPauseOfEtcdlabIsNoFigure(t *testing.T) {
 			out := filepath.Join(t.TempDir(), "run.json")
 			p := startAndPause(t, append(strings.Fields(command), "--out", out)...)
 			p.expect(exitOK)
-			result := must(report.Load(out)).Results[0]
+			result := must.Get(report.Load(out)).Results[0]
 			if !strings.Contains(strings.Join(result.Notes, ""), "stood still") || !strings.Contains(p.stdout.String(), "repeated") || len(result.Metrics[metric].Samples) != 1 {
 				t.Errorf("the trial was not repeated, or nothing says so: %+v", result)
 			}
@@ -75,7 +76,7 @@ func TestFinishedTrialsSurviveASIGKILL(t *testing.T) {
 		return err == nil && len(file.Results[0].Metrics["throughput"].Samples) >= 2
 	})
 	_, _ = p.Process.Kill(), p.Wait()
-	if file := must(report.Load(out)); len(file.Results[0].Metrics["throughput"].Samples) < 2 || file.Outcome() != report.Inconclusive {
+	if file := must.Get(report.Load(out)); len(file.Results[0].Metrics["throughput"].Samples) < 2 || file.Outcome() != report.Inconclusive {
 		t.Errorf("saved %+v", file)
 	}
 	labtest.Eventually(t, "the data is gone", func() bool { return len(p.leftovers()) == 0 })
@@ -160,7 +161,7 @@ func TestSignalsAtRandomMoments(t *testing.T) {
 func expectEmpty(t *testing.T, etcd *clientv3.Client) {
 	t.Helper()
 	ctx := labtest.Context(t)
-	if keys, leases := must(etcd.Get(ctx, "", clientv3.WithPrefix())).Kvs, must(etcd.Leases(ctx)).Leases; len(keys)+len(leases) > 0 {
+	if keys, leases := must.Get(etcd.Get(ctx, "", clientv3.WithPrefix())).Kvs, must.Get(etcd.Leases(ctx)).Leases; len(keys)+len(leases) > 0 {
 		t.Errorf("left the keys %v and the leases %v", keys, leases)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/etcdlab/etcdlab/driver"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/report"
 	"github.com/etcdlab/etcdlab/session"
@@ -22,16 +23,16 @@ import (
 const asDriver = "as-driver"
 
 func ourDriver(lock string) string {
-	return "'" + must(os.Executable()) + "' " + asDriver + " " + lock + " {endpoints} {ttl}"
+	return "'" + must.Get(os.Executable()) + "' " + asDriver + " " + lock + " {endpoints} {ttl}"
 }
 
 func serveDriver(lock, endpoints, ttl string) error {
 	s := subject.BuiltIn().Named(lock)
-	client := must(clientv3.New(clientv3.Config{
+	client := must.Get(clientv3.New(clientv3.Config{
 		Endpoints: strings.Split(endpoints, ","), Username: os.Getenv("ETCDCTL_USER"), Password: os.Getenv("ETCDCTL_PASSWORD"), Logger: zap.NewNop(),
 	}))
 	via := subject.Connection{Client: client, Keeper: session.NewKeeper(client)}
-	opened := must(s.Form.(subject.Library)(context.Background(), via, subject.Params{TTL: must(time.ParseDuration(ttl + "s"))}))
+	opened := must.Get(s.Form.(subject.Library)(context.Background(), via, subject.Params{TTL: must.Get(time.ParseDuration(ttl + "s"))}))
 	return driver.Serve(driver.Lock{
 		Name: lock + "-driver", Abilities: append(s.Abilities, driver.Login),
 		Acquire: func(ctx context.Context, name string) (driver.Held, error) {
@@ -48,7 +49,7 @@ func checked(t *testing.T, code exitCode, args ...string) []report.Result {
 	t.Helper()
 	var file report.File
 	p := start(t, append([]string{"check", "--format=json", "--ttl=3"}, args...)...).expect(code)
-	must(0, json.Unmarshal([]byte(p.stdout.String()), &file))
+	must.Do(json.Unmarshal([]byte(p.stdout.String()), &file))
 	if left := processes(func(c process) bool { return strings.Contains(c.command, p.temp) }); len(left) > 0 {
 		t.Errorf("left %v", left)
 	}

@@ -10,6 +10,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 func TestExplainListsItsTopics(t *testing.T) {
@@ -26,11 +27,11 @@ func TestExplainWaitsForEnterAndOutlivesItsPager(t *testing.T) {
 	t.Parallel()
 	ctx, sandbox := labtest.Context(t), labtest.Sandbox(t)
 	client := labtest.Client(t, sandbox)
-	keys := func() int64 { return must(client.Get(ctx, sandbox.Prefix, clientv3.WithPrefix())).Count }
-	p := &program{t: t, temp: t.TempDir(), Cmd: exec.CommandContext(ctx, must(os.Executable()),
+	keys := func() int64 { return must.Get(client.Get(ctx, sandbox.Prefix, clientv3.WithPrefix())).Count }
+	p := &program{t: t, temp: t.TempDir(), Cmd: exec.CommandContext(ctx, must.Get(os.Executable()),
 		"explain", "revisions", "--step", "--endpoints", labtest.Shared().Endpoints()[0], "--prefix", sandbox.Prefix)}
 	p.Env, p.Stderr = append(os.Environ(), asProgram+"=1", "TMPDIR="+p.temp), &p.stderr
-	keyboard, pager := must(p.StdinPipe()), must(p.StdoutPipe())
+	keyboard, pager := must.Get(p.StdinPipe()), must.Get(p.StdoutPipe())
 	if err := p.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -42,7 +43,7 @@ func TestExplainWaitsForEnterAndOutlivesItsPager(t *testing.T) {
 		if step == 2 {
 			_ = pager.Close()
 		}
-		must(io.WriteString(keyboard, "\n"))
+		must.Get(io.WriteString(keyboard, "\n"))
 	}
 	p.expect(exitOK)
 	if n := keys(); n > 0 {

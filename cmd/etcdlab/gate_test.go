@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 func TestExampleRepositoryGatesSafetyAndSpeed(t *testing.T) {
@@ -34,8 +36,8 @@ func TestExampleRepositoryGatesSafetyAndSpeed(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			repo, path := t.TempDir(), t.TempDir()
-			must(0, os.CopyFS(repo, os.DirFS("../../examples/your-repo")))
-			must(0, os.Symlink(must(os.Executable()), filepath.Join(path, "etcdlab")))
+			must.Do(os.CopyFS(repo, os.DirFS("../../examples/your-repo")))
+			must.Do(os.Symlink(must.Get(os.Executable()), filepath.Join(path, "etcdlab")))
 			run := func(args ...string) (string, exitCode) {
 				cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)
 				cmd.Dir = repo
@@ -48,11 +50,11 @@ func TestExampleRepositoryGatesSafetyAndSpeed(t *testing.T) {
 				t.Fatal(base)
 			}
 			file := filepath.Join(repo, "lock.py")
-			lock := string(must(os.ReadFile(file)))
+			lock := string(must.Get(os.ReadFile(file)))
 			if !strings.Contains(lock, change.from) {
 				t.Fatalf("the lock has no %q", change.from)
 			}
-			must(0, os.WriteFile(file, []byte(strings.Replace(lock, change.from, change.to, 1)), 0o600))
+			must.Do(os.WriteFile(file, []byte(strings.Replace(lock, change.from, change.to, 1)), 0o600))
 
 			out, code := run(append([]string{"./gate.sh", strings.TrimSpace(base)}, change.flags...)...)
 			t.Log(out)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/lab/link"
+	"github.com/etcdlab/etcdlab/internal/must"
 
 	"go.etcd.io/etcd/client/v3/concurrency"
 
@@ -37,7 +38,7 @@ func init() {
 // time stamp came after the successor's entry. end returns once the job will stamp no more.
 func overlap(l testLock, link *link.Link, stamps *output, end func(entered clock.Instant)) time.Duration {
 	labtest.Eventually(l.t, "the job runs", func() bool { return stamps.String() != "" })
-	successor := concurrency.NewMutex(must(concurrency.NewSession(l.client)), l.name)
+	successor := concurrency.NewMutex(must.Get(concurrency.NewSession(l.client)), l.name)
 	link.Stall()
 	if err := successor.Lock(labtest.Context(l.t)); err != nil {
 		l.t.Fatal(err)
@@ -49,14 +50,14 @@ func overlap(l testLock, link *link.Link, stamps *output, end func(entered clock
 
 func lastStamp(stamps *output) clock.Instant {
 	all := strings.Fields(stamps.String())
-	return clock.Instant(must(strconv.ParseInt(all[len(all)-1], 10, 64)))
+	return clock.Instant(must.Get(strconv.ParseInt(all[len(all)-1], 10, 64)))
 }
 
 func TestLockThatIsCutOffStopsItsJobBeforeTheSuccessorEnters(t *testing.T) {
 	t.Parallel()
 	l, link := newTestLock(t).behindLink()
 	// The job is a grandchild, since what the command starts must stop in time too.
-	p := l.start(fmt.Sprintf("'%s' %s & wait", must(os.Executable()), stampingJob), "--ttl=5")
+	p := l.start(fmt.Sprintf("'%s' %s & wait", must.Get(os.Executable()), stampingJob), "--ttl=5")
 	late := overlap(l, link, &p.stdout, func(clock.Instant) { p.expect(exitInconclusive, "did not last") })
 	if t.Logf("the job stopped %v before its successor entered", -late); late >= 0 {
 		t.Errorf("the job ran for %v beside its successor", late)
@@ -66,10 +67,11 @@ func TestLockThatIsCutOffStopsItsJobBeforeTheSuccessorEnters(t *testing.T) {
 func TestJobThatNobodyStopsIsSeenBesideItsSuccessor(t *testing.T) {
 	t.Parallel()
 	l, link := newTestLock(t).behindLink()
-	s := must(concurrency.NewSession(labtest.Client(t, l.sandbox, lab.Via(l.endpoint)), concurrency.WithTTL(3)))
-	job, stamps := exec.CommandContext(labtest.Context(t), must(os.Executable()), stampingJob), new(output)
+	s := must.Get(concurrency.NewSession(labtest.Client(t, l.sandbox, lab.Via(l.endpoint)), concurrency.WithTTL(3)))
+	job, stamps := exec.CommandContext(labtest.Context(t), must.Get(os.Executable()), stampingJob), new(output)
 	job.Stdout = stamps
-	must(must(0, concurrency.NewMutex(s, l.name).Lock(labtest.Context(t))), job.Start())
+	must.Do(concurrency.NewMutex(s, l.name).Lock(labtest.Context(t)))
+	must.Do(job.Start())
 	late := overlap(l, link, stamps, func(entered clock.Instant) {
 		labtest.Eventually(t, "the job stamps again", func() bool { return lastStamp(stamps) > entered })
 		_, _ = job.Process.Kill(), job.Wait()

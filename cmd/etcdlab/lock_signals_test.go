@@ -11,6 +11,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 // If the tests were started with a signal ignored, their children would inherit that unless it is caught.
@@ -35,10 +36,10 @@ func (p *program) expectDeath(want syscall.Signal) {
 // "$@" is an etcdlab lock that lacks only its command.
 func (l testLock) startInShell(script string) *program {
 	p := &program{t: l.t, temp: l.t.TempDir(), Cmd: exec.CommandContext(labtest.Context(l.t),
-		"bash", "-c", script, "bash", must(os.Executable()), "lock", "--endpoints", l.endpoint, l.name, "--")}
+		"bash", "-c", script, "bash", must.Get(os.Executable()), "lock", "--endpoints", l.endpoint, l.name, "--")}
 	p.Env = append(os.Environ(), asProgram+"=1", "GORACE=atexit_sleep_ms=0")
 	p.Stdout, p.Stderr, p.SysProcAttr = &p.stdout, &p.stderr, &syscall.SysProcAttr{Setsid: true}
-	return must(p, p.Start())
+	return must.Get(p, p.Start())
 }
 
 func TestSignalWhileWaitingLeavesTheQueueAndKillsQuietly(t *testing.T) {

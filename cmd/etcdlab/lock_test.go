@@ -13,6 +13,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 func startLock(t *testing.T, sandbox *lab.Sandbox, script string) *program {
@@ -24,7 +25,7 @@ func startWorker(t *testing.T, sandbox *lab.Sandbox) (_ *program, working func()
 	p := startLock(t, sandbox, `sleep 600 & echo $!; echo started >&2; wait`)
 	p.awaitMessage("started")
 	labtest.Eventually(t, "the child is named", func() bool { return p.stdout.String() != "" })
-	child := must(strconv.Atoi(strings.TrimSpace(p.stdout.String())))
+	child := must.Get(strconv.Atoi(strings.TrimSpace(p.stdout.String())))
 	return p, func() bool { return len(processes(func(c process) bool { return c.pid == child })) > 0 }
 }
 
@@ -32,12 +33,12 @@ func TestLockGivesGrowingTokensAndPassesOnTheExitCode(t *testing.T) {
 	t.Parallel()
 	sandbox := labtest.Sandbox(t)
 	token := func() int {
-		return must(strconv.Atoi(strings.TrimSpace(startLock(t, sandbox, `echo $ETCDLAB_TOKEN; exit 7`).expect(7).stdout.String())))
+		return must.Get(strconv.Atoi(strings.TrimSpace(startLock(t, sandbox, `echo $ETCDLAB_TOKEN; exit 7`).expect(7).stdout.String())))
 	}
 	if first, second := token(), token(); first <= 0 || second <= first {
 		t.Errorf("tokens %d and %d", first, second)
 	}
-	if left := must(labtest.Client(t, sandbox).Get(labtest.Context(t), sandbox.Prefix, clientv3.WithPrefix())).Kvs; len(left) > 0 {
+	if left := must.Get(labtest.Client(t, sandbox).Get(labtest.Context(t), sandbox.Prefix, clientv3.WithPrefix())).Kvs; len(left) > 0 {
 		t.Errorf("left %v", left)
 	}
 }
@@ -64,7 +65,7 @@ func TestLockThatIsLostStopsItsJobAndSaysSo(t *testing.T) {
 	t.Parallel()
 	sandbox := labtest.Sandbox(t)
 	p, working := startWorker(t, sandbox)
-	must(labtest.Client(t, sandbox).Delete(labtest.Context(t), sandbox.Prefix, clientv3.WithPrefix()))
+	must.Get(labtest.Client(t, sandbox).Delete(labtest.Context(t), sandbox.Prefix, clientv3.WithPrefix()))
 	if p.expect(exitInconclusive, "did not last"); working() {
 		t.Error("the job's child runs on")
 	}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/etcdlab/etcdlab/internal/lab/link"
+	"github.com/etcdlab/etcdlab/internal/must"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -31,7 +32,7 @@ func newTestLock(t *testing.T) testLock {
 
 // behindLink returns the same lock, reached through a link that can be stalled.
 func (l testLock) behindLink() (testLock, *link.Link) {
-	link := must(l.sandbox.Link())
+	link := must.Get(l.sandbox.Link())
 	l.endpoint = link.Endpoints()[0]
 	return l, link
 }
@@ -55,7 +56,7 @@ func (l testLock) queue(script string, flags ...string) *program {
 }
 
 func (l testLock) keys() int {
-	return int(must(l.client.Get(labtest.Context(l.t), l.name+"/", clientv3.WithPrefix(), clientv3.WithCountOnly())).Count)
+	return int(must.Get(l.client.Get(labtest.Context(l.t), l.name+"/", clientv3.WithPrefix(), clientv3.WithCountOnly())).Count)
 }
 
 func (p *program) release() {
@@ -115,7 +116,7 @@ func TestWaiterSaysOnceWhomItWaitsFor(t *testing.T) {
 	first, second := l.queue("true", "--wait=1m"), l.queue("true")
 	holder.release()
 	for p, rest := range map[*program]string{first: ")\n", second: ", with 1 more ahead of us\n"} {
-		said := p.expect(exitOK, fmt.Sprintf("pid %d on %s", holder.Process.Pid, must(os.Hostname())), rest).stderr.String()
+		said := p.expect(exitOK, fmt.Sprintf("pid %d on %s", holder.Process.Pid, must.Get(os.Hostname())), rest).stderr.String()
 		if strings.Count(said, "\n") != 1 {
 			t.Errorf("want one line, got %q", said)
 		}

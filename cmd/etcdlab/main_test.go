@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 // asProgram makes the test binary behave as etcdlab.
@@ -22,7 +23,7 @@ const asProgram = "TEST_AS_ETCDLAB"
 
 func TestMain(m *testing.M) {
 	if len(os.Args) == 5 && os.Args[1] == asDriver {
-		must(0, serveDriver(os.Args[2], os.Args[3], os.Args[4]))
+		must.Do(serveDriver(os.Args[2], os.Args[3], os.Args[4]))
 		return
 	}
 	if labtest.UsePlainServer(); os.Getenv(asProgram) != "" {
@@ -30,13 +31,6 @@ func TestMain(m *testing.M) {
 		return
 	}
 	labtest.Main(m)
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }
 
 // program is a run of etcdlab, with a temporary folder of its own.
@@ -66,7 +60,7 @@ func (o *output) String() string {
 
 // start does not use t.TempDir, which has the test's name in it and can be too long for a socket's path.
 func start(t *testing.T, args ...string) *program {
-	temp := must(os.MkdirTemp("", "cmd"))
+	temp := must.Get(os.MkdirTemp("", "cmd"))
 	t.Cleanup(func() { _ = os.RemoveAll(temp) })
 	return startIn(t, temp, args...)
 }
@@ -93,9 +87,9 @@ func startCommand(t *testing.T, temp string, command []string) *program {
 // The packages beneath those commands meet the race detector in their own tests.
 func programFor(args []string) string {
 	if len(args) > 0 && (args[0] == "lock" || args[0] == "status") {
-		return must(os.Executable())
+		return must.Get(os.Executable())
 	}
-	return cmp.Or(os.Getenv("LABTEST_PLAIN"), must(os.Executable()))
+	return cmp.Or(os.Getenv("LABTEST_PLAIN"), must.Get(os.Executable()))
 }
 
 // programContext ends a run that has evidently hung. A run may have to repeat its trials on a busy machine.
@@ -123,7 +117,7 @@ func (p *program) expect(code exitCode, messages ...string) *program {
 	return p
 }
 
-func (p *program) leftovers() []string { return must(filepath.Glob(filepath.Join(p.temp, "*"))) }
+func (p *program) leftovers() []string { return must.Get(filepath.Glob(filepath.Join(p.temp, "*"))) }
 
 func (p *program) awaitMessage(message string) {
 	p.t.Helper()
@@ -139,9 +133,9 @@ type process struct {
 func processes(match func(process) bool) []process {
 	time.Sleep(50 * time.Millisecond) // Tests call this in a loop, and listing processes is costly.
 	var all []process
-	for line := range strings.Lines(string(must(exec.Command("ps", "-A", "-ww", "-o", "pid=,ppid=,state=,command=").Output()))) {
+	for line := range strings.Lines(string(must.Get(exec.Command("ps", "-A", "-ww", "-o", "pid=,ppid=,state=,command=").Output()))) {
 		p := process{command: line}
-		must(fmt.Sscan(line, &p.pid, &p.parent, &p.state))
+		must.Get(fmt.Sscan(line, &p.pid, &p.parent, &p.state))
 		all = append(all, p)
 	}
 	return slices.DeleteFunc(all, func(p process) bool { return p.state[0] == 'Z' || !match(p) })

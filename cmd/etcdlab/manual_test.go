@@ -11,6 +11,8 @@ import (
 	"github.com/mattn/go-shellwords"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 var (
@@ -23,7 +25,7 @@ var (
 )
 
 func manualPages() []string {
-	return slices.Concat(must(filepath.Glob("../../*.md")), must(filepath.Glob("../../docs/*.md")), must(filepath.Glob("../../examples/*.md")))
+	return slices.Concat(must.Get(filepath.Glob("../../*.md")), must.Get(filepath.Glob("../../docs/*.md")), must.Get(filepath.Glob("../../examples/*.md")))
 }
 
 func commandsIn(script string) (commands []string) {
@@ -61,7 +63,7 @@ func TestManualsCommandsParse(t *testing.T) {
 	t.Parallel()
 	scripts := map[string]string{}
 	for _, page := range manualPages() {
-		text := string(must(os.ReadFile(page)))
+		text := string(must.Get(os.ReadFile(page)))
 		for _, match := range slices.Concat(codeBlock.FindAllStringSubmatch(text, -1), codeSpan.FindAllStringSubmatch(text, -1)) {
 			scripts[page] += match[1] + "\n"
 		}
@@ -91,7 +93,7 @@ func TestManualsCommandsParse(t *testing.T) {
 func TestManualsLinksLeadSomewhere(t *testing.T) {
 	t.Parallel()
 	for _, page := range manualPages() {
-		for _, link := range mdLink.FindAllStringSubmatch(string(must(os.ReadFile(page))), -1) {
+		for _, link := range mdLink.FindAllStringSubmatch(string(must.Get(os.ReadFile(page))), -1) {
 			target := filepath.Join(filepath.Dir(page), link[1])
 			if link[1] == "" {
 				target = page
@@ -106,7 +108,7 @@ func TestManualsLinksLeadSomewhere(t *testing.T) {
 }
 
 func anchorsOf(page string) (anchors []string) {
-	for _, match := range heading.FindAllStringSubmatch(string(must(os.ReadFile(page))), -1) {
+	for _, match := range heading.FindAllStringSubmatch(string(must.Get(os.ReadFile(page))), -1) {
 		plain := regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(match[1]), "")
 		anchors = append(anchors, "#"+strings.ReplaceAll(plain, " ", "-"))
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -29,7 +30,7 @@ func TestSavedRunRedrawsAsItWasPrinted(t *testing.T) {
 	if redrawn := start(t, "report", out).expect(exitOK); redrawn.stdout.String() != measured.stdout.String() {
 		t.Errorf("measured:\n%s\nredrawn:\n%s", &measured.stdout, &redrawn.stdout)
 	}
-	if file := must(report.Load(out)); file.Env.Seed != 7 || file.Env.Members != 1 || file.Results[0].Params["ttl"] != "30s" {
+	if file := must.Get(report.Load(out)); file.Env.Seed != 7 || file.Env.Members != 1 || file.Results[0].Params["ttl"] != "30s" {
 		t.Errorf("saved %+v", file)
 	}
 }
@@ -38,22 +39,22 @@ func TestInterruptKeepsFinishedCasesAndLeavesAClusterAsItWas(t *testing.T) {
 	t.Parallel()
 	ctx, l := labtest.Context(t), labtest.Start(t, 1)
 	client := labtest.Client(t, labtest.SandboxOn(t, l))
-	must(client.Put(ctx, "team/theirs", "", clientv3.WithLease(must(client.Grant(ctx, 600)).ID)))
-	keys := func(prefix string) int64 { return must(client.Get(ctx, prefix, clientv3.WithPrefix())).Count }
+	must.Get(client.Put(ctx, "team/theirs", "", clientv3.WithLease(must.Get(client.Grant(ctx, 600)).ID)))
+	keys := func(prefix string) int64 { return must.Get(client.Get(ctx, prefix, clientv3.WithPrefix())).Count }
 
 	out := filepath.Join(t.TempDir(), "run.json")
 	p := start(t, slices.Concat(quickThenSlow, []string{"--ttl=600", "--prefix=team", "--endpoints", l.Endpoints()[0], "--out", out})...)
 	labtest.Eventually(t, "the second case is under way", func() bool { return keys("team/") > 50 })
-	if all := must(client.Get(ctx, "", clientv3.WithPrefix())).Kvs; !strings.HasPrefix(string(all[0].Key), "team/") || !strings.HasPrefix(string(all[len(all)-1].Key), "team/") {
+	if all := must.Get(client.Get(ctx, "", clientv3.WithPrefix())).Kvs; !strings.HasPrefix(string(all[0].Key), "team/") || !strings.HasPrefix(string(all[len(all)-1].Key), "team/") {
 		t.Error("wrote outside its prefix")
 	}
 	_ = p.Process.Signal(os.Interrupt)
 	p.expect(exitInterrupted)
 
-	if file := must(report.Load(out)); len(file.Results) != 1 || !strings.HasPrefix(file.Stopped, "interrupted; no trial had finished in 1 of 2 cases") || !strings.Contains(p.stdout.String(), "wait p50") {
+	if file := must.Get(report.Load(out)); len(file.Results) != 1 || !strings.HasPrefix(file.Stopped, "interrupted; no trial had finished in 1 of 2 cases") || !strings.Contains(p.stdout.String(), "wait p50") {
 		t.Errorf("saved %+v and printed:\n%s", file, &p.stdout)
 	}
-	if leases := len(must(client.Leases(ctx)).Leases); keys("") != 1 || leases != 1 {
+	if leases := len(must.Get(client.Leases(ctx)).Leases); keys("") != 1 || leases != 1 {
 		t.Errorf("%d keys and %d leases are left, want the one of each that was there", keys(""), leases)
 	}
 }
@@ -68,7 +69,7 @@ func TestEtcdThatIsLostMidRunIsNamed(t *testing.T) {
 			p.awaitMessage("done")
 			_ = syscall.Kill(p.children("member")[0].pid, signal)
 			p.expect(exitInconclusive, message)
-			if file := must(report.Load(out)); len(file.Results) != 1 || !strings.Contains(file.Stopped, message) {
+			if file := must.Get(report.Load(out)); len(file.Results) != 1 || !strings.Contains(file.Stopped, message) {
 				t.Errorf("saved %+v", file)
 			}
 		})
@@ -77,15 +78,15 @@ func TestEtcdThatIsLostMidRunIsNamed(t *testing.T) {
 
 func TestEtcdThatCannotServeIsNamed(t *testing.T) {
 	t.Parallel()
-	silent := must(net.Listen("tcp", "127.0.0.1:0"))
+	silent := must.Get(net.Listen("tcp", "127.0.0.1:0"))
 	defer silent.Close()
 	full := labtest.Start(t, 1)
 	maintenance := pb.NewMaintenanceClient(labtest.Client(t, labtest.SandboxOn(t, full)).ActiveConnection())
-	must(maintenance.Alarm(labtest.Context(t), &pb.AlarmRequest{Action: pb.AlarmRequest_ACTIVATE, Alarm: pb.AlarmType_NOSPACE}))
+	must.Get(maintenance.Alarm(labtest.Context(t), &pb.AlarmRequest{Action: pb.AlarmRequest_ACTIVATE, Alarm: pb.AlarmType_NOSPACE}))
 
 	for message, p := range map[string]*program{
 		"does not answer":      start(t, "bench", "locks", "--endpoints", silent.Addr().String()),
-		"cannot connect":       start(t, "bench", "locks", "--endpoints", must(lab.FreeAddress())),
+		"cannot connect":       start(t, "bench", "locks", "--endpoints", must.Get(lab.FreeAddress())),
 		"etcd is full":         start(t, "bench", "locks", "--endpoints", full.Endpoints()[0]),
 		"exited with status 1": start(t, "bench", "locks", "--etcd-bin", "false"),
 	} {

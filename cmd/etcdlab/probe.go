@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/etcdlab/etcdlab/scenarios"
+	"github.com/etcdlab/etcdlab/scenarios/probe"
 )
 
 func probeCommand() *cobra.Command {
@@ -22,7 +22,7 @@ func probeCommand() *cobra.Command {
 			if len(m.target.Endpoints) == 0 && !cmd.Flags().Changed("members") {
 				return errors.New("name the cluster to probe with --endpoints, or start a twin with --members and its other flags")
 			}
-			return m.run(cmd, scenarios.Probe)
+			return m.run(cmd, probe.Study)
 		},
 	}
 	m.addFlags(cmd)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -24,8 +25,8 @@ func TestProbeTellsTheDelaysApartAndItsFlagsStartATwin(t *testing.T) {
 	}
 	conditions := lab.Conditions{RTT: 160 * time.Millisecond, PeerRTT: 60 * time.Millisecond, FSync: 25 * time.Millisecond, ElectionTimeout: 2500 * time.Millisecond}
 	l, out := labtest.Open(t, lab.Config{Members: 3, Conditions: conditions}), filepath.Join(t.TempDir(), "probe.json")
-	p := start(t, "probe", "--endpoints", must(l.Leader(labtest.Context(t))).Endpoint, "--out", out).expect(exitOK)
-	metrics := must(report.Load(out)).Results[0].Metrics
+	p := start(t, "probe", "--endpoints", must.Get(l.Leader(labtest.Context(t))).Endpoint, "--out", out).expect(exitOK)
+	metrics := must.Get(report.Load(out)).Results[0].Metrics
 	for name, want := range map[string]time.Duration{
 		"rtt": conditions.RTT, "peer_rtt": conditions.PeerRTT, "commit": conditions.RTT + conditions.PeerRTT + conditions.FSync, "shortest_ttl": 4 * time.Second,
 	} {
@@ -37,7 +38,7 @@ func TestProbeTellsTheDelaysApartAndItsFlagsStartATwin(t *testing.T) {
 		t.Errorf("fsync is %.3f s, want about %v", got, conditions.FSync)
 	}
 	client := labtest.Client(t, labtest.SandboxOn(t, l))
-	if left := must(client.Get(labtest.Context(t), lab.DefaultPrefix, clientv3.WithPrefix())); len(left.Kvs) > 0 || left.Header.Revision > 200 {
+	if left := must.Get(client.Get(labtest.Context(t), lab.DefaultPrefix, clientv3.WithPrefix())); len(left.Kvs) > 0 || left.Header.Revision > 200 {
 		t.Errorf("probing left %v", left)
 	}
 
@@ -56,7 +57,7 @@ func TestResultsRecordTheConditions(t *testing.T) {
 	t.Parallel()
 	out := filepath.Join(t.TempDir(), "locks.json")
 	start(t, "bench", "locks", "--lock=queue", "--threads=1", "--iterations=2", "--trials=1", "--rtt=10ms", "--heartbeat=50ms", "--out", out).expect(exitOK)
-	file := must(report.Load(out))
+	file := must.Get(report.Load(out))
 	if got := file.Env.Conditions; len(got) != 2 || got[0].Name != "rtt" || got[0].Asked != 0.01 || got[0].Measured == 0 || got[1].Name != "heartbeat" {
 		t.Errorf("the conditions were recorded as %+v", got)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 // briefRuns has a short form of each measuring command that takes --endpoints.
@@ -42,7 +43,7 @@ func TestEveryCommandMeasuresThroughAProxy(t *testing.T) {
 		t.Skip("takes a minute")
 	}
 	t.Parallel()
-	runEach(t, "--endpoints", must(labtest.Start(t, 1).StartProxy(labtest.Context(t))))
+	runEach(t, "--endpoints", must.Get(labtest.Start(t, 1).StartProxy(labtest.Context(t))))
 }
 
 func TestEveryCommandMeasuresWithShortLivedTokens(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 const smallQuota = 64 << 20
@@ -37,15 +38,15 @@ func onSmallClusters(t *testing.T, test func(*testing.T, smallCluster)) {
 // size asks for a snapshot first, which makes etcd commit the writes that it has gathered.
 func (c smallCluster) size() int64 {
 	ctx := labtest.Context(c.t)
-	snapshot := must(c.owner.Snapshot(ctx))
+	snapshot := must.Get(c.owner.Snapshot(ctx))
 	defer snapshot.Close()
-	must(io.Copy(io.Discard, snapshot))
-	return must(c.owner.Status(ctx, c.Endpoints()[0])).DbSize
+	must.Get(io.Copy(io.Discard, snapshot))
+	return must.Get(c.owner.Status(ctx, c.Endpoints()[0])).DbSize
 }
 
 func (c smallCluster) fill(mebibytes int) {
 	for i := range 4 * mebibytes {
-		must(c.owner.Put(labtest.Context(c.t), fmt.Sprint("theirs/", i), strings.Repeat("v", 256<<10)))
+		must.Get(c.owner.Put(labtest.Context(c.t), fmt.Sprint("theirs/", i), strings.Repeat("v", 256<<10)))
 	}
 }
 
@@ -55,7 +56,7 @@ func flood(t *testing.T, endpoint string, flags ...string) *program {
 
 func TestARunAddsAtMostATenthOfTheQuota(t *testing.T) {
 	onSmallClusters(t, func(t *testing.T, c smallCluster) {
-		for _, endpoint := range []string{c.Endpoints()[0], must(c.StartProxy(labtest.Context(t)))} {
+		for _, endpoint := range []string{c.Endpoints()[0], must.Get(c.StartProxy(labtest.Context(t)))} {
 			before := c.size()
 			flooded := flood(t, endpoint, "--format=json").expect(exitInconclusive, "its quota is 64 MiB", "raise --max-db-growth")
 			if out := flooded.stdout.String(); !strings.Contains(out, `"throughput": {`) || !strings.Contains(out, "The figures cover only") {
@@ -67,7 +68,7 @@ func TestARunAddsAtMostATenthOfTheQuota(t *testing.T) {
 				t.Errorf("the database grew by %d bytes", grown)
 			}
 		}
-		if left := must(c.owner.Get(labtest.Context(t), lab.DefaultPrefix, clientv3.WithPrefix(), clientv3.WithCountOnly())).Count; left > 0 {
+		if left := must.Get(c.owner.Get(labtest.Context(t), lab.DefaultPrefix, clientv3.WithPrefix(), clientv3.WithCountOnly())).Count; left > 0 {
 			t.Errorf("%d keys are left", left)
 		}
 	})
@@ -99,7 +100,7 @@ func TestTheGuardSeesTheWritesOfOtherProcesses(t *testing.T) {
 	onSmallClusters(t, func(t *testing.T, c smallCluster) {
 		l := labtest.Open(t, lab.Config{Endpoints: c.Endpoints()})
 		c.fill(6)
-		must(await.Receive(labtest.Context(t), l.Full().Done()))
+		must.Get(await.Receive(labtest.Context(t), l.Full().Done()))
 		if cause := context.Cause(l.Full()); !errors.Is(cause, lab.ErrFull) {
 			t.Errorf("the cause is %v", cause)
 		}

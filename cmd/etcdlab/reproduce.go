@@ -8,7 +8,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/subject"
-	"github.com/etcdlab/etcdlab/scenarios"
+	"github.com/etcdlab/etcdlab/scenarios/reproduce"
 )
 
 func reproduceCommand() *cobra.Command {
@@ -17,7 +17,7 @@ func reproduceCommand() *cobra.Command {
 		Use:   "reproduce",
 		Short: "Run the article's experiments, and show its figures beside ours",
 		Long: "Run the experiments of the article that this project began from, with its parameters, and say\n" +
-			"which of its claims are reproduced. The article is\n\n  " + strings.Replace(scenarios.Article, ", ", ",\n  ", 1) + "\n\n" +
+			"which of its claims are reproduced. The article is\n\n  " + strings.Replace(reproduce.Article, ", ", ",\n  ", 1) + "\n\n" +
 			"Only claims that depend neither on the hardware nor on parameters that it leaves out decide\n" +
 			"the exit code. The locks run once, as in the article, unless --trials is given.",
 		Example: "  etcdlab reproduce --out run.json",
@@ -28,7 +28,7 @@ func reproduceCommand() *cobra.Command {
 				lockTrials = m.trials
 			}
 			return m.run(cmd, func(ctx context.Context, setup runner.Setup) (runner.Study, error) {
-				return scenarios.Reproduce(ctx, setup, subject.BuiltIn(), lockTrials)
+				return reproduce.Study(ctx, setup, subject.BuiltIn(), lockTrials)
 			})
 		},
 	}

@@ -21,6 +21,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 const (
@@ -58,7 +59,7 @@ func onEachEtcd(t *testing.T, test func(*testing.T, secured)) {
 }
 
 func startEmbedded(t *testing.T, config string) *embed.Etcd {
-	server := must(embed.StartEtcd(must(embed.ConfigFromFile(config))))
+	server := must.Get(embed.StartEtcd(must.Get(embed.ConfigFromFile(config))))
 	t.Cleanup(server.Close)
 	return server
 }
@@ -79,7 +80,7 @@ func startSecured(t *testing.T, serve func(config string)) secured {
 		s.issue(name, ca)
 	}
 	s.issue("stranger", s.issue("other-ca", nil))
-	serve(s.write("etcd.json", must(json.Marshal(map[string]any{
+	serve(s.write("etcd.json", must.Get(json.Marshal(map[string]any{
 		"name": "secured", "data-dir": s.file("data"), "initial-cluster": "secured=" + peer,
 		"listen-peer-urls": peer, "initial-advertise-peer-urls": peer,
 		"listen-client-urls": "https://127.0.0.1:" + port, "advertise-client-urls": "https://" + s.endpoint,
@@ -90,22 +91,22 @@ func startSecured(t *testing.T, serve func(config string)) secured {
 		},
 	}))))
 
-	config := must(clientv3.NewClientConfig(&clientv3.ConfigSpec{
+	config := must.Get(clientv3.NewClientConfig(&clientv3.ConfigSpec{
 		Endpoints: []string{s.endpoint},
 		Secure:    &clientv3.SecureConfig{Cacert: s.file("ca.pem"), Cert: s.file("root.pem"), Key: s.file("root.key")},
 	}, nil))
 	config.Logger = zap.NewNop()
-	s.root = must(clientv3.New(*config))
+	s.root = must.Get(clientv3.New(*config))
 	t.Cleanup(func() { _ = s.root.Close() })
 	ctx := labtest.Context(t)
 	for _, user := range []string{"root", "worker"} {
-		must(s.root.RoleAdd(ctx, user))
-		must(s.root.UserAdd(ctx, user, password))
-		must(s.root.UserGrantRole(ctx, user, user))
+		must.Get(s.root.RoleAdd(ctx, user))
+		must.Get(s.root.UserAdd(ctx, user, password))
+		must.Get(s.root.UserGrantRole(ctx, user, user))
 	}
-	must(s.root.RoleGrantPermission(ctx, "worker", "team/", clientv3.GetPrefixRangeEnd("team/"), clientv3.PermissionType(clientv3.PermReadWrite)))
-	must(s.root.RoleGrantPermission(ctx, "worker", "news/", clientv3.GetPrefixRangeEnd("news/"), clientv3.PermissionType(clientv3.PermRead)))
-	must(s.root.AuthEnable(ctx))
+	must.Get(s.root.RoleGrantPermission(ctx, "worker", "team/", clientv3.GetPrefixRangeEnd("team/"), clientv3.PermissionType(clientv3.PermReadWrite)))
+	must.Get(s.root.RoleGrantPermission(ctx, "worker", "news/", clientv3.GetPrefixRangeEnd("news/"), clientv3.PermissionType(clientv3.PermRead)))
+	must.Get(s.root.AuthEnable(ctx))
 	return s
 }
 
@@ -120,7 +121,7 @@ func (s secured) as(name string) []string {
 func (s secured) file(name string) string { return filepath.Join(s.folder, name) }
 
 func (s secured) write(name string, content []byte) string {
-	return must(s.file(name), os.WriteFile(s.file(name), content, 0o600))
+	return must.Get(s.file(name), os.WriteFile(s.file(name), content, 0o600))
 }
 
 type identity struct {
@@ -130,20 +131,20 @@ type identity struct {
 
 // issue writes name.pem and name.key. Without a signer, they are a CA's.
 func (s secured) issue(name string, signer *identity) *identity {
-	id := &identity{key: must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), certificate: &x509.Certificate{
+	id := &identity{key: must.Get(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), certificate: &x509.Certificate{
 		Subject: pkix.Name{CommonName: name}, DNSNames: []string{name},
 		NotAfter: time.Now().Add(time.Hour), IsCA: signer == nil, BasicConstraintsValid: true,
 	}}
 	if signer == nil {
 		signer = id
 	}
-	signed := must(x509.CreateCertificate(rand.Reader, id.certificate, signer.certificate, id.key.Public(), signer.key))
+	signed := must.Get(x509.CreateCertificate(rand.Reader, id.certificate, signer.certificate, id.key.Public(), signer.key))
 	s.write(name+".pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed}))
-	s.write(name+".key", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(id.key))}))
+	s.write(name+".key", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must.Get(x509.MarshalPKCS8PrivateKey(id.key))}))
 	return id
 }
 
 func freePort() string {
-	_, port, _ := net.SplitHostPort(must(lab.FreeAddress()))
+	_, port, _ := net.SplitHostPort(must.Get(lab.FreeAddress()))
 	return port
 }

@@ -11,6 +11,7 @@ import (
 	"go.etcd.io/etcd/server/v3/embed"
 
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 // With auth on, a renewal waits for a commit of etcd's database, though Raft does not.
@@ -26,7 +27,7 @@ func TestSlowCommitIsNotBlamedOnTheSubject(t *testing.T) {
 				[]string{"bench", "failover", "--election=etcdlab", "--fault=cut-off", "--phase=renewal", "--ttl=3", "--trials=1"},
 				etcd.as("nobody"), []string{"--user=worker:" + password})...)
 			labtest.Eventually(t, "three candidates have joined", func() bool {
-				return must(etcd.root.Get(t.Context(), "team/", clientv3.WithPrefix(), clientv3.WithCountOnly())).Count >= 3
+				return must.Get(etcd.root.Get(t.Context(), "team/", clientv3.WithPrefix(), clientv3.WithCountOnly())).Count >= 3
 			})
 			time.Sleep(delay)
 

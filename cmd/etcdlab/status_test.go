@@ -14,6 +14,7 @@ import (
 	"go.etcd.io/etcd/client/v3/concurrency"
 
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 func (l testLock) status() (table, text string, parsed lockStatus) {
@@ -34,20 +35,20 @@ func TestStatusShowsOurLocksAndStocksInOrder(t *testing.T) {
 	before := time.Now().Add(-time.Second)
 	holder := l.hold()
 	defer holder.release()
-	stock := must(concurrency.NewSession(l.client))
+	stock := must.Get(concurrency.NewSession(l.client))
 	go func() { _ = concurrency.NewMutex(stock, l.name).Lock(ctx) }()
 	labtest.Eventually(t, "stock waits", func() bool { return l.keys() == 2 })
 	last := l.queue("true")
 	defer last.release()
 	// Neither data nor another lock beneath the name is a contender.
-	must(l.client.Put(ctx, l.name+"/data", "x"))
-	must(0, concurrency.NewMutex(stock, l.name+"/nested").Lock(ctx))
+	must.Get(l.client.Put(ctx, l.name+"/data", "x"))
+	must.Do(concurrency.NewMutex(stock, l.name+"/nested").Lock(ctx))
 
 	table, _, got := l.status()
 	if len(got.Holders) != 1 || len(got.Waiters) != 2 {
 		t.Fatalf("got %+v", got)
 	}
-	if h := got.Holders[0]; h.Host != must(os.Hostname()) || h.PID != holder.Process.Pid || h.Started.Before(before) || h.Started.After(time.Now()) ||
+	if h := got.Holders[0]; h.Host != must.Get(os.Hostname()) || h.PID != holder.Process.Pid || h.Started.Before(before) || h.Started.After(time.Now()) ||
 		got.Waiters[0].Lease != leaseText(stock.Lease()) || got.Waiters[1].PID != last.Process.Pid {
 		t.Errorf("got %+v", got)
 	}
@@ -55,7 +56,7 @@ func TestStatusShowsOurLocksAndStocksInOrder(t *testing.T) {
 	if !regexp.MustCompile(rows).MatchString(table) {
 		t.Errorf("got\n%s", table)
 	}
-	if stored := fmt.Sprint(must(l.client.Get(ctx, l.name, clientv3.WithPrefix())).Kvs); strings.Contains(stored, "secret-argument") {
+	if stored := fmt.Sprint(must.Get(l.client.Get(ctx, l.name, clientv3.WithPrefix())).Kvs); strings.Contains(stored, "secret-argument") {
 		t.Errorf("the job's arguments were stored: %s", stored)
 	}
 }
@@ -65,8 +66,8 @@ func TestTextFromAValueStaysText(t *testing.T) {
 	const hostile = "a\x1b[2J\u009b\u202e\x7f\tb\nholder"
 	for _, value := range []string{hostile + strings.Repeat("x", 100_000), origin{Host: hostile, PID: 1}.String()} {
 		l := newTestLock(t)
-		s := must(concurrency.NewSession(l.client))
-		must(0, concurrency.NewElection(s, l.name).Campaign(labtest.Context(t), value))
+		s := must.Get(concurrency.NewSession(l.client))
+		must.Do(concurrency.NewElection(s, l.name).Campaign(labtest.Context(t), value))
 		table, text, got := l.status()
 		said := l.start("true", "--no-wait").expect(exitBusy, `\x1b`).stderr.String()
 		if strings.ContainsFunc(table+text+said, func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }) ||

@@ -4,11 +4,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/etcdlab/etcdlab/internal/subject"
-	"github.com/etcdlab/etcdlab/scenarios"
+	"github.com/etcdlab/etcdlab/scenarios/tune"
 )
 
 func tuneCommand() *cobra.Command {
-	tuning, m := scenarios.NewTuning(subject.BuiltIn()), &measurement{trials: 20}
+	tuning, m := tune.New(subject.BuiltIn()), &measurement{trials: 20}
 	cmd := &cobra.Command{
 		Use:   "tune",
 		Short: "Find the longest TTL whose worst failover fits your budget",

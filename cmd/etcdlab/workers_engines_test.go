@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -30,8 +31,8 @@ func TestMpirunStartsTheWorkers(t *testing.T) {
 	}
 	m.startVia(mpirun, 4, "locks", "--lock=queue", "--threads=5").expect(exitOK)
 	var printed []string
-	for _, path := range must(filepath.Glob(filepath.Join(folder, "*", "rank.*", "stdout"))) {
-		printed = append(printed, string(must(os.ReadFile(path))))
+	for _, path := range must.Get(filepath.Glob(filepath.Join(folder, "*", "rank.*", "stdout"))) {
+		printed = append(printed, string(must.Get(os.ReadFile(path))))
 	}
 	result := sameResults(t, printed)[0]
 	expectChecks(t, result, report.Held, "etcd's revisions", "mutual_exclusion", "fifo")

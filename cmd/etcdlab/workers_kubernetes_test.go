@@ -15,6 +15,7 @@ import (
 	"go.etcd.io/etcd/server/v3/embed"
 
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -62,7 +63,7 @@ func (k kubernetes) command(name string, args ...string) *exec.Cmd {
 func (k kubernetes) serve(name string, args ...string) {
 	cmd, log := k.command(name, args...), new(output)
 	cmd.Stderr = log
-	must(0, cmd.Start())
+	must.Do(cmd.Start())
 	k.t.Cleanup(func() {
 		if _ = cmd.Wait(); k.t.Failed() {
 			text := log.String()
@@ -110,13 +111,13 @@ type pod struct {
 
 func (k kubernetes) pods() []pod {
 	var list struct{ Items []pod }
-	must(0, json.Unmarshal([]byte(k.kubectl("get", "pods", "--output=json")), &list))
+	must.Do(json.Unmarshal([]byte(k.kubectl("get", "pods", "--output=json")), &list))
 	return list.Items
 }
 
 func (k kubernetes) secret(name string) map[string][]byte {
 	var secret struct{ Data map[string][]byte }
-	must(0, json.Unmarshal([]byte(k.kubectl("get", "secret", name, "--output=json")), &secret))
+	must.Do(json.Unmarshal([]byte(k.kubectl("get", "secret", name, "--output=json")), &secret))
 	return secret.Data
 }
 
@@ -128,17 +129,17 @@ type image struct {
 
 func unpackImage(t *testing.T) image {
 	folder, unpacked := t.TempDir(), image{root: t.TempDir()}
-	must(exec.Command("tar", "-xf", os.Getenv("ETCDLAB_TEST_IMAGE"), "-C", folder).Output())
+	must.Get(exec.Command("tar", "-xf", os.Getenv("ETCDLAB_TEST_IMAGE"), "-C", folder).Output())
 	var manifest []struct {
 		Config string
 		Layers []string
 	}
-	must(0, json.Unmarshal(must(os.ReadFile(filepath.Join(folder, "manifest.json"))), &manifest))
-	must(0, json.Unmarshal(must(os.ReadFile(filepath.Join(folder, manifest[0].Config))), &unpacked))
+	must.Do(json.Unmarshal(must.Get(os.ReadFile(filepath.Join(folder, "manifest.json"))), &manifest))
+	must.Do(json.Unmarshal(must.Get(os.ReadFile(filepath.Join(folder, manifest[0].Config))), &unpacked))
 	for _, layer := range manifest[0].Layers {
-		must(exec.Command("tar", "-xpzf", filepath.Join(folder, layer), "-C", unpacked.root).Output())
+		must.Get(exec.Command("tar", "-xpzf", filepath.Join(folder, layer), "-C", unpacked.root).Output())
 	}
-	must(0, os.Chmod(unpacked.root, 0o755))
+	must.Do(os.Chmod(unpacked.root, 0o755))
 	return unpacked
 }
 
@@ -147,15 +148,15 @@ func unpackImage(t *testing.T) image {
 func (k kubernetes) startPod(p pod, from image) *program {
 	container, user := p.Spec.Containers[0], p.Spec.SecurityContext
 	mounts := map[string]string{"/dev/null": "/dev/null", "/etc/hosts": filepath.Join(k.folder, "hosts")}
-	must(0, os.WriteFile(mounts["/etc/hosts"], []byte("127.0.0.1 localhost\n"), 0o644))
+	must.Do(os.WriteFile(mounts["/etc/hosts"], []byte("127.0.0.1 localhost\n"), 0o644))
 	for _, mount := range container.VolumeMounts {
 		folder := k.t.TempDir()
-		mounts[mount.MountPath] = must(folder, os.Chmod(folder, 0o777))
+		mounts[mount.MountPath] = must.Get(folder, os.Chmod(folder, 0o777))
 		for _, volume := range p.Spec.Volumes {
 			if volume.Name == mount.Name && volume.Secret != nil {
 				for key, content := range k.secret(volume.Secret.SecretName) {
 					path := filepath.Join(folder, key)
-					must(0, cmp.Or(os.WriteFile(path, content, volume.Secret.DefaultMode), os.Chown(path, 0, user.FSGroup)))
+					must.Do(cmp.Or(os.WriteFile(path, content, volume.Secret.DefaultMode), os.Chown(path, 0, user.FSGroup)))
 				}
 			}
 		}
@@ -182,7 +183,7 @@ func (k kubernetes) startPod(p pod, from image) *program {
 		}
 		command, references = append(command, variable.Name+"="+value), append(references, "$("+variable.Name+")", value)
 	}
-	command = append(command, must(exec.LookPath("chroot")), fmt.Sprintf("--userspec=%d:%d", user.RunAsUser, user.RunAsGroup), "--groups="+strconv.Itoa(user.FSGroup), ".")
+	command = append(command, must.Get(exec.LookPath("chroot")), fmt.Sprintf("--userspec=%d:%d", user.RunAsUser, user.RunAsGroup), "--groups="+strconv.Itoa(user.FSGroup), ".")
 	command = append(command, from.Config.Entrypoint...)
 	for _, arg := range container.Args {
 		command = append(command, strings.NewReplacer(references...).Replace(arg))
@@ -192,7 +193,7 @@ func (k kubernetes) startPod(p pod, from image) *program {
 
 func (k kubernetes) applyJob() []pod {
 	k.kubectl("apply", "--warnings-as-errors", "--filename", manifests)
-	count := must(strconv.Atoi(k.kubectl("get", "job/etcdlab", "--output=jsonpath={.spec.completions}")))
+	count := must.Get(strconv.Atoi(k.kubectl("get", "job/etcdlab", "--output=jsonpath={.spec.completions}")))
 	labtest.Eventually(k.t, "the Job has made all its pods at once", func() bool { return len(k.pods()) == count })
 	return k.pods()
 }
@@ -203,7 +204,9 @@ func (k kubernetes) setPhase(p pod, phase string) {
 
 func TestJobRunsOnKubernetes(t *testing.T) {
 	needEngine(t, "kubernetes")
-	etcd := startSecured(t, func(config string) { t.Cleanup(must(embed.StartEtcd(must(embed.ConfigFromFile(config)))).Close) })
+	etcd := startSecured(t, func(config string) {
+		t.Cleanup(must.Get(embed.StartEtcd(must.Get(embed.ConfigFromFile(config)))).Close)
+	})
 	k, from := startKubernetes(t, etcd), unpackImage(t)
 	if out, err := k.command("kubectl", "run", "careless", "--image=none").CombinedOutput(); err == nil || !strings.Contains(string(out), "restricted") {
 		t.Fatalf("the namespace does not enforce the restricted level: %s", out)
@@ -222,7 +225,7 @@ func TestJobRunsOnKubernetes(t *testing.T) {
 	for i, p := range running {
 		filter := exec.Command("sed", "-n", resultFilter)
 		filter.Stdin = strings.NewReader(p.expect(exitOK).stdout.String())
-		printed = append(printed, string(must(filter.Output())))
+		printed = append(printed, string(must.Get(filter.Output())))
 		k.setPhase(pods[i], "Succeeded")
 	}
 	k.kubectl("wait", "--for=condition=Complete", "job/etcdlab")
@@ -235,10 +238,10 @@ func TestJobRunsOnKubernetes(t *testing.T) {
 			t.Errorf("the report has no share for %s", p.Metadata.Name)
 		}
 	}
-	if left := must(etcd.root.Get(labtest.Context(t), "", clientv3.WithPrefix())).Kvs; len(left) > 0 {
+	if left := must.Get(etcd.root.Get(labtest.Context(t), "", clientv3.WithPrefix())).Kvs; len(left) > 0 {
 		t.Errorf("left %v", left)
 	}
-	if !strings.Contains(string(must(os.ReadFile("../../docs/many-hosts.md"))), resultFilter) {
+	if !strings.Contains(string(must.Get(os.ReadFile("../../docs/many-hosts.md"))), resultFilter) {
 		t.Error("the manual takes the result out of the log in another way")
 	}
 

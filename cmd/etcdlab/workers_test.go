@@ -19,6 +19,7 @@ import (
 	"github.com/etcdlab/etcdlab/driver"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -36,7 +37,7 @@ func init() {
 	if len(os.Args) < 3 || os.Args[1] != mutexDriver {
 		return
 	}
-	s := must(concurrency.NewSession(must(clientv3.New(clientv3.Config{Endpoints: strings.Split(os.Args[2], ",")})), concurrency.WithTTL(10)))
+	s := must.Get(concurrency.NewSession(must.Get(clientv3.New(clientv3.Config{Endpoints: strings.Split(os.Args[2], ",")})), concurrency.WithTTL(10)))
 	lock := driver.Lock{Name: "test-mutex", Acquire: func(ctx context.Context, name string) (driver.Held, error) {
 		if !slices.Contains(os.Args, soundWhenMarked) || !strings.HasSuffix(name, "marked") {
 			name += os.Getenv(lockSuffix)
@@ -49,12 +50,12 @@ func init() {
 	for _, ability := range os.Args[3:] {
 		lock.Abilities = append(lock.Abilities, driver.Ability(ability))
 	}
-	must(0, driver.Serve(lock))
+	must.Do(driver.Serve(lock))
 	os.Exit(0)
 }
 
 func driverFlag(abilities string) string {
-	return fmt.Sprintf("--driver='%s' %s {endpoints} %s", must(os.Executable()), mutexDriver, abilities)
+	return fmt.Sprintf("--driver='%s' %s {endpoints} %s", must.Get(os.Executable()), mutexDriver, abilities)
 }
 
 // manyHosts is a prefix on the shared etcd, for a run from many hosts.
@@ -87,11 +88,11 @@ func (m manyHosts) start(workers int, bench ...string) (all []*program) {
 
 // startVia runs one worker under another command, such as env.
 func (m manyHosts) startVia(command []string, workers int, bench ...string) *program {
-	return startCommand(m.t, m.t.TempDir(), slices.Concat(command, []string{must(os.Executable())}, m.args(workers, bench...)))
+	return startCommand(m.t, m.t.TempDir(), slices.Concat(command, []string{must.Get(os.Executable())}, m.args(workers, bench...)))
 }
 
 func (m manyHosts) keys() int64 {
-	return must(m.client.Get(labtest.Context(m.t), m.prefix, clientv3.WithPrefix(), clientv3.WithCountOnly())).Count
+	return must.Get(m.client.Get(labtest.Context(m.t), m.prefix, clientv3.WithPrefix(), clientv3.WithCountOnly())).Count
 }
 
 // results waits for the workers, and returns what all of them must have printed.
@@ -150,7 +151,7 @@ func TestFourWorkersOfFiveThreadsDoWhatTwentyThreadsDo(t *testing.T) {
 		!(math.Abs(figure(shared, "requests")/figure(alone, "requests")-1) <= 0.05) {
 		t.Errorf("one process: %+v\nfour: %+v", alone.Metrics, shared.Metrics)
 	}
-	if waits := must(shared.Distributions["wait"].Histogram()).TotalCount(); waits != 200 || len(shared.Workers) != 4 ||
+	if waits := must.Get(shared.Distributions["wait"].Histogram()).TotalCount(); waits != 200 || len(shared.Workers) != 4 ||
 		slices.ContainsFunc(shared.Workers, func(w report.WorkerShare) bool { return w.Operations != 50 || w.Waited <= 0 }) {
 		t.Errorf("%d waits, and the shares %+v", waits, shared.Workers)
 	}
@@ -196,7 +197,7 @@ func TestRateIsTheTotalOfAllWorkers(t *testing.T) {
 		t.Errorf("got %+v", result.Metrics)
 	}
 	for _, result := range m.results(exitOK, m.start(3, "kv", "--op=put", "--threads=2", "--rate=60", "--duration=500ms", "--trials=1")...) {
-		done := must(result.Distributions["latency"].Histogram()).TotalCount()
+		done := must.Get(result.Distributions["latency"].Histogram()).TotalCount()
 		if done == 0 || done > 30 || len(result.Workers) != 3 || result.Workers[0].Operations > 10 {
 			t.Errorf("%s: %d operations, and the shares %+v", result.Params, done, result.Workers)
 		}
@@ -281,7 +282,7 @@ func TestWorkerThatIsCutOffEndsAndIsNamed(t *testing.T) {
 	}
 	t.Parallel()
 	m := newManyHosts(t)
-	link, args := must(labtest.Sandbox(t).Link()), m.args(2, "locks", "--lock=queue", "--threads=2", "--duration=5m")
+	link, args := must.Get(labtest.Sandbox(t).Link()), m.args(2, "locks", "--lock=queue", "--threads=2", "--duration=5m")
 	near := start(t, args...)
 	args[slices.Index(args, "--endpoints")+1] = link.Endpoints()[0]
 	far := start(t, args...)
@@ -302,7 +303,7 @@ func TestWorkersMeetThroughAProxyAndInAnOlderEtcd(t *testing.T) {
 	}
 	onSmallClusters(t, func(t *testing.T, c smallCluster) {
 		var all []*program
-		for _, endpoint := range []string{c.Endpoints()[0], must(c.StartProxy(labtest.Context(t)))} {
+		for _, endpoint := range []string{c.Endpoints()[0], must.Get(c.StartProxy(labtest.Context(t)))} {
 			all = append(all, start(t, "bench", "locks", "--lock=queue", "--threads=2", "--workers=2", "--run=test", "--format=json", "--endpoints", endpoint))
 		}
 		result := sameResults(t, []string{all[0].expect(exitOK).stdout.String(), all[1].expect(exitOK).stdout.String()})[0]

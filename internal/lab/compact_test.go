@@ -9,6 +9,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 func TestOnlyTheLabThatStartedEtcdCompactsIt(t *testing.T) {
@@ -16,16 +17,16 @@ func TestOnlyTheLabThatStartedEtcdCompactsIt(t *testing.T) {
 	ctx, own := labtest.Context(t), labtest.Start(t, 1)
 	sandbox := labtest.SandboxOn(t, own)
 	client := labtest.Client(t, sandbox)
-	first := must(client.Put(ctx, sandbox.Prefix, "")).Header.Revision
+	first := must.Get(client.Put(ctx, sandbox.Prefix, "")).Header.Revision
 	for range 10 {
-		must(client.Put(ctx, sandbox.Prefix, ""))
+		must.Get(client.Put(ctx, sandbox.Prefix, ""))
 	}
 	compacted := func() bool {
 		_, err := client.Get(ctx, sandbox.Prefix, clientv3.WithRev(first))
 		return errors.Is(err, rpctypes.ErrCompacted)
 	}
 
-	guest := must(lab.Open(ctx, lab.Config{Endpoints: own.Endpoints()}))
+	guest := must.Get(lab.Open(ctx, lab.Config{Endpoints: own.Endpoints()}))
 	defer guest.Close()
 	if guest.Compact(ctx, 2); compacted() {
 		t.Fatal("compacted somebody else's cluster")

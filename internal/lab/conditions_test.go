@@ -9,6 +9,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 const ms = time.Millisecond
@@ -42,15 +43,15 @@ func TestEachDelayAddsItselfToAPut(t *testing.T) {
 				}
 				ctx, l := labtest.Context(t), labtest.Open(t, config)
 				sandbox := labtest.SandboxOn(t, l)
-				client := labtest.Client(t, sandbox, lab.Via(must(l.Leader(ctx)).Endpoint))
+				client := labtest.Client(t, sandbox, lab.Via(must.Get(l.Leader(ctx)).Endpoint))
 				quickest, puts := time.Hour, 0
 				labtest.Eventually(t, "a put takes less than twice the delay", func() bool {
 					start := time.Now()
-					must(client.Put(ctx, sandbox.Prefix, ""))
+					must.Get(client.Put(ctx, sandbox.Prefix, ""))
 					quickest, puts = min(quickest, time.Since(start)), puts+1
 					return puts >= 30 && quickest < 2*delay
 				})
-				cluster := must(l.Describe(ctx))
+				cluster := must.Get(l.Describe(ctx))
 				measured := cluster.Measured.RTT + cluster.Measured.PeerRTT + cluster.Measured.FSync
 				t.Logf("the quickest put took %v, and the delay was measured as %v", quickest, measured)
 				if quickest < delay || measured < delay/4 || cluster.Asked != config.Conditions {
@@ -82,7 +83,7 @@ func TestDelaysDoNotCapThroughput(t *testing.T) {
 func TestElectionTimeoutReachesEtcd(t *testing.T) {
 	onBothEtcds(t, func(t *testing.T, etcdBin string) {
 		l := labtest.Open(t, lab.Config{EtcdBin: etcdBin, Conditions: lab.Conditions{Heartbeat: 250 * ms}})
-		if got := must(l.ShortestTTL(labtest.Context(t))); got != 4*time.Second { // 1.5 times 2.5 s, rounded up
+		if got := must.Get(l.ShortestTTL(labtest.Context(t))); got != 4*time.Second { // 1.5 times 2.5 s, rounded up
 			t.Errorf("the shortest TTL is %v", got)
 		}
 	})

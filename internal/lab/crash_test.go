@@ -13,13 +13,14 @@ import (
 	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 // limited returns a program that runs etcd under a ulimit.
 func limited(t *testing.T, etcdBin, limit string) string {
 	command := fmt.Sprintf(`'%s' "$@"`, etcdBin)
 	if etcdBin == "" {
-		command = fmt.Sprintf(`'%s' __child member "$2"`, must(os.Executable()))
+		command = fmt.Sprintf(`'%s' __child member "$2"`, must.Get(os.Executable()))
 	}
 	path := filepath.Join(t.TempDir(), "etcd")
 	// A process that forked while the file was open would make it too busy to run.
@@ -54,9 +55,9 @@ func TestMemberOutOfDescriptorsNamesTheLimit(t *testing.T) {
 	needsLinux(t)
 	l := labtest.Open(t, lab.Config{EtcdBin: limited(t, "", "-n 200")})
 	for range 200 {
-		defer must(net.Dial("tcp", l.Endpoints()[0])).Close()
+		defer must.Get(net.Dial("tcp", l.Endpoints()[0])).Close()
 	}
-	must(await.Receive(labtest.Context(t), l.Healthy().Done()))
+	must.Get(await.Receive(labtest.Context(t), l.Healthy().Done()))
 	expectCause(t, context.Cause(l.Healthy()), "raise ulimit -n")
 }
 
@@ -66,6 +67,6 @@ func TestLabGivesUpWhenOneOfThreeIsKilledByOthers(t *testing.T) {
 	if err := syscall.Kill(l.Members()[2].PID(), syscall.SIGKILL); err != nil {
 		t.Fatal(err)
 	}
-	must(await.Receive(labtest.Context(t), l.Healthy().Done()))
+	must.Get(await.Receive(labtest.Context(t), l.Healthy().Done()))
 	expectCause(t, context.Cause(l.Healthy()), "when memory runs out")
 }

@@ -7,13 +7,14 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 // localValue reads what one member has applied.
 func localValue(t *testing.T, sandbox *lab.Sandbox, m *lab.Member) string {
 	t.Helper()
 	client := labtest.Client(t, sandbox, lab.Via(m.Endpoint))
-	for _, kv := range must(client.Get(labtest.Context(t), sandbox.Prefix, clientv3.WithSerializable())).Kvs {
+	for _, kv := range must.Get(client.Get(labtest.Context(t), sandbox.Prefix, clientv3.WithSerializable())).Kvs {
 		return string(kv.Value)
 	}
 	return ""
@@ -26,23 +27,23 @@ func TestHarmedLeaderIsReplacedAndCatchesUp(t *testing.T) {
 		state        lab.RaftState
 	}{
 		"kill": {
-			func(_ *testing.T, m *lab.Member) { must(m.Kill()) },
-			func(t *testing.T, m *lab.Member) { must(m.Restart(t.Context())) }, lab.Silent,
+			func(_ *testing.T, m *lab.Member) { must.Get(m.Kill()) },
+			func(t *testing.T, m *lab.Member) { must.Get(m.Restart(t.Context())) }, lab.Silent,
 		},
 		"isolate": {
-			func(t *testing.T, m *lab.Member) { must(m.Isolate(t.Context())) },
-			func(t *testing.T, m *lab.Member) { must(m.Mend(t.Context())) }, lab.Leaderless,
+			func(t *testing.T, m *lab.Member) { must.Get(m.Isolate(t.Context())) },
+			func(t *testing.T, m *lab.Member) { must.Get(m.Mend(t.Context())) }, lab.Leaderless,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			ctx, l := labtest.Context(t), labtest.Start(t, 3)
-			sandbox, old := labtest.SandboxOn(t, l), must(l.Leader(ctx))
+			sandbox, old := labtest.SandboxOn(t, l), must.Get(l.Leader(ctx))
 			term := awaitState(t, old, lab.Leading).Term
 
 			fault.strike(t, old)
-			successor := must(l.Leader(ctx))
-			must(labtest.Client(t, sandbox, lab.Via(successor.Endpoint)).Put(ctx, sandbox.Prefix, "missed"))
+			successor := must.Get(l.Leader(ctx))
+			must.Get(labtest.Client(t, sandbox, lab.Via(successor.Endpoint)).Put(ctx, sandbox.Prefix, "missed"))
 			if awaitState(t, old, fault.state); successor == old {
 				t.Fatalf("%s still leads", old.Name)
 			}
@@ -70,8 +71,8 @@ func TestLeadershipMovesToAPromotedLearner(t *testing.T) {
 	if _, err := l.MoveLeader(ctx, learner); err == nil {
 		t.Fatal("a learner was made the leader")
 	}
-	must(learner.Promote(ctx))
-	must(l.MoveLeader(ctx, learner))
+	must.Get(learner.Promote(ctx))
+	must.Get(l.MoveLeader(ctx, learner))
 	awaitState(t, learner, lab.Leading)
 }
 

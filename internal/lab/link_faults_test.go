@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/lab/link"
+	"github.com/etcdlab/etcdlab/internal/must"
 
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/lab/wire"
@@ -18,7 +19,7 @@ import (
 
 // echoLink returns a link to a server that sends back what it gets, and a way to connect through it.
 func echoLink(t testing.TB) (*link.Link, func() net.Conn) {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))
 	t.Cleanup(func() { _ = listener.Close() })
 	go func() {
 		for {
@@ -29,9 +30,9 @@ func echoLink(t testing.TB) (*link.Link, func() net.Conn) {
 			go func() { _, _ = io.Copy(conn, conn); _ = conn.Close() }()
 		}
 	}()
-	link := must(labtest.Sandbox(t).Link(listener.Addr().String()))
+	link := must.Get(labtest.Sandbox(t).Link(listener.Addr().String()))
 	return link, func() net.Conn {
-		conn := must(net.Dial("tcp", link.Endpoints()[0]))
+		conn := must.Get(net.Dial("tcp", link.Endpoints()[0]))
 		t.Cleanup(func() { _ = conn.Close() })
 		_ = conn.SetDeadline(time.Now().Add(time.Minute))
 		return conn
@@ -94,7 +95,7 @@ func TestForgottenConnectionStaysSilent(t *testing.T) {
 	if works(t, dial()); link.Held() {
 		t.Error("the fault claims to have landed on a new connection")
 	}
-	must(io.WriteString(open, "hello"))
+	must.Get(io.WriteString(open, "hello"))
 	labtest.Eventually(t, "traffic is lost", link.Held)
 	_ = open.SetDeadline(time.Now().Add(200 * time.Millisecond))
 	if _, err := open.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) {

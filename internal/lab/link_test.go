@@ -8,6 +8,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/lab/wire"
+	"github.com/etcdlab/etcdlab/internal/must"
 
 	"github.com/etcdlab/etcdlab/internal/clock"
 )
@@ -15,10 +16,10 @@ import (
 func TestStalledLinkHoldsTrafficUntilResumed(t *testing.T) {
 	t.Parallel()
 	ctx, sandbox := labtest.Context(t), labtest.Sandbox(t)
-	link := must(sandbox.Link())
+	link := must.Get(sandbox.Link())
 	direct, linked := labtest.Client(t, sandbox), labtest.Client(t, sandbox, lab.Via(link.Endpoints()...))
 	key := sandbox.Prefix + "key"
-	must(linked.Put(ctx, key, "before"))
+	must.Get(linked.Put(ctx, key, "before"))
 
 	if link.Held() {
 		t.Fatal("the link claims to have held traffic before any stall")
@@ -29,25 +30,25 @@ func TestStalledLinkHoldsTrafficUntilResumed(t *testing.T) {
 	if _, err := linked.Put(brief, key, "during"); err == nil {
 		t.Fatal("a write passed a stalled link")
 	}
-	if got := string(must(direct.Get(ctx, key)).Kvs[0].Value); got != "before" {
+	if got := string(must.Get(direct.Get(ctx, key)).Kvs[0].Value); got != "before" {
 		t.Fatalf("etcd has %q while the link is stalled", got)
 	}
 	labtest.Eventually(t, "the stall has held traffic", link.Held)
 	link.Resume()
-	must(linked.Put(ctx, key, "after"))
+	must.Get(linked.Put(ctx, key, "after"))
 }
 
 func TestDelayedLinkSlowsBothDirections(t *testing.T) {
 	t.Parallel()
 	ctx, sandbox := labtest.Context(t), labtest.Sandbox(t)
-	link := must(sandbox.Link())
+	link := must.Get(sandbox.Link())
 	client := labtest.Client(t, sandbox, lab.Via(link.Endpoints()...))
-	must(client.Get(ctx, sandbox.Prefix))
+	must.Get(client.Get(ctx, sandbox.Prefix))
 
 	const delay = 150 * time.Millisecond
 	link.Delay(delay)
 	began := time.Now()
-	must(client.Get(ctx, sandbox.Prefix))
+	must.Get(client.Get(ctx, sandbox.Prefix))
 	if took := time.Since(began); took < 2*delay {
 		t.Errorf("a round trip took %v", took)
 	}

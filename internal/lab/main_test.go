@@ -7,10 +7,3 @@ import (
 )
 
 func TestMain(m *testing.M) { labtest.Main(m) }
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}

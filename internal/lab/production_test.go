@@ -14,6 +14,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 func TestStalledDiskHoldsWritesUntilItResumes(t *testing.T) {
@@ -22,7 +23,7 @@ func TestStalledDiskHoldsWritesUntilItResumes(t *testing.T) {
 		ctx, l := labtest.Context(t), labtest.Open(t, lab.Config{EtcdBin: etcdBin, DiskStalls: true})
 		sandbox, m := labtest.SandboxOn(t, l), l.Members()[0]
 		client := labtest.Client(t, sandbox)
-		must(m.StallDisk(ctx))
+		must.Get(m.StallDisk(ctx))
 		briefly, cancel := context.WithTimeout(ctx, 500*ms)
 		defer cancel()
 		if _, err := client.Put(briefly, sandbox.Prefix, ""); err == nil {
@@ -33,8 +34,8 @@ func TestStalledDiskHoldsWritesUntilItResumes(t *testing.T) {
 		if l.Ping(briefly) == nil {
 			t.Error("a ping did not notice the stalled disk")
 		}
-		must(m.ResumeDisk(ctx))
-		must(client.Put(ctx, sandbox.Prefix, ""))
+		must.Get(m.ResumeDisk(ctx))
+		must.Get(client.Put(ctx, sandbox.Prefix, ""))
 	})
 }
 
@@ -43,16 +44,16 @@ func TestRestoreBringsBackWhatWasDeleted(t *testing.T) {
 		ctx, l := labtest.Context(t), labtest.Open(t, lab.Config{EtcdBin: etcdBin})
 		sandbox := labtest.SandboxOn(t, l)
 		client := labtest.Client(t, sandbox)
-		lease := must(client.Grant(ctx, 600)).ID
-		revision := must(client.Put(ctx, sandbox.Prefix, "old", clientv3.WithLease(lease))).Header.Revision
-		backup := must(l.Snapshot(ctx))
-		must(client.Revoke(ctx, lease))
-		must(l.Restore(ctx, backup))
-		if got := must(client.Get(ctx, sandbox.Prefix)); len(got.Kvs) != 1 || got.Header.Revision != revision {
+		lease := must.Get(client.Grant(ctx, 600)).ID
+		revision := must.Get(client.Put(ctx, sandbox.Prefix, "old", clientv3.WithLease(lease))).Header.Revision
+		backup := must.Get(l.Snapshot(ctx))
+		must.Get(client.Revoke(ctx, lease))
+		must.Get(l.Restore(ctx, backup))
+		if got := must.Get(client.Get(ctx, sandbox.Prefix)); len(got.Kvs) != 1 || got.Header.Revision != revision {
 			t.Errorf("got %v, want the key at revision %d", got, revision)
 		}
-		must(client.KeepAliveOnce(ctx, lease))
-		if got := must(client.Put(ctx, sandbox.Prefix, "new")).Header.Revision; got != revision+1 || l.Healthy().Err() != nil {
+		must.Get(client.KeepAliveOnce(ctx, lease))
+		if got := must.Get(client.Put(ctx, sandbox.Prefix, "new")).Header.Revision; got != revision+1 || l.Healthy().Err() != nil {
 			t.Errorf("the next write got revision %d; the lab's trouble: %v", got, context.Cause(l.Healthy()))
 		}
 	})
@@ -61,14 +62,14 @@ func TestRestoreBringsBackWhatWasDeleted(t *testing.T) {
 func TestLabWorksThroughAProxyAndSeesEtcdDieBehindIt(t *testing.T) {
 	onBothEtcds(t, func(t *testing.T, etcdBin string) {
 		ctx, own := labtest.Context(t), labtest.Open(t, lab.Config{EtcdBin: etcdBin})
-		l := labtest.Open(t, lab.Config{Endpoints: []string{must(own.StartProxy(ctx))}})
-		if cluster := must(l.Describe(ctx)); !cluster.Proxy || cluster.Members != 0 || cluster.ID == "" || cluster.Version == "" {
+		l := labtest.Open(t, lab.Config{Endpoints: []string{must.Get(own.StartProxy(ctx))}})
+		if cluster := must.Get(l.Describe(ctx)); !cluster.Proxy || cluster.Members != 0 || cluster.ID == "" || cluster.Version == "" {
 			t.Errorf("got %+v", cluster)
 		}
-		must(l.Verify(ctx, 5*time.Second))
-		must(l.Term(ctx))
-		must(own.Members()[0].Kill())
-		must(await.Receive(ctx, l.Healthy().Done()))
+		must.Get(l.Verify(ctx, 5*time.Second))
+		must.Get(l.Term(ctx))
+		must.Get(own.Members()[0].Kill())
+		must.Get(await.Receive(ctx, l.Healthy().Done()))
 	})
 }
 
@@ -76,7 +77,7 @@ func TestClientsLogInAndOutliveTheirTokens(t *testing.T) {
 	t.Parallel()
 	ctx, l := labtest.Context(t), labtest.Open(t, lab.Config{Passwords: true, TokenTTL: 3 * time.Second})
 	sandbox := labtest.SandboxOn(t, l)
-	stranger := must(clientv3.New(clientv3.Config{Endpoints: l.Endpoints()}))
+	stranger := must.Get(clientv3.New(clientv3.Config{Endpoints: l.Endpoints()}))
 	defer stranger.Close()
 	if _, err := pb.NewKVClient(stranger.ActiveConnection()).Put(ctx, &pb.PutRequest{Key: []byte("k")}); !errors.Is(err, rpctypes.ErrGRPCUserEmpty) {
 		t.Errorf("without a password, got %v", err)
@@ -87,10 +88,10 @@ func TestClientsLogInAndOutliveTheirTokens(t *testing.T) {
 		if created := <-client.Watch(ctx, sandbox.Prefix, clientv3.WithCreatedNotify()); !created.Created || created.Err() != nil {
 			t.Errorf("the watch got %+v", created)
 		}
-		must(client.Put(ctx, sandbox.Prefix, ""))
+		must.Get(client.Put(ctx, sandbox.Prefix, ""))
 	}
-	must(l.Leader(ctx))
-	if cluster := must(l.Describe(ctx)); cluster.Auth != "password" {
+	must.Get(l.Leader(ctx))
+	if cluster := must.Get(l.Describe(ctx)); cluster.Auth != "password" {
 		t.Errorf("got %+v", cluster)
 	}
 }
@@ -99,7 +100,7 @@ func TestClientsLogInAndOutliveTheirTokens(t *testing.T) {
 func TestSubjectsShareNoLogin(t *testing.T) {
 	t.Parallel()
 	ctx, l := labtest.Context(t), labtest.Open(t, lab.Config{Passwords: true})
-	sandbox, m := labtest.SandboxOn(t, l), must(l.Leader(ctx))
+	sandbox, m := labtest.SandboxOn(t, l), must.Get(l.Leader(ctx))
 	before := m.Status(ctx).Committed
 	for range 3 {
 		labtest.Client(t, sandbox)
@@ -110,7 +111,7 @@ func TestSubjectsShareNoLogin(t *testing.T) {
 func TestAnInstrumentLogsInOnceWhenManyRequestsFindItsTokenExpired(t *testing.T) {
 	t.Parallel()
 	ctx, l := labtest.Context(t), labtest.Open(t, lab.Config{Passwords: true, TokenTTL: 3 * time.Second})
-	sandbox, m := labtest.SandboxOn(t, l), must(l.Leader(ctx))
+	sandbox, m := labtest.SandboxOn(t, l), must.Get(l.Leader(ctx))
 	client := labtest.Client(t, sandbox, l.Instrument())
 	time.Sleep(3 * time.Second)
 	committed := func() (index uint64) {
@@ -120,7 +121,7 @@ func TestAnInstrumentLogsInOnceWhenManyRequestsFindItsTokenExpired(t *testing.T)
 	before := committed()
 	var reads sync.WaitGroup
 	for range 64 {
-		reads.Go(func() { must(client.Get(ctx, sandbox.Prefix)) })
+		reads.Go(func() { must.Get(client.Get(ctx, sandbox.Prefix)) })
 	}
 	reads.Wait()
 	if logins := committed() - before; logins > 20 {

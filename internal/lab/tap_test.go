@@ -26,6 +26,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/lab/wire"
+	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 // transcript is a hook that sums up each message in a line.
@@ -100,7 +101,7 @@ func eachTap(t *testing.T, test func(*testing.T, *lab.Sandbox, func(wire.Hook) *
 
 // tappedLink returns the address of a link that must decode all that it carries.
 func tappedLink(t *testing.T, sandbox *lab.Sandbox, hook wire.Hook) string {
-	link := must(sandbox.Link())
+	link := must.Get(sandbox.Link())
 	link.Tap(hook)
 	t.Cleanup(func() {
 		if link.Opaque() || !link.Used() {
@@ -114,10 +115,10 @@ func TestTapShowsAGoClient(t *testing.T) {
 	eachTap(t, func(t *testing.T, sandbox *lab.Sandbox, connect func(wire.Hook) *clientv3.Client) {
 		ctx, key, seen := labtest.Context(t), sandbox.Prefix+"key", &transcript{prefix: sandbox.Prefix}
 		client := connect(seen.hook)
-		lease := must(client.Grant(ctx, 60)).ID
+		lease := must.Get(client.Grant(ctx, 60)).ID
 		nested := clientv3.OpTxn(nil, []clientv3.Op{clientv3.OpPut(key, large, clientv3.WithLease(lease))}, nil)
-		put := must(client.Txn(ctx).If(clientv3.Compare(clientv3.Version(key), ">", 0)).Then(clientv3.OpPut(key+"-not", "")).Else(nested).Commit())
-		must(client.KeepAliveOnce(ctx, lease))
+		put := must.Get(client.Txn(ctx).If(clientv3.Compare(clientv3.Version(key), ">", 0)).Then(clientv3.OpPut(key+"-not", "")).Else(nested).Commit())
+		must.Get(client.KeepAliveOnce(ctx, lease))
 		if _, err := client.Revoke(ctx, 1); err == nil {
 			t.Error("a missing lease was revoked")
 		}
@@ -130,10 +131,10 @@ func TestTapShowsTheLockServiceOnAnotherConnection(t *testing.T) {
 	eachTap(t, func(t *testing.T, sandbox *lab.Sandbox, connect func(wire.Hook) *clientv3.Client) {
 		ctx, seen := labtest.Context(t), &transcript{prefix: sandbox.Prefix}
 		client := connect(seen.hook)
-		lease := must(client.Grant(ctx, 60)).ID
-		conn := must(client.Dial(client.Endpoints()[0]))
+		lease := must.Get(client.Grant(ctx, 60)).ID
+		conn := must.Get(client.Dial(client.Endpoints()[0]))
 		defer conn.Close()
-		must(v3lockpb.NewLockClient(conn).Lock(ctx, &v3lockpb.LockRequest{Name: []byte(sandbox.Prefix + "lock"), Lease: int64(lease)}))
+		must.Get(v3lockpb.NewLockClient(conn).Lock(ctx, &v3lockpb.LockRequest{Name: []byte(sandbox.Prefix + "lock"), Lease: int64(lease)}))
 		seen.expect(t, "LeaseGrantRequest", "LeaseGrantResponse", "LockRequest writes", fmt.Sprintf("LockResponse lock/%x leased=true", lease))
 	})
 }
@@ -142,7 +143,7 @@ func TestTapShowsTheLockServiceOnAnotherConnection(t *testing.T) {
 func holdAndLose(t *testing.T, sandbox *lab.Sandbox, connect func(wire.Hook) (put func(value string) error)) {
 	ctx, direct := labtest.Context(t), labtest.Client(t, sandbox)
 	stored := func() string {
-		if found := must(direct.Get(ctx, sandbox.Prefix+"key")).Kvs; len(found) > 0 {
+		if found := must.Get(direct.Get(ctx, sandbox.Prefix+"key")).Kvs; len(found) > 0 {
 			return string(found[0].Value)
 		}
 		return ""
@@ -197,7 +198,7 @@ func TestWatchResumesAfterAHookBreaksItsStream(t *testing.T) {
 			}
 			return nil
 		})
-		put := must(labtest.Client(t, sandbox).Put(ctx, sandbox.Prefix, ""))
+		put := must.Get(labtest.Client(t, sandbox).Put(ctx, sandbox.Prefix, ""))
 		if reply := <-client.Watch(ctx, sandbox.Prefix, clientv3.WithRev(put.Header.Revision)); len(reply.Events) != 1 || requests.Load() != 3 {
 			t.Errorf("%d events after %d requests: %v", len(reply.Events), requests.Load(), reply.Err())
 		}
@@ -219,12 +220,12 @@ func TestTapShowsAClientOfTheGateway(t *testing.T) {
 			key, seen := encoded(sandbox.Prefix+"key"), &transcript{prefix: sandbox.Prefix}
 			base := "http://" + tappedLink(t, sandbox, seen.hook)
 			post := func(path, format string, args ...any) io.ReadCloser {
-				request := must(http.NewRequestWithContext(ctx, http.MethodPost, base+"/v3/"+path, strings.NewReader(fmt.Sprintf(format, args...))))
+				request := must.Get(http.NewRequestWithContext(ctx, http.MethodPost, base+"/v3/"+path, strings.NewReader(fmt.Sprintf(format, args...))))
 				adjust(request)
-				return must(http.DefaultClient.Do(request)).Body
+				return must.Get(http.DefaultClient.Do(request)).Body
 			}
-			drain := func(body io.ReadCloser) { must(io.ReadAll(body)); _ = body.Close() }
-			drain(must(http.Get(base + "/version")).Body)
+			drain := func(body io.ReadCloser) { must.Get(io.ReadAll(body)); _ = body.Close() }
+			drain(must.Get(http.Get(base + "/version")).Body)
 			drain(post("lease/grant", `{"TTL": 5}`))
 			drain(post("kv/txn", `{"success": [{"request_put": {"key": %q, "value": %q, "lease": "%d"}}]}`, key, encoded(large), seen.lease))
 			drain(post("lease/keepalive", `{"ID": %d}`, seen.lease))
@@ -232,9 +233,9 @@ func TestTapShowsAClientOfTheGateway(t *testing.T) {
 			watch := post("watch", `{"createRequest": {"key": %q}}`, key)
 			defer watch.Close()
 			lines := bufio.NewReader(watch)
-			must(lines.ReadString('\n'))
-			must(labtest.Client(t, sandbox).Revoke(ctx, seen.lease))
-			must(lines.ReadString('\n'))
+			must.Get(lines.ReadString('\n'))
+			must.Get(labtest.Client(t, sandbox).Revoke(ctx, seen.lease))
+			must.Get(lines.ReadString('\n'))
 			seen.expect(t, conversation...)
 		})
 	}
@@ -278,7 +279,7 @@ os._exit(0)`, host, port, sandbox.Prefix+"key").CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
-	must(labtest.Client(t, sandbox).Revoke(labtest.Context(t), seen.lease))
+	must.Get(labtest.Client(t, sandbox).Revoke(labtest.Context(t), seen.lease))
 	seen.expect(t, conversation...)
 }
 

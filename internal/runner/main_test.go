@@ -12,13 +12,6 @@ import (
 
 func TestMain(m *testing.M) { labtest.Main(m) }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func runPlan(t *testing.T, l *lab.Lab, plan runner.Plan) report.File {
 	return runnertest.RunStudy(t, l, runner.Study{Plans: []runner.Plan{plan}})
 }

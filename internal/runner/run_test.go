@@ -11,6 +11,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/runner/runnertest"
 	"github.com/etcdlab/etcdlab/report"
@@ -87,7 +88,7 @@ func TestTrialThatHangsIsEnded(t *testing.T) {
 }
 
 func moveLeader(ctx context.Context, l *lab.Lab) error {
-	_, err := l.MoveLeader(ctx, l.Followers(must(l.Leader(ctx)))[0])
+	_, err := l.MoveLeader(ctx, l.Followers(must.Get(l.Leader(ctx)))[0])
 	return err
 }
 

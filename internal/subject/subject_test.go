@@ -13,6 +13,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/clock"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/internal/subject/subjecttest"
@@ -20,32 +21,25 @@ import (
 
 func TestMain(m *testing.M) { subjecttest.Main(m) }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 var patient = subject.Params{TTL: time.Minute}
 
 func TestVictimHoldsUntilItIsKilledAndItsLeaseGoesWithTheSandbox(t *testing.T) {
 	t.Parallel()
 	ctx, sandbox, queue := labtest.Context(t), labtest.Sandbox(t), subject.BuiltIn().Named("queue")
 	name := sandbox.Prefix + "lock"
-	victim := must(queue.Open(ctx, sandbox, subject.Options{Params: patient, Victim: true}))
-	hold := must(victim.Acquire(ctx, name))
-	waiting := must(queue.Open(ctx, sandbox, subject.Options{Params: patient})).Begin(ctx, name)
+	victim := must.Get(queue.Open(ctx, sandbox, subject.Options{Params: patient, Victim: true}))
+	hold := must.Get(victim.Acquire(ctx, name))
+	waiting := must.Get(queue.Open(ctx, sandbox, subject.Options{Params: patient})).Begin(ctx, name)
 	if err := waiting.AwaitAsked(ctx); err != nil || hold.Joined == 0 || waiting.Joined() <= hold.Joined {
 		t.Fatalf("joined at %d and %d: %v", hold.Joined, waiting.Joined(), err)
 	}
-	if !must(hold.HeldAfter(ctx, clock.Now())) {
+	if !must.Get(hold.HeldAfter(ctx, clock.Now())) {
 		t.Error("a healthy victim was not seen to hold")
 	}
-	must(victim.Freeze())
-	must(victim.Thaw())
-	must(victim.Kill())
-	if must(hold.HeldAfter(ctx, clock.Now())) || sandbox.Context().Err() != nil {
+	must.Get(victim.Freeze())
+	must.Get(victim.Thaw())
+	must.Get(victim.Kill())
+	if must.Get(hold.HeldAfter(ctx, clock.Now())) || sandbox.Context().Err() != nil {
 		t.Errorf("a dead victim holds, or failed its trial: %v", context.Cause(sandbox.Context()))
 	}
 	if _, err := victim.Freeze(); err == nil {
@@ -54,7 +48,7 @@ func TestVictimHoldsUntilItIsKilledAndItsLeaseGoesWithTheSandbox(t *testing.T) {
 	if err := sandbox.Close(); err != nil {
 		t.Fatal(err)
 	}
-	if left := must(labtest.Client(t, labtest.Sandbox(t)).TimeToLive(ctx, victim.Lease())); victim.Lease() == 0 || left.TTL >= 0 {
+	if left := must.Get(labtest.Client(t, labtest.Sandbox(t)).TimeToLive(ctx, victim.Lease())); victim.Lease() == 0 || left.TTL >= 0 {
 		t.Errorf("lease %x has %d s left", victim.Lease(), left.TTL)
 	}
 }
@@ -63,29 +57,29 @@ func TestVictimIsToldOfALossAndObeysCancel(t *testing.T) {
 	t.Parallel()
 	ctx, sandbox, queue := labtest.Context(t), labtest.Sandbox(t), subject.BuiltIn().Named("queue")
 	name, options := sandbox.Prefix+"lock", subject.Options{Params: subject.Params{TTL: 5 * time.Second}, Victim: true}
-	victim := must(queue.Open(ctx, sandbox, options))
-	hold := must(victim.Acquire(ctx, name))
+	victim := must.Get(queue.Open(ctx, sandbox, options))
+	hold := must.Get(victim.Acquire(ctx, name))
 	waiting, giveUp := context.WithCancel(ctx)
-	call := must(queue.Open(ctx, sandbox, options)).Begin(waiting, name)
-	must(0, call.AwaitAsked(ctx))
+	call := must.Get(queue.Open(ctx, sandbox, options)).Begin(waiting, name)
+	must.Do(call.AwaitAsked(ctx))
 	giveUp()
-	if must(await.Receive(ctx, call.Done)); call.Err == nil {
+	if must.Get(await.Receive(ctx, call.Done)); call.Err == nil {
 		t.Error("a cancelled call entered")
 	}
-	must(labtest.Client(t, sandbox).Revoke(ctx, victim.Lease()))
-	must(await.Receive(ctx, hold.Context().Done()))
+	must.Get(labtest.Client(t, sandbox).Revoke(ctx, victim.Lease()))
+	must.Get(await.Receive(ctx, hold.Context().Done()))
 }
 
 func resolveDriver(t *testing.T, script string) ([]subject.Subject, error) {
 	selection, flags := subject.Select(subject.BuiltIn(), "queue"), pflag.NewFlagSet("", pflag.ContinueOnError)
 	selection.Flags(flags, "lock", "")
-	must(0, flags.Set("driver", "sh -c '"+script+"' {endpoints} {ttl}"))
+	must.Do(flags.Set("driver", "sh -c '"+script+"' {endpoints} {ttl}"))
 	return selection.Resolve(labtest.Context(t), runner.Setup{Lab: func() (*lab.Lab, error) { return labtest.Shared(), nil }})
 }
 
 func TestDriverGivesItsNameAndAbilities(t *testing.T) {
 	t.Parallel()
-	subjects := must(resolveDriver(t, `echo ready mine token telepathy; while read verb id name; do echo ${verb}d $id; done`))
+	subjects := must.Get(resolveDriver(t, `echo ready mine token telepathy; while read verb id name; do echo ${verb}d $id; done`))
 	if s := subjects[0]; len(subjects) != 1 || s.Name != "mine" || !s.Can(subject.Token) || s.Can(subject.Lost) || s.Can("telepathy") {
 		t.Errorf("got %+v", subjects)
 	}
@@ -122,7 +116,7 @@ func TestDriverThatMisbehavesIsQuoted(t *testing.T) {
 
 func TestWrapperThatIsOpenedTooLateFailsWithoutAPanic(t *testing.T) {
 	t.Parallel()
-	wrapper := must(must(subject.ParseWrapper("wrap", "env", "")).Introduce(labtest.Context(t), labtest.Shared()))
+	wrapper := must.Get(must.Get(subject.ParseWrapper("wrap", "env", "")).Introduce(labtest.Context(t), labtest.Shared()))
 	sandbox := labtest.Sandbox(t)
 	sandbox.Fail(errors.New("interrupted"))
 	if _, err := wrapper.Open(sandbox.Context(), sandbox, subject.Options{Params: patient}); err == nil {

@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/etcdlab/etcdlab/internal/words"
 	"github.com/etcdlab/etcdlab/report"
-	"github.com/etcdlab/etcdlab/report/internal/words"
 )
 
 // Comparison is what changed between an old run and a new one.

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/etcdlab/etcdlab/internal/words"
 	"github.com/etcdlab/etcdlab/report"
-	"github.com/etcdlab/etcdlab/report/internal/words"
 )
 
 // Run is one side of a comparison: the figures and checks of one or more result files, with the

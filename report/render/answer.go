@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/etcdlab/etcdlab/internal/words"
 	"github.com/etcdlab/etcdlab/report"
-	"github.com/etcdlab/etcdlab/report/internal/words"
 )
 
 // opening puts the sections' answers first, unless the run was inconclusive, or they would bury a failure.

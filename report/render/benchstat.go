@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/etcdlab/etcdlab/internal/words"
 	"github.com/etcdlab/etcdlab/report"
-	"github.com/etcdlab/etcdlab/report/internal/words"
 )
 
 // benchstat writes Go's benchmark format: a line for each trial, and a unit for each metric.

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/etcdlab/etcdlab/internal/words"
 	"github.com/etcdlab/etcdlab/report"
 	"github.com/etcdlab/etcdlab/report/compare"
-	"github.com/etcdlab/etcdlab/report/internal/words"
 )
 
 func comparisonDocument(c compare.Comparison) document {

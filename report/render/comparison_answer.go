@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/etcdlab/etcdlab/internal/words"
 	"github.com/etcdlab/etcdlab/report"
 	"github.com/etcdlab/etcdlab/report/compare"
-	"github.com/etcdlab/etcdlab/report/internal/words"
 )
 
 // comparisonVerdict says whether NEW is worse. A subject that is as unsafe as before is no worse,

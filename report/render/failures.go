@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/etcdlab/etcdlab/internal/words"
 	"github.com/etcdlab/etcdlab/report"
-	"github.com/etcdlab/etcdlab/report/internal/words"
 )
 
 // The ways in which a table shows a check. Capitals are kept for a failure that nobody expected.

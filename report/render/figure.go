@@ -12,8 +12,8 @@ import (
 
 	"github.com/clipperhouse/displaywidth"
 
+	"github.com/etcdlab/etcdlab/internal/words"
 	"github.com/etcdlab/etcdlab/report"
-	"github.com/etcdlab/etcdlab/report/internal/words"
 	"github.com/etcdlab/etcdlab/report/render/internal/chart"
 )
 

@@ -21,9 +21,9 @@ import (
 	"github.com/yuin/goldmark/extension"
 	renderer "github.com/yuin/goldmark/renderer/html"
 
+	"github.com/etcdlab/etcdlab/internal/words"
 	"github.com/etcdlab/etcdlab/report"
 	"github.com/etcdlab/etcdlab/report/internal/reporttest"
-	"github.com/etcdlab/etcdlab/report/internal/words"
 )
 
 func TestTransposedTableLeavesOutWhatIsEmptyAndExplainsViolations(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"html/template"
 	"strings"
 
-	"github.com/etcdlab/etcdlab/report/internal/words"
+	"github.com/etcdlab/etcdlab/internal/words"
 	"github.com/etcdlab/etcdlab/report/render/internal/chart"
 )
 

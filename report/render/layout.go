@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/etcdlab/etcdlab/internal/words"
 	"github.com/etcdlab/etcdlab/report"
-	"github.com/etcdlab/etcdlab/report/internal/words"
 )
 
 func fileDocument(f report.File) document {

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/etcdlab/etcdlab/internal/words"
 	"github.com/etcdlab/etcdlab/report"
-	"github.com/etcdlab/etcdlab/report/internal/words"
 )
 
 // longLegend is the number of entries from which Markdown folds a legend away.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/clipperhouse/displaywidth"
 
-	"github.com/etcdlab/etcdlab/report/internal/words"
+	"github.com/etcdlab/etcdlab/internal/words"
 )
 
 // quoteMark leads the source of a published row.

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/etcdlab/etcdlab/internal/words"
 	"github.com/etcdlab/etcdlab/report"
-	"github.com/etcdlab/etcdlab/report/internal/words"
 	"github.com/etcdlab/etcdlab/report/render/internal/chart"
 )
 

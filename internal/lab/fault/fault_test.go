@@ -11,16 +11,10 @@ import (
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/fault"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 func TestMain(m *testing.M) { labtest.Main(m) }
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func TestEveryMemberFaultLandsAndHeals(t *testing.T) {
 	t.Parallel()
@@ -32,21 +26,21 @@ func TestEveryMemberFaultLandsAndHeals(t *testing.T) {
 				t.Skip(err)
 			}
 			ctx, l := labtest.Context(t), labtest.Open(t, f.Needs.Apply(config))
-			sandbox, leader := labtest.SandboxOn(t, l), must(l.Leader(ctx))
-			must(labtest.Client(t, sandbox).Put(ctx, sandbox.Prefix, "kept"))
+			sandbox, leader := labtest.SandboxOn(t, l), must.Get(l.Leader(ctx))
+			must.Get(labtest.Client(t, sandbox).Put(ctx, sandbox.Prefix, "kept"))
 			pids := map[*lab.Member]int{}
 			for _, m := range l.Members() {
 				pids[m] = m.PID()
 			}
 
-			incident := must(f.Inject(ctx, leader))
+			incident := must.Get(f.Inject(ctx, leader))
 			switch {
 			case f.Name == fault.Join.Name:
-				if got := must(l.Describe(ctx)).Members; got != 4 || incident.Member.Status(ctx).State != lab.Following {
+				if got := must.Get(l.Describe(ctx)).Members; got != 4 || incident.Member.Status(ctx).State != lab.Following {
 					t.Errorf("%d members, and the new one is %+v", got, incident.Member.Status(ctx))
 				}
 			case !f.WholeCluster:
-				labtest.Eventually(t, "another member leads", func() bool { return must(l.Leader(ctx)) != leader })
+				labtest.Eventually(t, "another member leads", func() bool { return must.Get(l.Leader(ctx)) != leader })
 			}
 			if err := incident.Heal(ctx); err != nil {
 				t.Fatal(err)
@@ -59,7 +53,7 @@ func TestEveryMemberFaultLandsAndHeals(t *testing.T) {
 				if f.WholeCluster && m.PID() == pids[m] {
 					t.Errorf("%s was not restarted", m.Name)
 				}
-				if got := must(labtest.Client(t, sandbox, lab.Via(m.Endpoint)).Get(ctx, sandbox.Prefix)); len(got.Kvs) != 1 {
+				if got := must.Get(labtest.Client(t, sandbox, lab.Via(m.Endpoint)).Get(ctx, sandbox.Prefix)); len(got.Kvs) != 1 {
 					t.Errorf("%s has lost the key", m.Name)
 				}
 			}
@@ -85,7 +79,7 @@ func TestNeedsRefuseAClusterThatCannotMeetThem(t *testing.T) {
 func TestProcessFaultsFailOnADeadProcess(t *testing.T) {
 	t.Parallel()
 	ctx, m := labtest.Context(t), labtest.Start(t, 1).Members()[0]
-	frozen := must(fault.Freeze.Inject(ctx, m))
+	frozen := must.Get(fault.Freeze.Inject(ctx, m))
 	if state := m.Status(ctx).State; state != lab.Silent {
 		t.Errorf("the frozen process is %s", state)
 	}
@@ -93,7 +87,7 @@ func TestProcessFaultsFailOnADeadProcess(t *testing.T) {
 		t.Fatal(err)
 	}
 	labtest.Eventually(t, "it answers again", func() bool { return m.Status(ctx).State == lab.Leading })
-	must(fault.Kill.Inject(ctx, m))
+	must.Get(fault.Kill.Inject(ctx, m))
 	for _, f := range fault.OnProcesses {
 		if _, err := f.Inject(ctx, m); err == nil {
 			t.Errorf("%s claims to have struck a dead process", f.Name)
@@ -107,7 +101,7 @@ func TestLinkFaultsLandOnlyOnTraffic(t *testing.T) {
 		t.Run(string(f.Name), func(t *testing.T) {
 			t.Parallel()
 			ctx, sandbox := labtest.Context(t), labtest.Sandbox(t)
-			link := must(sandbox.Link())
+			link := must.Get(sandbox.Link())
 			incident, err := f.Inject(ctx, link)
 			if err == nil {
 				err = incident.Heal(ctx)
@@ -117,8 +111,8 @@ func TestLinkFaultsLandOnlyOnTraffic(t *testing.T) {
 			}
 
 			client := labtest.Client(t, sandbox, lab.Via(link.Endpoints()...))
-			must(client.Get(ctx, sandbox.Prefix))
-			incident = must(f.Inject(ctx, link))
+			must.Get(client.Get(ctx, sandbox.Prefix))
+			incident = must.Get(f.Inject(ctx, link))
 			labtest.Eventually(t, "traffic meets the fault", func() bool {
 				attempt, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
 				defer cancel()
@@ -128,7 +122,7 @@ func TestLinkFaultsLandOnlyOnTraffic(t *testing.T) {
 			if err := incident.Heal(ctx); err != nil {
 				t.Error(err)
 			}
-			must(labtest.Client(t, sandbox, lab.Via(link.Endpoints()...)).Get(ctx, sandbox.Prefix))
+			must.Get(labtest.Client(t, sandbox, lab.Via(link.Endpoints()...)).Get(ctx, sandbox.Prefix))
 		})
 	}
 }
@@ -137,10 +131,10 @@ func TestRevokeLandsOnce(t *testing.T) {
 	t.Parallel()
 	ctx, sandbox := labtest.Context(t), labtest.Sandbox(t)
 	client := labtest.Client(t, sandbox)
-	lease := fault.Lease{Client: client, ID: must(client.Grant(ctx, 60)).ID}
-	must(client.Put(ctx, sandbox.Prefix, "", clientv3.WithLease(lease.ID)))
-	must(fault.Revoke.Inject(ctx, lease))
-	if len(must(client.Get(ctx, sandbox.Prefix)).Kvs) != 0 {
+	lease := fault.Lease{Client: client, ID: must.Get(client.Grant(ctx, 60)).ID}
+	must.Get(client.Put(ctx, sandbox.Prefix, "", clientv3.WithLease(lease.ID)))
+	must.Get(fault.Revoke.Inject(ctx, lease))
+	if len(must.Get(client.Get(ctx, sandbox.Prefix)).Kvs) != 0 {
 		t.Error("the lease's key is still there")
 	}
 	if _, err := fault.Revoke.Inject(ctx, lease); !errors.Is(err, fault.ErrMissed) {

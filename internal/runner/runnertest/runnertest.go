@@ -2,6 +2,7 @@
 package runnertest
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/spf13/pflag"
@@ -65,5 +66,13 @@ func ExpectCheck(t testing.TB, result report.Result, name string, want report.Ve
 	t.Helper()
 	if got := result.Checks[name]; got.Observed != want {
 		t.Errorf("%s: %s is %+v, want %s; unfinished: %q; left out: %q", result.Params, name, got, want, result.Unfinished, result.LeftOut[name])
+	}
+}
+
+// ExpectLeftOut fails the test unless a check was left out, for a reason that contains why.
+func ExpectLeftOut(t *testing.T, result report.Result, check, why string) {
+	t.Helper()
+	if _, judged := result.Checks[check]; judged || !strings.Contains(result.LeftOut[check], why) {
+		t.Errorf("%s: %s is %+v, and left out for %q; unfinished: %q", result.Params, check, result.Checks[check], result.LeftOut[check], result.Unfinished)
 	}
 }

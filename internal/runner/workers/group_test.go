@@ -16,16 +16,10 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 func TestMain(m *testing.M) { labtest.Main(m) }
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // meeting is a run whose workers are goroutines.
 type meeting struct {
@@ -62,7 +56,7 @@ func (m meeting) start(client *clientv3.Client, work func(context.Context, *Grou
 }
 
 func (m meeting) keys() int64 {
-	return must(m.client.Get(labtest.Context(m.t), m.config.Prefix, clientv3.WithPrefix(), clientv3.WithCountOnly())).Count
+	return must.Get(m.client.Get(labtest.Context(m.t), m.config.Prefix, clientv3.WithPrefix(), clientv3.WithCountOnly())).Count
 }
 
 func (m meeting) expect(want string, workers ...func() error) {
@@ -139,7 +133,7 @@ func TestCopiesThatDoNotBelongAreRefusedAndHarmNobody(t *testing.T) {
 	close(finish)
 	m.expect("", first, second)
 
-	must(m.client.Put(labtest.Context(t), m.config.workerPrefix()+"dead", ""))
+	must.Get(m.client.Put(labtest.Context(t), m.config.workerPrefix()+"dead", ""))
 	refused(m, "still in use")
 }
 
@@ -172,7 +166,7 @@ func TestWorkerThatIsCutOffIsNamedToAll(t *testing.T) {
 			t.Parallel()
 			m := newMeeting(t, test.size)
 			m.config.TTL = 6 * time.Second
-			link := must(m.sandbox.Link())
+			link := must.Get(m.sandbox.Link())
 			var all []func() error
 			for i := range 3 {
 				client := m.client
@@ -228,7 +222,7 @@ func TestPartThatEtcdCouldNotTakeEndsTheRun(t *testing.T) {
 	t.Parallel()
 	m := newMeeting(t, 2)
 	noise := make([]byte, maxMessage)
-	must(rand.NewChaCha8([32]byte{}).Read(noise))
+	must.Get(rand.NewChaCha8([32]byte{}).Read(noise))
 	work := func(ctx context.Context, g *Group) error {
 		_, err := Gather(ctx, g, noise, func(iter.Seq2[Worker, []byte]) (bool, error) { return true, nil })
 		return err

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -17,9 +18,9 @@ func TestResultOfALongRunOfTheMostWorkersFitsInAMessage(t *testing.T) {
 	t.Parallel()
 	random, waits := rand.New(rand.NewPCG(1, 1)), history.NewDurations()
 	for range 1_000_000 { // They are spread from a microsecond to an hour, which is far wider than a real run's.
-		must(0, waits.Record(time.Duration(1000*math.Pow(3.6e9, random.Float64()))))
+		must.Do(waits.Record(time.Duration(1000 * math.Pow(3.6e9, random.Float64()))))
 	}
-	result := report.Result{Distributions: map[string]report.Distribution{"wait": must(waits.Distribution())}}
+	result := report.Result{Distributions: map[string]report.Distribution{"wait": must.Get(waits.Distribution())}}
 	for _, count := range []int{0, Max} {
 		for i := range count {
 			result.Workers = append(result.Workers, report.WorkerShare{
@@ -27,7 +28,7 @@ func TestResultOfALongRunOfTheMostWorkersFitsInAMessage(t *testing.T) {
 				Elapsed: random.Float64(), Waited: random.Float64(), Longest: random.Float64(),
 			})
 		}
-		size := len(must(new(Group).encode(message{Body: must(json.Marshal(result))})))
+		size := len(must.Get(new(Group).encode(message{Body: must.Get(json.Marshal(result))})))
 		if t.Logf("a histogram and %d shares take %d bytes", count, size); size > maxMessage/10 {
 			t.Error("that leaves too little room")
 		}

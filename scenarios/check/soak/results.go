@@ -9,6 +9,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/internal/subject/counter"
+	"github.com/etcdlab/etcdlab/internal/words"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -169,8 +170,5 @@ func total(results []report.Result, metric, noun string) string {
 	for _, result := range results {
 		sum += report.Sum.Of(result.Metrics[metric].Samples)
 	}
-	if sum != 1 {
-		noun += "s"
-	}
-	return report.Count.Format(sum) + " " + noun
+	return words.Plural(report.Count.Format(sum), noun)
 }

@@ -1,0 +1,80 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/etcdlab/etcdlab/internal/bench/option"
+	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/subject"
+	"github.com/etcdlab/etcdlab/internal/words"
+)
+
+// The limits that several benchmarks put on their flags.
+const (
+	MaxConnections = 1000
+	MaxRate        = 1_000_000
+	ShortestLoad   = 100 * time.Millisecond
+)
+
+// ErrShortLoad refuses a --duration below ShortestLoad.
+var ErrShortLoad = errors.New("so short a trial proves nothing; use --duration 100ms or more")
+
+// LockFlags adds --lock and --driver.
+func LockFlags(flags *pflag.FlagSet, locks *subject.Selection) {
+	locks.Flags(flags, "lock", "any of "+words.And(locks.Names())+"; mutex is etcd's own")
+}
+
+// PhaseFlag adds --phase.
+func PhaseFlag(flags *pflag.FlagSet, into *[]Phase) {
+	flags.Var(option.OneOf(AtRandom, AtRenewal).List(into), "phase",
+		"when the fault strikes: random, or just after a renewal (the worst case)")
+}
+
+// TTLs is the value of --ttl. Its defaults give way to an etcd that grants no TTL so short.
+type TTLs struct {
+	values []time.Duration
+	flags  *pflag.FlagSet
+}
+
+// DefaultTTLs returns a --ttl with these defaults.
+func DefaultTTLs(ttls ...time.Duration) TTLs { return TTLs{values: ttls} }
+
+// Bind adds --ttl.
+func (l *TTLs) Bind(flags *pflag.FlagSet) {
+	l.flags = flags
+	flags.Var(option.TTL.List(&l.values), "ttl", "time to live of the sessions' leases, in whole seconds; the default is raised to the shortest that etcd grants")
+}
+
+// Resolve returns the TTLs that were given, or else the defaults that etcd grants.
+func (l *TTLs) Resolve(ctx context.Context, setup runner.Setup) ([]time.Duration, error) {
+	if l.flags != nil && l.flags.Changed("ttl") {
+		return l.values, nil
+	}
+	shortest, err := ShortestTTL(ctx, setup)
+	var ttls []time.Duration
+	for _, ttl := range l.values {
+		ttls = append(ttls, max(ttl, shortest))
+	}
+	return slices.Compact(ttls), err
+}
+
+// ShortestTTL is one and a half election timeouts, rounded up. Only somebody else's etcd has to be asked.
+func ShortestTTL(ctx context.Context, setup runner.Setup) (time.Duration, error) {
+	if len(setup.Target.Endpoints) == 0 {
+		return (setup.Target.Conditions.Election()*3/2 + time.Second - 1).Truncate(time.Second), nil
+	}
+	l, err := setup.Lab()
+	if err != nil {
+		return 0, err
+	}
+	shortest, err := l.ShortestTTL(ctx)
+	if err != nil {
+		return 0, runner.CannotMeasure(err)
+	}
+	return shortest, nil
+}

@@ -1,0 +1,92 @@
+package benchlocks
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/etcdlab/etcdlab/internal/bench"
+	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/words"
+	"github.com/etcdlab/etcdlab/report"
+)
+
+func (e *experiment) section() report.Section {
+	section := report.Section{
+		Scenario: "locks",
+		Title:    "Locks under contention",
+		About:    "Each thread acquires, holds and releases, again and again.",
+		Params:   []string{"lock", runner.WorkersParam, "threads", "sessions", "names", "iterations", "duration", "hold", "backoff", "ttl", "connections", "reads", "rate"},
+		Tables: []report.Table{{Columns: []report.Column{
+			{Heading: "most holders", Metric: "max_holders", Stat: report.Max, Explain: "The most threads that were inside one lock at once."},
+			{Heading: "total", Metric: "elapsed", Explain: "The time for all acquisitions."},
+			{Heading: "rate", Metric: "throughput", Explain: "Acquisitions a second."},
+			{Heading: "requests", Metric: "requests", Explain: "Key-value calls and new watches, counted on the wire."},
+			{Heading: "wait p50", Metric: "wait_p50"},
+			{Heading: "p99", Metric: "wait_p99"},
+			{Heading: "max", Metric: "wait_max", Stat: report.Max},
+			{Heading: "FIFO", Metric: "fifo_share", Stat: report.Min, Explain: "The share of holders that had joined the queue after the holder before them."},
+		}}, {Title: "Requests by kind, and the rate against etcd's own", Columns: []report.Column{
+			{Heading: "txn", Metric: "requests_txn"},
+			{Heading: "get", Metric: "requests_get"},
+			{Heading: "put", Metric: "requests_put"},
+			{Heading: "delete", Metric: "requests_delete"},
+			{Heading: "watch", Metric: "requests_watch"},
+			{Heading: "cancel", Metric: "requests_watch_cancel", Explain: "Watches that were cancelled. They are not part of the requests above."},
+			{Heading: "lease", Metric: "requests_lease", Explain: "Grants, renewals and revocations. They are not part of the requests above."},
+			{Heading: "ceiling", Metric: "ceiling", Explain: "Writes a second by one client, one after another. One lock cannot change hands faster."},
+		}}},
+		Charts: []report.Chart{{Kind: report.Percentiles, Title: "Wait for the lock", Of: "wait"}},
+	}
+	if e.script.Names == 1 {
+		section.Tables[1].Columns = append(section.Tables[1].Columns,
+			report.Column{Heading: "share", Metric: "ceiling_share", Explain: "The rate as a share of the ceiling."})
+	} else {
+		section.Title = "Locks on many names"
+	}
+	if e.script.Pace.Rate > 0 {
+		section.About = "Acquisitions fall due at a fixed rate, and each wait counts from then."
+		section.Tables = append(section.Tables, report.Table{Title: "Against the offered rate", Columns: []report.Column{
+			{Heading: "load", Fact: "load", Explain: "Whether the lock served the arrivals as fast as they came."},
+			{Heading: "behind at the end", Metric: "behind", Explain: "How long after it was due the last acquisition ended, not counting its hold."},
+		}})
+	}
+	if len(e.threads) > 1 {
+		section.Charts = slices.Insert(section.Charts, 0,
+			report.Chart{Kind: report.Lines, Title: "Acquisitions a second", Of: "throughput", Against: "threads"})
+	}
+	return section
+}
+
+// answerLocks says which lock to use, by the case with the most threads.
+func answerLocks(results []report.Result) string {
+	unsafe := bench.NamesOf(results, "lock", func(r report.Result) bool { return r.Checks[bench.MutualExclusion.Name].Observed == report.Violated })
+	if len(unsafe) > 0 {
+		return fmt.Sprintf("Threads that shared a session of %s were inside one lock together, so give each thread a session of its own.", words.And(unsafe))
+	}
+	thatWere := func(load string) []string {
+		return bench.NamesOf(results, "lock", func(r report.Result) bool { return slices.Contains(r.Facts["load"], load) })
+	}
+	rate := results[0].Params["rate"]
+	if behind := thatWere(Overloaded); len(behind) > 0 {
+		return fmt.Sprintf("A rate of %s arrivals a second overloaded %s, so the waits grow for as long as the run lasts.", rate, words.And(behind))
+	}
+	if unsure := thatWere(TooShort); len(unsure) > 0 {
+		longer := "--iterations"
+		if results[0].Params["duration"] != "" {
+			longer = "--duration"
+		}
+		return fmt.Sprintf("The run was too short to tell whether %s kept up; raise %s.", words.And(unsure), longer)
+	}
+
+	results = bench.Where(bench.WithMost(results, "threads"), "ttl", results[0].Params["ttl"])
+	with := "With " + bench.Callers(results[0])
+	switch {
+	case len(results) == 1:
+		return fmt.Sprintf("%s, %s made %s acquisitions a second, and 99%% of its waits ended within %s.", with, results[0].Params["lock"],
+			report.Count.Format(bench.Roughly(bench.Median(results[0], "throughput"))), report.Seconds.Format(bench.Median(results[0], "wait_p99")))
+	case rate != "":
+		return fmt.Sprintf("%s, every lock kept up with %s arrivals a second, and %s", with, rate, bench.Winner(results, "lock", "wait_p99", "shortest p99 wait"))
+	default:
+		return with + ", " + bench.Winner(results, "lock", "throughput", "highest rate")
+	}
+}

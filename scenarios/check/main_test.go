@@ -1,0 +1,9 @@
+package check
+
+import (
+	"testing"
+
+	"github.com/etcdlab/etcdlab/internal/subject/subjecttest"
+)
+
+func TestMain(m *testing.M) { subjecttest.Main(m) }

@@ -1,0 +1,72 @@
+// Package reproduce runs the article's experiments, and judges its claims.
+package reproduce
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/etcdlab/etcdlab/internal/bench"
+	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/subject"
+	"github.com/etcdlab/etcdlab/report"
+	"github.com/etcdlab/etcdlab/scenarios/benchcrash"
+	"github.com/etcdlab/etcdlab/scenarios/benchfailover"
+	"github.com/etcdlab/etcdlab/scenarios/benchfencing"
+	"github.com/etcdlab/etcdlab/scenarios/benchlocks"
+)
+
+// Article names and credits the source of the experiments.
+const Article = `"etcd 事务 Txn 与 Leader 选举" (etcd transactions and leader election), no. 43 of the microservices series on bigywater.tech`
+
+// articleTTL is the shortest that the article uses.
+const articleTTL = 2 * time.Second
+
+// Study is the article's experiments with its parameters, compared with its figures. Faults
+// strike at both phases: the article's figures lie near the worst one, and production sees the other.
+func Study(ctx context.Context, setup runner.Setup, catalogue subject.Catalogue, lockTrials int) (runner.Study, error) {
+	shortest, err := bench.ShortestTTL(ctx, setup)
+	if err != nil {
+		return runner.Study{}, err
+	}
+	if shortest > articleTTL {
+		return runner.Study{}, fmt.Errorf("the article uses a TTL of %v, but this etcd's election timeout allows none below %v; "+
+			"use etcd's default timers, or run bench crash and bench failover, which take any TTL", articleTTL, shortest)
+	}
+	study := runner.Study{Interpret: func(file *report.File) {
+		citeArticle(file.Results)
+		file.Claims = articleClaims(file.Results)
+		for i := range file.Sections { // The claims are the answer, and the sections only support it.
+			section := &file.Sections[i]
+			section.Conclusion, section.Answer = section.Answer, ""
+		}
+		if len(file.Sections) > 0 {
+			file.Sections[0].About = "The article is " + Article + ". " + file.Sections[0].About
+		}
+	}}
+	for _, part := range []struct {
+		bench.Command
+		flags  []string
+		trials int
+		remark string
+	}{
+		{benchlocks.Command, []string{"--lock=cas,queue,mutex"}, lockTrials, "The article gives neither its hold time nor its back-off, so those are our own."},
+		{benchcrash.Command, []string{"--phase=random,renewal"}, setup.Trials, "The article does not give its TTL; its times fit 2 s."},
+		{benchfencing.Command, nil, setup.Trials, "The article tried the late order only."},
+		{benchfailover.Command, []string{"--phase=random,renewal"}, setup.Trials, "The article rounds its times to 10 ms."},
+	} {
+		setup.Trials = part.trials
+		experiment, err := part.Configure(catalogue, part.flags...)
+		if err != nil {
+			return runner.Study{}, err
+		}
+		partial, err := experiment.Study(ctx, setup)
+		if err != nil {
+			return runner.Study{}, err
+		}
+		plan := partial.Plans[0]
+		plan.Section.About += " " + part.remark
+		study.Plans = append(study.Plans, plan)
+	}
+	return study, nil
+}
