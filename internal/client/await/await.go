@@ -54,3 +54,16 @@ func (l Latest[T]) Set(value T) {
 		}
 	}
 }
+
+// Either returns a context with the values of ctx that also ends when other does, with other's cause.
+func Either(ctx, other context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	if other.Err() != nil { // AfterFunc would cancel only a moment later
+		cancel(context.Cause(other))
+	}
+	stop := context.AfterFunc(other, func() { cancel(context.Cause(other)) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
+}
