@@ -14,20 +14,21 @@ import (
 	"github.com/HdrHistogram/hdrhistogram-go"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/report"
 	"github.com/etcdlab/etcdlab/report/internal/reporttest"
 )
 
 func TestSavedAgainElsewhere(t *testing.T) {
 	want, err := reporttest.LoadText(t, reporttest.Minimal)
-	reporttest.Must(t, err)
+	must.Do(err)
 	var loose map[string]json.RawMessage
-	reporttest.Must(t, json.Unmarshal([]byte(reporttest.Minimal), &loose))
+	must.Do(json.Unmarshal([]byte(reporttest.Minimal), &loose))
 	reordered, err := json.MarshalIndent(loose, "", "\t")
-	reporttest.Must(t, err)
+	must.Do(err)
 	windows := strings.ReplaceAll(reporttest.Minimal, "\n", "\r\n")
 	powerShell, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(windows)
-	reporttest.Must(t, err)
+	must.Do(err)
 	for name, text := range map[string]string{"reordered": string(reordered), "Notepad": "\ufeff" + windows, "PowerShell": powerShell} {
 		if got, err := reporttest.LoadText(t, text); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %v, %v", name, got, err)
@@ -41,7 +42,7 @@ func TestUnreadableFilesSayWhy(t *testing.T) {
 		return swap(`"checks"`, `"distributions": {"wait": "`+string(text)+`"}, "checks"`)
 	}
 	vast, err := report.NewDistribution(hdrhistogram.New(1, math.MaxInt64, 5))
-	reporttest.Must(t, err)
+	must.Do(err)
 	for _, test := range []struct{ text, says string }{
 		{"", "empty"},
 		{" \r\n", "empty"},
@@ -79,10 +80,9 @@ func TestSaveAndLoadLoseNothing(t *testing.T) {
 	want.Env, want.Results, want.Sections = matrix.Env, append(want.Results, matrix.Results...), append(want.Sections, matrix.Sections...)
 	want = reporttest.Tainted(want, reporttest.Markup)
 	path := filepath.Join(t.TempDir(), "result.json")
-	reporttest.Must(t, report.Save(path, reporttest.Sample()))
-	reporttest.Must(t, report.Save(path, want))
-	got, err := report.Load(path)
-	reporttest.Must(t, err)
+	must.Do(report.Save(path, reporttest.Sample()))
+	must.Do(report.Save(path, want))
+	got := must.Get(report.Load(path))
 	if got.Stopped != want.Stopped || encoded(t, got) != encoded(t, want) || !reflect.DeepEqual(got.Sections, want.Sections) {
 		t.Error("the file is different after saving")
 	}
@@ -93,12 +93,12 @@ func TestSaveAndLoadLoseNothing(t *testing.T) {
 
 func TestCheckWritable(t *testing.T) {
 	folder := t.TempDir()
-	reporttest.Must(t, report.CheckWritable(filepath.Join(folder, "result.json")))
+	must.Do(report.CheckWritable(filepath.Join(folder, "result.json")))
 	if entries, _ := os.ReadDir(folder); len(entries) > 0 {
 		t.Errorf("left %v behind", entries)
 	}
-	reporttest.Must(t, syscall.Mkfifo(filepath.Join(folder, "pipe"), 0o644))
-	reporttest.Must(t, os.WriteFile(filepath.Join(folder, "kept"), nil, 0o444))
+	must.Do(syscall.Mkfifo(filepath.Join(folder, "pipe"), 0o644))
+	must.Do(os.WriteFile(filepath.Join(folder, "kept"), nil, 0o444))
 	for name, says := range map[string]string{
 		".": "folder", "pipe": "plain file", "kept": "read-only", "absent/result.json": "no such file", "kept/result.json": "not a directory",
 	} {
@@ -109,7 +109,7 @@ func TestCheckWritable(t *testing.T) {
 
 func encoded(t *testing.T, f report.File) string {
 	text, err := f.JSON()
-	reporttest.Must(t, err)
+	must.Do(err)
 	return text
 }
 
@@ -121,7 +121,7 @@ func TestFiguresAreNeverReplacedWithNothing(t *testing.T) {
 	verdict := `{"schema": 1, "results": [{"scenario": "a", "checks": {"b": {"expected": "held", "observed": "violated"}}}]}`
 	for before, kept := range map[string]bool{reporttest.Minimal: true, verdict: true, `{"schema": 2}`: true, "": false, encoded(t, report.File{}): false} {
 		path := filepath.Join(t.TempDir(), "result.json")
-		reporttest.Must(t, os.WriteFile(path, []byte(before), 0o644))
+		must.Do(os.WriteFile(path, []byte(before), 0o644))
 		err := report.Save(path, nothing)
 		after, _ := os.ReadFile(path)
 		entries, _ := os.ReadDir(filepath.Dir(path))
@@ -129,13 +129,13 @@ func TestFiguresAreNeverReplacedWithNothing(t *testing.T) {
 			t.Errorf("over %q: got %v and %d files, want kept = %v", before, err, len(entries), kept)
 		}
 	}
-	reporttest.Must(t, report.Save(filepath.Join(t.TempDir(), "new.json"), nothing))
+	must.Do(report.Save(filepath.Join(t.TempDir(), "new.json"), nothing))
 }
 
 // A process that is killed leaves the file as a reader would have found it at that moment.
 func TestReaderNeverFindsHalfAFile(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "result.json")
-	reporttest.Must(t, report.Save(path, reporttest.Sample()))
+	must.Do(report.Save(path, reporttest.Sample()))
 	saved := make(chan error)
 	go func() {
 		var err error
@@ -150,7 +150,7 @@ func TestReaderNeverFindsHalfAFile(t *testing.T) {
 		}
 		select {
 		case err := <-saved:
-			reporttest.Must(t, err)
+			must.Do(err)
 			return
 		default:
 		}
@@ -160,6 +160,6 @@ func TestReaderNeverFindsHalfAFile(t *testing.T) {
 func BenchmarkSave(b *testing.B) {
 	f, path := reporttest.Gallery(b), filepath.Join(b.TempDir(), "result.json")
 	for b.Loop() {
-		reporttest.Must(b, report.Save(path, f))
+		must.Do(report.Save(path, f))
 	}
 }

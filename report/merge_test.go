@@ -8,6 +8,7 @@ import (
 
 	"github.com/HdrHistogram/hdrhistogram-go"
 
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/report"
 	"github.com/etcdlab/etcdlab/report/internal/reporttest"
 )
@@ -15,9 +16,9 @@ import (
 // trial is one trial in which everything bears the trial's name.
 func trial(t *testing.T, name string, observed report.Verdict, wait int64) report.Result {
 	histogram := hdrhistogram.New(1, 1e6, 3)
-	reporttest.Must(t, histogram.RecordValue(wait))
+	must.Do(histogram.RecordValue(wait))
 	distribution, err := report.NewDistribution(histogram)
-	reporttest.Must(t, err)
+	must.Do(err)
 	return report.Result{
 		Scenario: "locks", Params: report.Params{"lock": "queue"},
 		Metrics:       map[string]report.Metric{"wait": {Unit: report.Seconds, Better: report.Lower, Samples: []float64{float64(wait)}}},
@@ -35,11 +36,11 @@ func TestMergeKeepsEveryTrial(t *testing.T) {
 	second := trial(t, "b", report.Held, 20)
 	second.Checks["order"], second.Unfinished = report.Check{Expected: report.Held, Observed: report.Held}, "etcd died"
 	var all report.Result
-	reporttest.Must(t, all.Merge(first))
-	reporttest.Must(t, all.Merge(second))
+	must.Do(all.Merge(first))
+	must.Do(all.Merge(second))
 
 	histogram, err := all.Distributions["wait"].Histogram()
-	reporttest.Must(t, err)
+	must.Do(err)
 	got := []any{all.Scenario, all.Metrics["wait"].Samples, all.Facts["first"], all.Notes, histogram.TotalCount(), all.LeftOut, all.Unfinished}
 	want := []any{"locks", []float64{10, 20}, []string{"a", "b"}, []string{"a", "b"}, int64(2), map[string]string{"pause": "no token"}, "etcd died"}
 	if !reflect.DeepEqual(got, want) {
@@ -62,7 +63,7 @@ func TestMergeKeepsTheWorstVerdictWithItsEvidence(t *testing.T) {
 	} {
 		var all report.Result
 		for i, verdict := range test.verdicts {
-			reporttest.Must(t, all.Merge(trial(t, string(rune('a'+i)), verdict, 1)))
+			must.Do(all.Merge(trial(t, string(rune('a'+i)), verdict, 1)))
 		}
 		want := []report.Timeline{{Title: test.kept, Check: "fifo"}, {Title: test.kept}}
 		if all.Checks["fifo"].Evidence != test.kept || !reflect.DeepEqual(all.Timelines, want) {

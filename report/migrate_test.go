@@ -8,8 +8,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/report"
-	"github.com/etcdlab/etcdlab/report/internal/reporttest"
 )
 
 // holds reports whether got has everything that want has.
@@ -40,11 +40,10 @@ func TestFirstReleasesFilesOpenWhole(t *testing.T) {
 	}
 	for _, path := range paths {
 		original, err := os.ReadFile(path)
-		reporttest.Must(t, err)
-		f, err := report.Load(path)
-		reporttest.Must(t, err)
+		must.Do(err)
+		f := must.Get(report.Load(path))
 		var got, want any
-		reporttest.Must(t, errors.Join(json.Unmarshal(original, &want), json.Unmarshal([]byte(encoded(t, f)), &got)))
+		must.Do(errors.Join(json.Unmarshal(original, &want), json.Unmarshal([]byte(encoded(t, f)), &got)))
 		if !holds(got, want) {
 			t.Errorf("%s lost something", path)
 		}
@@ -52,8 +51,7 @@ func TestFirstReleasesFilesOpenWhole(t *testing.T) {
 }
 
 func TestFirstReleasesChecksGetASeverity(t *testing.T) {
-	f, err := report.Load("testdata/schema1-check.json")
-	reporttest.Must(t, err)
+	f := must.Get(report.Load("testdata/schema1-check.json"))
 	for _, result := range f.Results {
 		if result.Control != (result.Params["subject"] == "broken") {
 			t.Errorf("%s: control is %v", result.Params, result.Control)

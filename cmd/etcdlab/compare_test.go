@@ -5,33 +5,40 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/report"
 )
 
+// seeds tells the saved runs apart, since copies of one run count only once.
+var seeds atomic.Int64
+
 // savedRequests saves a run in which each trial made the same number of requests.
-func savedRequests(t *testing.T, path string, requests float64, trials int) string {
+func savedRequests(path string, requests float64, trials int) string {
 	metric := report.Metric{Unit: report.Count, Better: report.Lower, Headline: true, Samples: slices.Repeat([]float64{requests}, trials)}
 	result := report.Result{Scenario: "locks", Metrics: map[string]report.Metric{"requests": metric}}
-	if err := report.Save(path, report.File{Results: []report.Result{result}}); err != nil {
-		t.Fatal(err)
-	}
+	must.Do(report.Save(path, report.File{Env: report.Env{Seed: seeds.Add(1)}, Results: []report.Result{result}}))
 	return path
 }
 
 func TestCompare(t *testing.T) {
 	t.Parallel()
 	files, halves := t.TempDir(), t.TempDir()
-	five := savedRequests(t, filepath.Join(files, "five.json"), 5, 6)
-	six := savedRequests(t, filepath.Join(files, "six.json"), 6, 6)
-	half := savedRequests(t, filepath.Join(halves, "a.json"), 6, 3)
-	savedRequests(t, filepath.Join(halves, "b.json"), 6, 3)
+	five := savedRequests(filepath.Join(files, "five.json"), 5, 6)
+	six := savedRequests(filepath.Join(files, "six.json"), 6, 6)
+	half := savedRequests(filepath.Join(halves, "a.json"), 6, 3)
+	savedRequests(filepath.Join(halves, "b.json"), 6, 3)
 	cut := filepath.Join(files, "cut.json")
-	if err := os.WriteFile(cut, must.Get(os.ReadFile(five))[:80], 0o644); err != nil {
-		t.Fatal(err)
+	must.Do(os.WriteFile(cut, must.Get(os.ReadFile(five))[:80], 0o644))
+	copies, elsewhere := t.TempDir(), filepath.Join(files, "elsewhere.json")
+	for _, name := range []string{"a.json", "b.json"} {
+		must.Do(os.WriteFile(filepath.Join(copies, name), must.Get(os.ReadFile(half)), 0o644))
 	}
+	moved := must.Get(report.Load(six))
+	moved.Env.Machine = "another"
+	must.Do(report.Save(elsewhere, moved))
 
 	for _, test := range []struct {
 		args []string
@@ -45,6 +52,8 @@ func TestCompare(t *testing.T) {
 		{[]string{five, six, "--format", "json"}, exitFinding, `"outcome": "failed"`},
 		{[]string{five, half}, exitInconclusive, "--trials 6"},
 		{[]string{five, halves}, exitFinding, "requests went from 5 to 6"},
+		{[]string{five, copies}, exitInconclusive, "count only once"},
+		{[]string{five, elsewhere}, exitInconclusive, "--portable"},
 		{[]string{five, cut}, exitUsage, "cut.json: it is truncated"},
 		{[]string{five, six, "--threshold", "0.1"}, exitUsage, "such as 10%"},
 		{[]string{five, six, "--threshold", "NaN%"}, exitUsage, "such as 10%"},
@@ -59,7 +68,7 @@ func TestCompare(t *testing.T) {
 
 func TestRunWithoutFiguresKeepsTheFile(t *testing.T) {
 	t.Parallel()
-	out := savedRequests(t, filepath.Join(t.TempDir(), "good.json"), 5, 6)
+	out := savedRequests(filepath.Join(t.TempDir(), "good.json"), 5, 6)
 	before := string(must.Get(os.ReadFile(out)))
 	start(t, "bench", "locks", "--lock=queue", "--trials=1", "--timeout=1ms", "--out", out).expect(exitInconclusive, "kept "+out)
 	if after := string(must.Get(os.ReadFile(out))); after != before {

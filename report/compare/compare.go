@@ -15,9 +15,10 @@ type Comparison struct {
 	Old         report.Env `json:"old"`
 	New         report.Env `json:"new"`
 	SameMachine bool       `json:"same_machine"`
-	// GatesSpeed is false when only checks and portable metrics can gate. Unlike is then the reason,
-	// unless the user asked for it.
+	// GatesSpeed is false when only checks and portable metrics can gate, either because the user
+	// asked for that (Portable) or because the runs were set up differently (Unlike).
 	GatesSpeed bool       `json:"gates_speed"`
+	Portable   bool       `json:"portable,omitempty"`
 	Unlike     Difference `json:"unlike,omitempty"`
 	// Threshold is the share by which a median may worsen.
 	Threshold float64 `json:"threshold"`
@@ -66,14 +67,15 @@ type CheckChange struct {
 type Gate struct {
 	// Threshold is a share, such as 0.1.
 	Threshold float64
-	// Portable keeps speeds from gating even on one machine.
+	// Portable leaves speeds out of the question. Without it, a speed that cannot be judged makes
+	// the comparison inconclusive.
 	Portable bool
 }
 
 // Runs matches the cases of two runs by scenario and parameters.
 func Runs(before, after Run, gate Gate) Comparison {
 	c := Comparison{
-		Old: before.env, New: after.env, Threshold: gate.Threshold,
+		Old: before.env, New: after.env, Threshold: gate.Threshold, Portable: gate.Portable,
 		SameMachine: before.env.Machine == after.env.Machine && before.env.Cluster == after.env.Cluster,
 		Gaps:        slices.Concat(before.gaps("OLD"), after.gaps("NEW")),
 		Notes:       slices.Concat(before.notes("OLD"), after.notes("NEW")),
@@ -133,6 +135,9 @@ func (r Run) gaps(side string) []string {
 
 func (r Run) notes(side string) []string {
 	var notes []string
+	if r.copies > 0 {
+		notes = append(notes, side+" has copies of the same trials, which count only once.")
+	}
 	for _, result := range r.results {
 		for _, note := range result.Notes {
 			notes = append(notes, side+", "+nameOf(result)+": "+note)

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/report"
 	"github.com/etcdlab/etcdlab/report/compare"
 	"github.com/etcdlab/etcdlab/report/internal/reporttest"
@@ -118,7 +119,7 @@ func noHeadlines(f *report.File) {
 func pooled(t testing.TB, files ...report.File) compare.Run {
 	var run compare.Run
 	for _, f := range files {
-		reporttest.Must(t, run.Add(f))
+		must.Do(run.Add(f))
 	}
 	return run
 }
@@ -129,6 +130,30 @@ func TestPortableGateIgnoresSpeedButNotRequests(t *testing.T) {
 		worse := map[string][]float64{"throughput": times(0.5, steady), "requests": times(2, fives)}[metric]
 		if got := compare.Runs(pooled(t, baseline()), pooled(t, edited(samples(metric, worse...))), gate).Outcome(); got != want {
 			t.Errorf("worse %s: got %v, want %v", metric, got, want)
+		}
+	}
+}
+
+func TestOnlyTheUserMayLeaveSpeedsOut(t *testing.T) {
+	tenth := samples("throughput", times(0.1, steady)...)
+	for name, differently := range map[string]edit{"machine": elsewhere, "conditions": fsync(0.004, 0)} {
+		for portable, want := range map[bool]report.Outcome{false: report.Inconclusive, true: report.AsExpected} {
+			c := compare.Runs(pooled(t, baseline()), pooled(t, edited(differently, tenth)), compare.Gate{Threshold: 0.1, Portable: portable})
+			if c.Outcome() != want {
+				t.Errorf("other %s, portable %v: got %v, want %v", name, portable, c.Outcome(), want)
+			}
+		}
+	}
+}
+
+func TestCopiesOfATrialCountOnce(t *testing.T) {
+	one := edited(samples("throughput", 100), samples("requests", 5))
+	sixInOneFile := one
+	sixInOneFile.Results = slices.Repeat(one.Results, 6)
+	for name, copies := range map[string][]report.File{"files": slices.Repeat([]report.File{one}, 6), "cases": {sixInOneFile}} {
+		c := compare.Runs(pooled(t, baseline()), pooled(t, copies...), tenPercent)
+		if trials := c.Cases[0].Metrics[0].New.Trials; trials != 1 || c.Outcome() != report.Inconclusive || len(c.Notes) != 1 {
+			t.Errorf("copies of %s: got %d trials, outcome %v and the notes %q", name, trials, c.Outcome(), c.Notes)
 		}
 	}
 }
@@ -175,20 +200,21 @@ func TestCompare(t *testing.T) {
 		{"metric added", []edit{without("requests")}, nil, report.AsExpected, "added"},
 		{"unit changed", nil, []edit{func(f *report.File) { f.Results[0].Metrics["requests"] = reporttest.Metric(report.Seconds, fives...) }}, report.Inconclusive, "same unit"},
 
-		{"slower elsewhere", nil, []edit{elsewhere, slower}, report.AsExpected, "different machines"},
-		{"slower on another cluster", nil, []edit{func(f *report.File) { f.Env.Cluster = "1f" }, slower}, report.AsExpected, "different machines"},
-		{"slower with TLS", nil, []edit{func(f *report.File) { f.Env.TLS = true }, slower}, report.AsExpected, "differ in TLS or auth"},
-		{"slower with a password", nil, []edit{func(f *report.File) { f.Env.Auth = "password" }, slower}, report.AsExpected, "with password auth"},
-		{"slower on three members", nil, []edit{func(f *report.File) { f.Env.Members = 3 }, slower}, report.AsExpected, "number of members"},
-		{"slower under other conditions", nil, []edit{fsync(0.004, 0), slower}, report.AsExpected, "different conditions"},
+		{"slower elsewhere", nil, []edit{elsewhere, slower}, report.Inconclusive, "different machines"},
+		{"slower on another cluster", nil, []edit{func(f *report.File) { f.Env.Cluster = "1f" }, slower}, report.Inconclusive, "different machines"},
+		{"slower with TLS", nil, []edit{func(f *report.File) { f.Env.TLS = true }, slower}, report.Inconclusive, "differ in TLS or auth"},
+		{"slower with a password", nil, []edit{func(f *report.File) { f.Env.Auth = "password" }, slower}, report.Inconclusive, "with password auth"},
+		{"slower on three members", nil, []edit{func(f *report.File) { f.Env.Members = 3 }, slower}, report.Inconclusive, "number of members"},
+		{"slower under other conditions", nil, []edit{fsync(0.004, 0), slower}, report.Inconclusive, "different conditions"},
 		{"slower under the same conditions", []edit{fsync(0.004, 0.0041)}, []edit{fsync(0.004, 0.0046), slower}, report.Finding, "with fsync 4ms"},
 		{"more requests under other conditions", nil, []edit{fsync(0.004, 0), samples("requests", times(1.2, fives)...)}, report.Finding, "5 to 6"},
-		{"portable time under other conditions", []edit{outage(1)}, []edit{fsync(0.004, 0), outage(3)}, report.AsExpected, "different conditions"},
+		{"portable time under other conditions", []edit{outage(1)}, []edit{fsync(0.004, 0), outage(3)}, report.Inconclusive, "different conditions"},
 		{"portable time elsewhere", []edit{outage(1)}, []edit{elsewhere, outage(3)}, report.Finding, "outage went"},
 		{"disturbed", nil, []edit{func(f *report.File) { f.Results[0].Notes = []string{"etcdlab was paused"} }}, report.AsExpected, "NEW, locks lock=queue: etcdlab was paused"},
 		{"slower on another etcd", nil, []edit{func(f *report.File) { f.Env.Etcd = "3.8.0" }, slower}, report.Finding, "3.8.0"},
 		{"more requests elsewhere", nil, []edit{elsewhere, samples("requests", times(1.2, fives)...)}, report.Finding, "5 to 6"},
-		{"only speeds elsewhere", []edit{without("requests"), without("fifo")}, []edit{elsewhere}, report.Inconclusive, "carries across"},
+		{"only speeds elsewhere", []edit{without("requests"), without("fifo")}, []edit{elsewhere}, report.Inconclusive, "--portable"},
+		{"no speeds elsewhere", []edit{without("throughput")}, []edit{elsewhere}, report.AsExpected, "no regression in 2"},
 
 		{"check broke", nil, []edit{fifo(report.Held, report.Violated)}, report.Finding, "fifo fails in NEW"},
 		{"check broke in one trial", nil, []edit{fifo(report.Held, report.Violated), samples("throughput", 100), stopped}, report.Finding, "1 regression"},
@@ -227,7 +253,7 @@ func TestCompare(t *testing.T) {
 
 func drawComparison(t testing.TB, format render.Format, c compare.Comparison) string {
 	var out strings.Builder
-	reporttest.Must(t, format.WriteComparison(&out, c))
+	must.Do(format.WriteComparison(&out, c))
 	return out.String()
 }
 
@@ -264,17 +290,17 @@ func TestChanceSeldomFailsAndRealChangeSeldomPasses(t *testing.T) {
 func TestFolderIsPooled(t *testing.T) {
 	folder := t.TempDir()
 	half := edited(samples("throughput", 70, 71, 69), samples("requests", 5, 5, 5))
-	reporttest.Must(t, report.Save(filepath.Join(folder, "1.json"), half))
-	reporttest.Must(t, report.Save(filepath.Join(folder, "2.json"), half))
-	reporttest.Must(t, report.Save(filepath.Join(folder, "notes.txt"), edited(elsewhere)))
-	run, err := compare.LoadRun(folder)
-	reporttest.Must(t, err)
+	must.Do(report.Save(filepath.Join(folder, "1.json"), half))
+	half.Env.Seed++
+	must.Do(report.Save(filepath.Join(folder, "2.json"), half))
+	must.Do(report.Save(filepath.Join(folder, "notes.txt"), edited(elsewhere)))
+	run := must.Get(compare.LoadRun(folder))
 	if c := compare.Runs(pooled(t, baseline()), run, tenPercent); !slices.Equal(c.Rulings(), []compare.Ruling{compare.Same, compare.Regressed, compare.Same}) {
 		t.Errorf("got %v", c.Rulings())
 	}
 
-	reporttest.Must(t, report.Save(filepath.Join(folder, "3.json"), edited(elsewhere)))
-	_, err = compare.LoadRun(folder)
+	must.Do(report.Save(filepath.Join(folder, "3.json"), edited(elsewhere)))
+	_, err := compare.LoadRun(folder)
 	reporttest.WantError(t, err, "3.json: it measured etcd 3.7.5 on there")
 	_, err = compare.LoadRun(t.TempDir())
 	reporttest.WantError(t, err, "no .json file")

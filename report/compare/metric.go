@@ -52,14 +52,18 @@ func (c Comparison) compareMetrics(before, after report.Result) []MetricChange {
 		change := MetricChange{
 			Name: name, Unit: metric.Unit, Better: metric.Better, Slack: min(old.Slack, metric.Slack), P: 1,
 			Old: summarize(old.Samples), New: summarize(metric.Samples),
-			Percentile: cmp.Or(metric.Percentile, old.Percentile), Gates: c.gates(old, metric),
+			Percentile: cmp.Or(metric.Percentile, old.Percentile),
 			oldSamples: old.Samples, newSamples: metric.Samples,
 		}
+		judged := c.GatesSpeed || c.carriesOver(old, metric)
+		change.Gates = (gated(old) || gated(metric)) && (judged || !c.Portable) // Removing a mark must not hide a regression.
 		switch {
 		case !inNew:
 			change.Ruling = Missing
 		case !inOld:
 			change.Ruling = Added
+		case change.Gates && !judged:
+			change.Ruling = NotJudged
 		case !old.Comparable(metric) || metric.Better != report.Lower && metric.Better != report.Higher:
 			change.Ruling = Undecided
 		case min(len(old.Samples), len(metric.Samples)) < MinTrials:
@@ -75,12 +79,12 @@ func (c Comparison) compareMetrics(before, after report.Result) []MetricChange {
 	return changes
 }
 
-// gates counts a mark on either side, so that removing it does not hide a regression.
-func (c Comparison) gates(before, after report.Metric) bool {
-	marked := before.Headline || after.Headline || before.Percentile > 0 || after.Percentile > 0
-	// A time that no disk changes, such as an election's, still follows etcd's timers and the delays.
-	portable := before.Portable && after.Portable && (c.Unlike != Conditions || after.Unit == report.Count || after.Unit == report.Share)
-	return marked && (c.GatesSpeed || portable)
+func gated(m report.Metric) bool { return m.Headline || m.Percentile > 0 }
+
+// carriesOver reports whether a metric can be compared between runs that were set up differently.
+// A time that no disk changes, such as an election's, still follows etcd's timers and the delays.
+func (c Comparison) carriesOver(before, after report.Metric) bool {
+	return before.Portable && after.Portable && (c.Unlike != Conditions || after.Unit == report.Count || after.Unit == report.Share)
 }
 
 // Change is the share by which the median moved. It is infinite for any step away from zero.

@@ -2,6 +2,8 @@ package compare
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"os"
@@ -24,6 +26,9 @@ type Run struct {
 	// index finds a case in results, and members says how large a cluster it ran on.
 	index   map[caseID]int
 	members map[caseID]int
+	// pooled has a digest of each result so far, and copies counts those that came again.
+	pooled map[[sha256.Size]byte]bool
+	copies int
 }
 
 type caseID string
@@ -72,10 +77,10 @@ func resultFiles(path string) ([]string, error) {
 }
 
 // Add pools a file with those before it, which must have measured the same etcd, on the same
-// machine and under the same conditions.
+// machine and under the same conditions. A copy of trials that are already pooled adds nothing.
 func (r *Run) Add(f report.File) error {
 	if r.index == nil {
-		r.env, r.index, r.members = f.Env, map[caseID]int{}, map[caseID]int{}
+		r.env, r.index, r.members, r.pooled = f.Env, map[caseID]int{}, map[caseID]int{}, map[[sha256.Size]byte]bool{}
 	}
 	// A run that stopped before etcd answered has no version, and no figures to mix up.
 	if len(f.Results) > 0 && len(r.results) == 0 {
@@ -88,6 +93,15 @@ func (r *Run) Add(f report.File) error {
 	r.starts = append(r.starts, f.Env.Started)
 	bare := isBare(f)
 	for _, result := range f.Results {
+		digest, err := digestOf(f.Env, result)
+		if err != nil {
+			return err
+		}
+		if r.pooled[digest] {
+			r.copies++
+			continue
+		}
+		r.pooled[digest] = true
 		id := idOf(result)
 		if _, ok := r.index[id]; !ok {
 			r.index[id], r.members[id] = len(r.results), f.Env.Members
@@ -106,6 +120,12 @@ func (r *Run) Add(f report.File) error {
 		}
 	}
 	return nil
+}
+
+// digestOf identifies some trials by their run and their content, however their file is named or indented.
+func digestOf(env report.Env, result report.Result) ([sha256.Size]byte, error) {
+	content, err := json.Marshal([]any{env, result})
+	return sha256.Sum256(content), err
 }
 
 func (r Run) find(like report.Result) (report.Result, bool) {

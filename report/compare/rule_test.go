@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/report"
 	"github.com/etcdlab/etcdlab/report/compare"
 	"github.com/etcdlab/etcdlab/report/internal/reporttest"
@@ -55,8 +56,7 @@ func TestWaitsGate(t *testing.T) {
 func TestWaitsOfTheFirstReleaseGate(t *testing.T) {
 	for name, wait := range map[string]string{"locks": "wait", "kv": "latency", "watch": "delivery"} {
 		path := "../testdata/schema1-" + name + ".json"
-		original, err := compare.LoadRun(path)
-		reporttest.Must(t, err)
+		original := must.Get(compare.LoadRun(path))
 		for _, test := range []struct {
 			metric string
 			factor float64
@@ -69,8 +69,7 @@ func TestWaitsOfTheFirstReleaseGate(t *testing.T) {
 		} {
 			// The first release did not mark its waits, and today's does.
 			for _, marked := range []bool{false, true} {
-				f, err := report.Load(path)
-				reporttest.Must(t, err)
+				f := must.Get(report.Load(path))
 				m := f.Results[0].Metrics[test.metric]
 				m.Samples = times(test.factor, m.Samples)
 				if !marked {
@@ -78,9 +77,8 @@ func TestWaitsOfTheFirstReleaseGate(t *testing.T) {
 				}
 				f.Results[0].Metrics[test.metric] = m
 				changed := filepath.Join(t.TempDir(), "new.json")
-				reporttest.Must(t, report.Save(changed, f))
-				run, err := compare.LoadRun(changed)
-				reporttest.Must(t, err)
+				must.Do(report.Save(changed, f))
+				run := must.Get(compare.LoadRun(changed))
 				if got := compare.Runs(original, run, tenPercent).Outcome(); got != test.want {
 					t.Errorf("%s, %s times %v, marked %v: got %v, want %v", name, test.metric, test.factor, marked, got, test.want)
 				}

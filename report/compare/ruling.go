@@ -18,6 +18,8 @@ const (
 	Suspect      Ruling = "suspect"
 	TooFewTrials Ruling = "too few trials"
 	Missing      Ruling = "missing"
+	// NotJudged is a speed from runs that were set up differently, as on two machines.
+	NotJudged Ruling = "not judged"
 	// LeftOut is a check that OLD has, and that does not apply to the subject in NEW.
 	LeftOut Ruling = "left out"
 	// Undecided is an unknown verdict, a control that passed, or figures in different units.

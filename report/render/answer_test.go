@@ -6,14 +6,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/report"
 	"github.com/etcdlab/etcdlab/report/internal/reporttest"
 )
 
 // firstCheck is a real run of `etcdlab check` by the first release, which saved no severities.
 func firstCheck(t testing.TB) report.File {
-	f, err := report.Load("../testdata/schema1-check.json")
-	reporttest.Must(t, err)
+	f := must.Get(report.Load("../testdata/schema1-check.json"))
 	return f
 }
 

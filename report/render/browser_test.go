@@ -21,6 +21,7 @@ import (
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/report"
 	"github.com/etcdlab/etcdlab/report/internal/reporttest"
 )
@@ -32,7 +33,7 @@ func browser(t *testing.T) context.Context {
 	if err != nil && os.Getenv("CI") == "" {
 		t.Skip("chromium is not on PATH")
 	}
-	reporttest.Must(t, err)
+	must.Do(err)
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewContext(ctx, chromedp.WithAllocatorOptions(
@@ -41,7 +42,7 @@ func browser(t *testing.T) context.Context {
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 	))
 	t.Cleanup(cancel)
-	reporttest.Must(t, chromedp.Do(ctx))
+	must.Do(chromedp.Do(ctx))
 	return ctx
 }
 
@@ -85,9 +86,8 @@ func TestPagesInABrowser(t *testing.T) {
 	t.Parallel()
 	ctx := browser(t)
 	svg, err := SVG(fixture(t), "failover")
-	reporttest.Must(t, err)
-	reference, err := report.Load("../../results/reproduce.json")
-	reporttest.Must(t, err)
+	must.Do(err)
+	reference := must.Get(report.Load("../../results/reproduce.json"))
 	phoneAndDesk := []int64{360, 390, 1100}
 	for _, page := range []struct {
 		name, text string
@@ -113,13 +113,13 @@ func TestPagesInABrowser(t *testing.T) {
 			tab, closeTab := chromedp.NewContext(ctx)
 			defer closeTab()
 			events := watch(tab, t)
-			reporttest.Must(t, chromedp.Do(tab, chromedp.Navigate(server.URL)))
+			must.Do(chromedp.Do(tab, chromedp.Navigate(server.URL)))
 
 			if charts := evaluate[int](tab, t, `document.querySelectorAll("svg.chart").length`); charts < page.charts {
 				t.Errorf("%d charts, want %d", charts, page.charts)
 			}
 			for _, width := range page.widths {
-				reporttest.Must(t, chromedp.Do(tab, chromedp.EmulateViewport(width, 800)))
+				must.Do(chromedp.Do(tab, chromedp.EmulateViewport(width, 800)))
 				for _, scheme := range []string{"light", "dark"} {
 					prefer(tab, t, scheme)
 					photograph(tab, t, fmt.Sprint(page.name, "-", width, "-", scheme))
@@ -143,8 +143,8 @@ func TestPagesInABrowser(t *testing.T) {
 func watch(tab context.Context, t *testing.T) func() []string {
 	var mu sync.Mutex
 	var events []string
-	reporttest.Must(t, chromedp.Do(tab))
-	reporttest.Must(t, chromedp.Listen(tab, func(event any) {
+	must.Do(chromedp.Do(tab))
+	must.Do(chromedp.Listen(tab, func(event any) {
 		mu.Lock()
 		defer mu.Unlock()
 		switch event := event.(type) {
@@ -165,7 +165,7 @@ func watch(tab context.Context, t *testing.T) func() []string {
 
 func evaluate[T any](tab context.Context, t *testing.T, script string) T {
 	result, err := chromedp.Run(tab, chromedp.Evaluate[T](script))
-	reporttest.Must(t, err)
+	must.Do(err)
 	return result
 }
 
@@ -173,7 +173,7 @@ func prefer(tab context.Context, t *testing.T, scheme string) {
 	_, err := chromedp.Call(tab, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
 		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
 	})
-	reporttest.Must(t, err)
+	must.Do(err)
 }
 
 func photograph(tab context.Context, t *testing.T, name string) {
@@ -181,6 +181,6 @@ func photograph(tab context.Context, t *testing.T, name string) {
 		return
 	}
 	png, err := chromedp.Run(tab, chromedp.FullScreenshot(100))
-	reporttest.Must(t, err)
-	reporttest.Must(t, os.WriteFile(filepath.Join(*screenshots, name+".png"), png, 0o644))
+	must.Do(err)
+	must.Do(os.WriteFile(filepath.Join(*screenshots, name+".png"), png, 0o644))
 }

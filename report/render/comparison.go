@@ -90,6 +90,7 @@ func comparisonLegend(c compare.Comparison, g grid) []detail {
 		"noise":          "Past the threshold, but the trials vary enough to explain it.",
 		"suspect":        "Far worse, but the trials vary too much to be sure.",
 		"too few trials": fmt.Sprintf("A side has fewer than %d trials.", compare.MinTrials),
+		"not judged":     "The runs were set up differently, so this figure says nothing about NEW.",
 		"tolerated":      "This case does not promise to pass the check.",
 		"undecided":      "The check is unknown or passed unexpectedly, or the metric changed its unit.",
 		"missing":        "Only OLD has it.",

@@ -48,6 +48,9 @@ func conclusion(c compare.Comparison) string {
 		return fmt.Sprintf("Failed: NEW fails %s that should pass.", words.Plural(counts[compare.Failing], "check"))
 	case !slices.ContainsFunc(c.Cases, func(change compare.CaseChange) bool { return change.Unmatched == "" }):
 		return "Inconclusive: the runs have no case in common. Measure both with the same flags."
+	case counts[compare.NotJudged] > 0:
+		return fmt.Sprintf("Inconclusive: %s could not be judged, because %s. Measure both sides alike, or leave speeds out with --portable.",
+			words.Plural(counts[compare.NotJudged], "speed"), differences[c.Unlike])
 	case counts[compare.TooFewTrials] > 0:
 		return fmt.Sprintf("Inconclusive: too few trials for %s. Measure both sides with --trials %d or more.",
 			words.Plural(counts[compare.TooFewTrials], "metric"), compare.MinTrials)
@@ -90,19 +93,26 @@ func suspectTrials(c compare.Comparison) int {
 	return trials
 }
 
-var whySpeedsDoNotGate = map[compare.Difference]string{
-	"":                 "As asked, speeds are not judged: only checks and portable figures are.",
-	compare.Conditions: "The runs had different conditions, so speeds and times are not judged: only checks and portable counts are.",
-	compare.Machines:   "The runs are from different machines or clusters, so speeds are not judged: only checks and portable figures are.",
-	compare.Security:   "The runs differ in TLS or auth, so speeds are not judged: only checks and portable figures are.",
-	compare.Members:    "The runs differ in their number of members, so speeds are not judged: only checks and portable figures are.",
+var differences = map[compare.Difference]string{
+	compare.Conditions: "the runs had different conditions",
+	compare.Machines:   "the runs are from different machines or clusters",
+	compare.Security:   "the runs differ in TLS or auth",
+	compare.Members:    "the runs differ in their number of members",
+}
+
+func whySpeedsDoNotGate(c compare.Comparison) string {
+	reason := cmp.Or(differences[c.Unlike], "--portable was given")
+	if c.Unlike == compare.Conditions {
+		return "Only checks and portable counts are judged, because " + reason + "."
+	}
+	return "Only checks and portable figures are judged, because " + reason + "."
 }
 
 // comparisonNotes say what the two runs were, and what limits the verdict.
 func comparisonNotes(c compare.Comparison) []note {
 	notes := []note{{Label: cell{Text: "OLD"}, Text: c.Old.Setup()}, {Label: cell{Text: "NEW"}, Text: c.New.Setup()}}
 	if !c.GatesSpeed {
-		notes = append(notes, note{Label: cell{"note", doubtful}, Text: whySpeedsDoNotGate[c.Unlike]})
+		notes = append(notes, note{Label: cell{"note", doubtful}, Text: whySpeedsDoNotGate(c)})
 	}
 	for _, gap := range c.Gaps {
 		notes = append(notes, note{Label: cell{"incomplete", doubtful}, Text: gap})
@@ -141,22 +151,22 @@ func changedPart(c compare.Comparison) part {
 }
 
 func changeNotes(c compare.CaseChange, all []compare.CaseChange) []rankedNote {
-	// Too few trials would be repeated for every metric, and the verdict says it once.
-	newsworthy := func(r compare.Ruling) bool {
-		return r == compare.Improved || r.Outcome() != report.AsExpected && r != compare.TooFewTrials
+	// Some rulings would be repeated for every metric, and the verdict gives them once.
+	listed := func(r compare.Ruling) bool {
+		return r == compare.Improved || r.Outcome() != report.AsExpected && r != compare.TooFewTrials && r != compare.NotJudged
 	}
 	var notes []rankedNote
 	if c.Unmatched != "" {
 		notes = append(notes, rankedNote{note: note{Text: absence(c, all)}, ruling: c.Unmatched})
 	}
 	for _, check := range c.Checks {
-		if newsworthy(check.Ruling) {
+		if listed(check.Ruling) {
 			notes = append(notes, rankedNote{checkNote(check), check.Ruling, cmp.Or(check.New.Severity, check.Old.Severity)})
 		}
 	}
 	for _, metric := range c.Metrics {
-		if metric.Gates && newsworthy(metric.Ruling) {
-			notes = append(notes, rankedNote{note: note{Text: metricStory(metric)}, ruling: metric.Ruling})
+		if metric.Gates && listed(metric.Ruling) {
+			notes = append(notes, rankedNote{note: note{Text: describeMetric(metric)}, ruling: metric.Ruling})
 		}
 	}
 	return notes
@@ -180,7 +190,7 @@ func absence(c compare.CaseChange, all []compare.CaseChange) string {
 	return words.Join(", with ", "only OLD has this case; measure it for NEW too", strings.Join(params, ", "))
 }
 
-func metricStory(m compare.MetricChange) string {
+func describeMetric(m compare.MetricChange) string {
 	switch m.Ruling {
 	case compare.Missing:
 		return m.Name + " is not in NEW"

@@ -8,6 +8,7 @@ import (
 
 	"github.com/HdrHistogram/hdrhistogram-go"
 
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/report"
 	"github.com/etcdlab/etcdlab/report/internal/reporttest"
 	"github.com/etcdlab/etcdlab/report/render/internal/chart"
@@ -57,7 +58,7 @@ func TestLinesRunInOrderOnALogAxis(t *testing.T) {
 	p := picture(t, report.Chart{Kind: report.Lines, Of: "m", Against: "threads"}, results...)
 	var x, y [3]float64
 	_, err := fmt.Sscanf(p.Curves[0].Points, "%f,%f %f,%f %f,%f", &x[0], &y[0], &x[1], &y[1], &x[2], &y[2])
-	reporttest.Must(t, err)
+	must.Do(err)
 	if _, top := tickAt(t, p, "100/s"); x[1] <= x[0] || math.Abs(x[2]-2*x[1]+x[0]) > 0.2 || math.Abs(y[2]-top) > 0.2 {
 		t.Errorf("got %s, with 100/s at %v", p.Curves[0].Points, top)
 	}
@@ -65,15 +66,15 @@ func TestLinesRunInOrderOnALogAxis(t *testing.T) {
 
 func TestPercentileCurveReachesTheLongestWait(t *testing.T) {
 	waits := hdrhistogram.New(1, 3600e6, 3)
-	reporttest.Must(t, waits.RecordValues(1000, 299))
-	reporttest.Must(t, waits.RecordValue(1e6))
+	must.Do(waits.RecordValues(1000, 299))
+	must.Do(waits.RecordValue(1e6))
 	distribution, err := report.NewDistribution(waits)
-	reporttest.Must(t, err)
+	must.Do(err)
 	p := picture(t, report.Chart{Kind: report.Percentiles, Of: "d"}, report.Result{Distributions: map[string]report.Distribution{"d": distribution}})
 	var end float64
 	points := p.Curves[0].Points
 	_, err = fmt.Sscan(points[strings.LastIndex(points, ",")+1:], &end)
-	reporttest.Must(t, err)
+	must.Do(err)
 	if _, y := tickAt(t, p, "1 s"); math.Abs(end-y) > 1 {
 		t.Errorf("the curve ends at %v, and 1 s is at %v", end, y)
 	}

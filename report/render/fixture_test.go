@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/report"
 	"github.com/etcdlab/etcdlab/report/compare"
 	"github.com/etcdlab/etcdlab/report/internal/reporttest"
@@ -13,8 +14,7 @@ import (
 // fixture is a real run of `etcdlab reproduce`. It is never renewed: files that people have kept
 // must go on loading.
 func fixture(t testing.TB) report.File {
-	f, err := report.Load("../testdata/schema1.json")
-	reporttest.Must(t, err)
+	f := must.Get(report.Load("../testdata/schema1.json"))
 	return f
 }
 
@@ -30,7 +30,7 @@ func TestSchema1(t *testing.T) {
 
 func TestRequiredFieldsAreEnough(t *testing.T) {
 	f, err := reporttest.LoadText(t, reporttest.Minimal)
-	reporttest.Must(t, err)
+	must.Do(err)
 	for _, format := range []Format{Table, Markdown, HTML} {
 		text := draw(t, format, f)
 		for _, want := range []string{"lock queue, threads 20", "230 ms", "mutual_exclusion", "pass", "EPYC"} {
@@ -54,7 +54,7 @@ func FuzzLoad(f *testing.F) {
 			return
 		}
 		for _, format := range Formats() {
-			reporttest.Must(t, format.Write(io.Discard, file))
+			must.Do(format.Write(io.Discard, file))
 		}
 		var run compare.Run
 		if run.Add(file) == nil {

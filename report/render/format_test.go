@@ -21,6 +21,7 @@ import (
 	"github.com/yuin/goldmark/extension"
 	renderer "github.com/yuin/goldmark/renderer/html"
 
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/internal/words"
 	"github.com/etcdlab/etcdlab/report"
 	"github.com/etcdlab/etcdlab/report/internal/reporttest"
@@ -117,7 +118,7 @@ func TestNoFormatPassesOnControlCharacters(t *testing.T) {
 func rendered(t *testing.T, markdown string) (tags []string, text string) {
 	var out bytes.Buffer
 	converter := goldmark.New(goldmark.WithExtensions(extension.GFM), goldmark.WithRendererOptions(renderer.WithUnsafe()))
-	reporttest.Must(t, converter.Convert([]byte(markdown), &out))
+	must.Do(converter.Convert([]byte(markdown), &out))
 	page, tag := strings.ReplaceAll(out.String(), "<!---->", ""), regexp.MustCompile(`<[^>]*>`)
 	return tag.FindAllString(page, -1), html.UnescapeString(tag.ReplaceAllString(page, ""))
 }
@@ -145,13 +146,13 @@ func TestTextStaysTextInMarkdown(t *testing.T) {
 func TestTextStaysTextInSVG(t *testing.T) {
 	for _, scenario := range []string{"scale", "failover"} {
 		svg, err := SVG(reporttest.Tainted(reporttest.Gallery(t), reporttest.Markup), scenario+reporttest.Markup)
-		reporttest.Must(t, err)
+		must.Do(err)
 		for decoder := xml.NewDecoder(strings.NewReader(svg)); ; {
 			token, err := decoder.Token()
 			if errors.Is(err, io.EOF) {
 				break
 			}
-			reporttest.Must(t, err)
+			must.Do(err)
 			if element, ok := token.(xml.StartElement); ok && (element.Name.Local == "script" || element.Name.Local == "img") {
 				t.Errorf("%s has an element %s", scenario, element.Name.Local)
 			}
@@ -168,7 +169,7 @@ func TestBenchstatReadsIt(t *testing.T) {
 	for _, f := range []report.File{speeds("queue"), upgraded} {
 		f.Results[0].Params["odd name"] = "a/b\nBenchmarkForged 1 1 requests"
 		path := filepath.Join(t.TempDir(), "bench.txt")
-		reporttest.Must(t, os.WriteFile(path, []byte(draw(t, Benchstat, f)), 0o644))
+		must.Do(os.WriteFile(path, []byte(draw(t, Benchstat, f)), 0o644))
 		arguments = append(arguments, path)
 	}
 	out, err := exec.CommandContext(t.Context(), "go", arguments...).CombinedOutput()

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/report"
 	"github.com/etcdlab/etcdlab/report/compare"
 	"github.com/etcdlab/etcdlab/report/internal/reporttest"
@@ -21,10 +22,10 @@ func golden(t *testing.T, name, got string) {
 	t.Helper()
 	path := filepath.Join("testdata", name)
 	if *update {
-		reporttest.Must(t, os.WriteFile(path, []byte(got), 0o644))
+		must.Do(os.WriteFile(path, []byte(got), 0o644))
 	}
 	want, err := os.ReadFile(path)
-	reporttest.Must(t, err)
+	must.Do(err)
 	if got != string(want) {
 		t.Errorf("output differs from %s (renew it with -update):\n%s", path, got)
 	}
@@ -33,21 +34,21 @@ func golden(t *testing.T, name, got string) {
 func draw(t testing.TB, format Format, f report.File) string {
 	t.Helper()
 	var out strings.Builder
-	reporttest.Must(t, format.Write(&out, f))
+	must.Do(format.Write(&out, f))
 	return out.String()
 }
 
 func comparisonOf(t testing.TB, before, after report.File) compare.Comparison {
 	t.Helper()
 	var runs [2]compare.Run
-	reporttest.Must(t, errors.Join(runs[0].Add(before), runs[1].Add(after)))
+	must.Do(errors.Join(runs[0].Add(before), runs[1].Add(after)))
 	return compare.Runs(runs[0], runs[1], compare.Gate{Threshold: 0.1})
 }
 
 func drawComparison(t testing.TB, format Format, c compare.Comparison) string {
 	t.Helper()
 	var out strings.Builder
-	reporttest.Must(t, format.WriteComparison(&out, c))
+	must.Do(format.WriteComparison(&out, c))
 	return out.String()
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/HdrHistogram/hdrhistogram-go"
 
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -20,10 +21,10 @@ func Gallery(t testing.TB) report.File {
 		for threads := 1; threads <= 10000; threads *= 10 {
 			waits := hdrhistogram.New(1, 3600e6, 2)
 			for range 3000 {
-				Must(t, waits.RecordValue(int64(1000*float64(threads*(1+rank))*math.Exp(random.NormFloat64()/3))))
+				must.Do(waits.RecordValue(int64(1000 * float64(threads*(1+rank)) * math.Exp(random.NormFloat64()/3))))
 			}
 			distribution, err := report.NewDistribution(waits)
-			Must(t, err)
+			must.Do(err)
 			f.Results = append(f.Results, report.Result{
 				Scenario: "scale", Params: report.Params{"lock": lock, "threads": fmt.Sprint(threads)},
 				Metrics:       map[string]report.Metric{"throughput": Metric(report.PerSecond, float64(150*(1+rank))*(1+random.Float64()))},

@@ -73,14 +73,6 @@ func Sample() report.File {
 	}
 }
 
-// Must ends the test if there is an error.
-func Must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // WantError fails the test unless the error says the given text.
 func WantError(t testing.TB, err error, says string) {
 	t.Helper()

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -20,6 +21,6 @@ const Minimal = `{"schema": 1,
 // LoadText loads a result file that has this text.
 func LoadText(t *testing.T, text string) (report.File, error) {
 	path := filepath.Join(t.TempDir(), "result.json")
-	Must(t, os.WriteFile(path, []byte(text), 0o644))
+	must.Do(os.WriteFile(path, []byte(text), 0o644))
 	return report.Load(path)
 }
