@@ -38,7 +38,7 @@ type Lock struct {
 
 // Held is one hold of a lock.
 type Held struct {
-	// Token is the fencing token. It is used only if the lock has the ability Token.
+	// Token is the fencing token. It is used only if the lock has the ability Token, and then has to be above 0.
 	Token int64
 	// Lost is closed as soon as the lock may be gone. It is nil if the library cannot tell.
 	Lost <-chan struct{}

@@ -2,6 +2,9 @@ package report
 
 import "cmp"
 
+// DriverSuffix is added to the name of a driver that calls itself like a built-in subject.
+const DriverSuffix = "-driver"
+
 // The first release saved no severities, and marked neither its controls nor its waits. These
 // tables say what it meant by its names, so that nothing else has to know a scenario or a check.
 var (

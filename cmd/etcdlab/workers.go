@@ -31,7 +31,7 @@ const maxShares = 40_000
 var runName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:@-]{0,127}$`)
 
 // ownFlags may differ between the copies, since they change nothing that is measured.
-var ownFlags = []string{"endpoints", "cacert", "cert", "key", "insecure-skip-tls-verify", "user", "password", "prefix", "out", "format"}
+var ownFlags = []string{"endpoints", "cacert", "cert", "key", "insecure-skip-tls-verify", "user", "password", "prefix", "out", "format", "start-timeout"}
 
 func (m *meeting) addFlags(cmd *cobra.Command) {
 	cmd.Flags().Var(option.Between(1, workers.Max).One(&m.size), "workers",

@@ -6,10 +6,13 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/lab/link"
 )
 
@@ -29,6 +32,7 @@ type Sandbox struct {
 	foreign foreign
 	leases  []clientv3.LeaseID
 	links   map[string]string
+	startup atomic.Int64
 }
 
 // NewSandbox returns a sandbox whose clients stop working when ctx ends. That is the only way to get
@@ -44,6 +48,22 @@ func (s *Sandbox) Context() context.Context { return s.ctx }
 
 // Fail stops all that runs in the sandbox, for a reason that its owner finds in the context's cause.
 func (s *Sandbox) Fail(cause error) { s.cancel(cause) }
+
+// AllowForStartup adds to the time limit of the sandbox's trial, for a program that is slow to start.
+func (s *Sandbox) AllowForStartup(d time.Duration) { s.startup.Add(int64(d)) }
+
+// FailAfter fails the sandbox once the limit has passed, together with all that was allowed for start-ups.
+func (s *Sandbox) FailAfter(limit time.Duration) (stop func()) {
+	ctx, stop := context.WithCancel(s.ctx)
+	go func() {
+		for wait := limit; await.Sleep(ctx, wait) == nil; limit += wait {
+			if wait = time.Duration(s.startup.Swap(0)); wait == 0 {
+				s.Fail(fmt.Errorf("did not finish within %v", limit.Round(time.Millisecond)))
+			}
+		}
+	}()
+	return stop
+}
 
 // Connect returns a new client, with a connection of its own.
 func (s *Sandbox) Connect(options ...Option) (*clientv3.Client, error) {

@@ -3,8 +3,6 @@ package runner
 import (
 	"context"
 	"errors"
-	"fmt"
-	"time"
 
 	"github.com/etcdlab/etcdlab/internal/clock"
 	"github.com/etcdlab/etcdlab/internal/lab"
@@ -38,7 +36,7 @@ func (r *run) attempt(ctx context.Context, c *caseRun, t *Trial) (err error) {
 
 func (r *run) perform(c *caseRun, t *Trial) (err error) {
 	// A deadline would travel with every request, and cost etcd a timer for each.
-	defer time.AfterFunc(c.Limit, func() { t.Fail(fmt.Errorf("did not finish within %v", c.Limit)) }).Stop()
+	defer t.FailAfter(c.Limit)()
 	defer r.pauses.onGap(func() {
 		if paused := t.paused(); paused != nil {
 			t.Fail(paused)

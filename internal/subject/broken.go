@@ -20,7 +20,7 @@ var broken = Subject{
 // LookThenTake is a one-key lock with the two classic mistakes. It looks whether its key is free
 // and takes it in a second step, and it releases by deleting the key, whoever's that is by then.
 func LookThenTake(gap time.Duration) Library {
-	return OnStockSession(func(ctx context.Context, s *concurrency.Session, name string) (Held, error) {
+	return OnStockSession(func(ctx context.Context, s *concurrency.Session, name string) (Handle, error) {
 		client := s.Client()
 		for free := false; !free; {
 			look, err := client.Get(ctx, name)

@@ -17,7 +17,7 @@ func BuiltIn() Catalogue {
 	candidate := []Ability{Token, Lost, Cancel, Concurrent, FIFO, Observed}
 	return Catalogue{
 		{Name: "cas", Abilities: unordered, Form: ourLock(func(s *session.Session, name string, p Params) locks.Lock { return locks.NewCAS(s, name, p.Backoff) })},
-		{Name: "queue", Abilities: queued, Form: ourLock(func(s *session.Session, name string, _ Params) locks.Lock { return locks.NewQueue(s, name) })},
+		{Name: "queue", Abilities: queued, Form: ourLock(func(s *session.Session, name string, _ Params) locks.Lock { return locks.New(s, name) })},
 		{Name: "handoff", Abilities: queued, Form: ourLock(func(s *session.Session, name string, _ Params) locks.Lock { return locks.NewHandoff(s, name) })},
 		{Name: "rw", Abilities: append(slices.Clip(queued), Readers), Form: Library(ourRW)},
 		{Name: "mutex", Abilities: queued, Form: stockMutex, Flaws: stockMutexFlaws},
@@ -37,7 +37,13 @@ func (c Catalogue) Of(kind Kind) Catalogue {
 // Named returns the subject that has a name or an alias. It panics if there is none, so it is for
 // names that a flag has accepted or that stand in the code.
 func (c Catalogue) Named(name string) Subject {
-	return c[slices.IndexFunc(c, func(s Subject) bool { return s.Name == name || s.Alias == name })]
+	return c[c.index(name)]
+}
+
+func (c Catalogue) has(name string) bool { return c.index(name) >= 0 }
+
+func (c Catalogue) index(name string) int {
+	return slices.IndexFunc(c, func(s Subject) bool { return s.Name == name || s.Alias == name })
 }
 
 // Names returns the subjects' names.

@@ -102,7 +102,7 @@ func (c *child) serve(lines *bufio.Scanner, session Session) error {
 	return nil
 }
 
-func (c *child) hold(id string, held Held, orders <-chan driver.Verb) {
+func (c *child) hold(id string, held Handle, orders <-chan driver.Verb) {
 	verb := driver.VerbAcquired
 	if _, shared := held.(Shared); shared {
 		verb = verbShared
@@ -119,7 +119,7 @@ func (c *child) hold(id string, held Held, orders <-chan driver.Verb) {
 				return
 			}
 		}
-		// The clock is read before the library is asked, so that a slow machine cannot lengthen the belief.
+		// The clock is read before the library is asked, so that a slow machine cannot lengthen the hold.
 		if now := clock.Now(); held.Err() == nil {
 			c.say(now, verbHolding, id)
 			lost, tick = nil, time.After(probeInterval)
@@ -130,7 +130,7 @@ func (c *child) hold(id string, held Held, orders <-chan driver.Verb) {
 	}
 }
 
-func (c *child) release(id string, held Held) {
+func (c *child) release(id string, held Handle) {
 	if err := held.Release(context.Background()); err != nil {
 		c.say(clock.Now(), driver.VerbFailed, id, err.Error())
 	} else {

@@ -1,6 +1,7 @@
 package subject
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -88,6 +89,26 @@ type family struct {
 	*tether.Family
 	// logged is closed once its log has been read to the end.
 	logged chan struct{}
+	log    *os.File
+}
+
+// drainLimit is how long we go on reading from a command that has ended. A process that has escaped
+// from its family could keep the pipe open for ever.
+const drainLimit = time.Second
+
+// StartTimeout is the value of --start-timeout, or 0 for the default of the command's form.
+type StartTimeout time.Duration
+
+func (t StartTimeout) or(fallback time.Duration) time.Duration {
+	return cmp.Or(time.Duration(t), fallback)
+}
+
+// after adds the flag, if it was given, to the words of a command line.
+func (t StartTimeout) after(words ...string) []string {
+	if t == 0 {
+		return words
+	}
+	return append(words, "--start-timeout", time.Duration(t).String())
 }
 
 // startFamily runs a command that cannot outlive the sandbox. A nil stdin is empty, and a nil stdout goes to the log.
@@ -112,11 +133,11 @@ func (c *Client) startFamily(words, unset []string, stdin, stdout *os.File) (*fa
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot be started: %w", err), log.Close())
 	}
-	f := &family{started, make(chan struct{})}
+	f := &family{started, make(chan struct{}), log}
 	go func() {
 		defer close(f.logged)
 		defer log.Close()
-		if _, err := io.Copy(c.log, log); err != nil {
+		if _, err := io.Copy(c.log, log); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 			c.fail(err)
 		}
 	}()
@@ -124,13 +145,13 @@ func (c *Client) startFamily(words, unset []string, stdin, stdout *os.File) (*fa
 }
 
 // fail ends the trial for something that the command did wrong, and quotes its log.
-func (c *Client) fail(misdeed error) { c.brokeDown(c.blame(misdeed)) }
+func (c *Client) fail(mistake error) { c.brokeDown(c.blame(mistake)) }
 
-func (c *Client) blame(misdeed error) error {
+func (c *Client) blame(mistake error) error {
 	if lines := c.Log(); len(lines) > 0 {
-		return fmt.Errorf("%s %w; its log ends with:\n%s", c.subject.Name, misdeed, strings.Join(lines, "\n"))
+		return fmt.Errorf("%s %w; its log ends with:\n%s", c.subject.Name, mistake, strings.Join(lines, "\n"))
 	}
-	return fmt.Errorf("%s %w, and logged nothing", c.subject.Name, misdeed)
+	return fmt.Errorf("%s %w, and logged nothing", c.subject.Name, mistake)
 }
 
 // kill returns the moment just before the signal.
@@ -168,6 +189,7 @@ func (f *family) ending() string {
 // close kills whatever is left, and waits until all that it logged has been read.
 func (f *family) close() {
 	if f.Close() == nil {
+		_ = f.log.SetReadDeadline(time.Now().Add(drainLimit))
 		<-f.logged
 	}
 }

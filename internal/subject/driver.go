@@ -2,24 +2,21 @@ package subject
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
 	"slices"
-	"sync/atomic"
 	"time"
 	"unicode"
 
 	"github.com/etcdlab/etcdlab/driver"
 	"github.com/etcdlab/etcdlab/internal/client/await"
-	"github.com/etcdlab/etcdlab/internal/clock"
 	"github.com/etcdlab/etcdlab/internal/lab"
 )
 
 var driverPlaceholders = []string{"{endpoints}", "{ttl}"}
 
 const (
-	// answerLimit is how long a driver may take to start, or to acquire or release a free lock.
+	// answerLimit is how long a driver may take to read a line, or to acquire or release a free lock.
+	// It is also the default of --start-timeout.
 	answerLimit = 10 * time.Second
 	maxNameSize = 40
 )
@@ -31,8 +28,10 @@ type driverForm struct {
 	several bool
 	// firstIsDown puts an endpoint that refuses connections before the others.
 	firstIsDown bool
-	// startLimit is longer in trials, where many start at once, than for the first one.
+	// startLimit is how long it may take to say "ready". It is longer in trials, where many start at once.
 	startLimit time.Duration
+	// readLimit is how long it may leave a line unread.
+	readLimit time.Duration
 	// startup is how long it took to get ready when it was alone.
 	startup time.Duration
 	// introduced gets its ready line.
@@ -64,12 +63,13 @@ func (d driverForm) open(ctx context.Context, c *Client, options Options) error 
 		down.Refuse()
 		endpoints = slices.Concat(down.Endpoints(), endpoints)
 	}
-	r, err := startDriver(c, d.template.fill(endpoints, options.TTL, ""))
+	r, err := startDriver(c, d.template.fill(endpoints, options.TTL, ""), d.readLimit)
 	if err != nil {
 		return fmt.Errorf("%s %w", c.subject.Name, err)
 	}
 	c.acquire, r.cancels = r.acquire, c.subject.Can(Cancel)
-	defer c.failAfter(d.startLimit, `did not say "ready"`)()
+	c.sandbox.AllowForStartup(2 * d.startup)
+	defer c.failAfter(d.startLimit, `did not say "ready"`, "; if it is slow to start, raise --start-timeout")()
 	select {
 	case ready := <-r.ready:
 		if d.introduced != nil {
@@ -85,7 +85,7 @@ func (d driverForm) open(ctx context.Context, c *Client, options Options) error 
 
 // failAfter ends the trial unless it is stopped in time. It counts short sleeps, so that a pause of
 // etcdlab's own is not held against the command.
-func (c *Client) failAfter(limit time.Duration, silence string) (stop func()) {
+func (c *Client) failAfter(limit time.Duration, silence, advice string) (stop func()) {
 	ctx, stop := context.WithCancel(c.sandbox.Context())
 	go func() {
 		const steps = 50
@@ -94,68 +94,21 @@ func (c *Client) failAfter(limit time.Duration, silence string) (stop func()) {
 				return
 			}
 		}
-		c.fail(fmt.Errorf("%s within %v (it has to flush its output after each line)", silence, limit))
+		c.fail(fmt.Errorf("%s within %v (it has to flush its output after each line%s)", silence, limit, advice))
 	}()
 	return stop
 }
 
-// driverProcess strikes a driver and all that it has started.
-type driverProcess struct {
-	*family
-	killed atomic.Bool
-}
-
-func (p *driverProcess) Freeze() (clock.Instant, error) { return p.freeze() }
-func (p *driverProcess) Thaw() (clock.Instant, error)   { return p.thaw() }
-
-func (p *driverProcess) Kill() (clock.Instant, error) {
-	p.killed.Store(true)
-	defer p.close()
-	return p.kill(p.SignalGroup)
-}
-
-func startDriver(c *Client, words []string) (*remote, error) {
-	stdin, to, err := os.Pipe()
-	if err != nil {
-		return nil, err
-	}
-	defer stdin.Close()
-	from, stdout, err := os.Pipe()
-	if err != nil {
-		return nil, errors.Join(err, to.Close())
-	}
-	defer stdout.Close()
-	f, err := c.startFamily(words, nil, stdin, stdout)
-	if err != nil {
-		return nil, errors.Join(err, to.Close(), from.Close())
-	}
-	process, r := &driverProcess{family: f}, newRemote(c.sandbox.Context(), to, nil)
-	c.Process = process
-	c.sandbox.OnClose(f.close)
-	go func() {
-		defer to.Close()
-		defer from.Close()
-		r.listen(from, func(misdeed error) {
-			if process.killed.Load() {
-				return
-			}
-			if misdeed == nil {
-				misdeed = errors.New(f.ending() + " before its input had ended")
-			}
-			f.close()
-			c.fail(misdeed)
-		})
-	}()
-	return r, nil
-}
-
 // introduceDriver starts a driver, learns its name and its abilities, and has it take a free lock.
-func introduceDriver(ctx context.Context, l *lab.Lab, text string, command template) (Subject, error) {
-	s := Subject{Name: fmt.Sprintf("the driver %.60q", text), Flags: []string{"--driver", text}, Caveat: command.caveat(driverPlaceholders)}
+func introduceDriver(ctx context.Context, l *lab.Lab, text string, command template, timeout StartTimeout) (Subject, error) {
+	s := Subject{Name: fmt.Sprintf("the driver %.60q", text), Flags: timeout.after("--driver", text), Caveat: command.caveat(driverPlaceholders)}
 	var ready driver.Line
 	var startup time.Duration
 	options, began := Options{Params: Params{TTL: rehearsalTTL}}, time.Now()
-	s.Form = driverForm{template: command, startLimit: answerLimit, introduced: func(line driver.Line) { ready, startup = line, time.Since(began) }}
+	form := driverForm{template: command, startLimit: timeout.or(answerLimit), readLimit: max(time.Duration(timeout), answerLimit)}
+	first := form
+	first.introduced = func(line driver.Line) { ready, startup = line, time.Since(began) }
+	s.Form = first
 	if err := rehearse(ctx, l, s, options, takeFreeLock); err != nil {
 		return s, err
 	}
@@ -170,22 +123,27 @@ func introduceDriver(ctx context.Context, l *lab.Lab, text string, command templ
 	}
 
 	// Not every library takes a list of endpoints. One that does gets past a first one that is down.
-	s.Form = driverForm{template: command, startLimit: answerLimit, several: true, firstIsDown: true}
+	second := form
+	second.several, second.firstIsDown = true, true
+	s.Form = second
 	options.Via = l.Endpoints()[:1]
 	trying, stop := context.WithTimeout(ctx, 2*time.Second+3*time.Since(began))
 	defer stop()
-	several := rehearse(trying, l, s, options, takeFreeLock) == nil
-	s.Form = driverForm{template: command, startLimit: 6 * answerLimit, several: several, startup: startup}
+	form.several = rehearse(trying, l, s, options, takeFreeLock) == nil
+	form.startLimit, form.startup = 6*form.readLimit, startup
+	s.Form = form
 	return s, context.Cause(ctx)
 }
 
 func takeFreeLock(ctx context.Context, c *Client) error {
-	stop := c.failAfter(answerLimit, `did not answer "acquire" for a free lock`)
+	// The second is for the error about a driver that does not even read, which says more.
+	limit := c.subject.Form.(driverForm).readLimit + time.Second
+	stop := c.failAfter(limit, `did not answer "acquire" for a free lock`, "")
 	hold, err := c.Acquire(ctx, c.sandbox.Prefix+"lock")
 	if stop(); err != nil {
 		return c.blame(fmt.Errorf("could not acquire a free lock: %w", err))
 	}
-	defer c.failAfter(answerLimit, `did not answer "release"`)()
+	defer c.failAfter(limit, `did not answer "release"`, "")()
 	if err := hold.Release(ctx); err != nil {
 		return c.blame(fmt.Errorf("could not release its lock: %w", err))
 	}

@@ -18,11 +18,11 @@ type Hold struct {
 	Since clock.Instant
 	// Joined is the revision of the acquisition's first write, as seen on the wire, or 0.
 	Joined int64
-	belief
+	holder
 }
 
-// belief is what a holder thinks of its hold.
-type belief interface {
+// holder is the subject's own view of a hold, which may differ from etcd's.
+type holder interface {
 	// Context ends when the subject says that the hold may be lost, or its process is gone.
 	Context() context.Context
 	// Err is nil for as long as the subject believes that it holds.

@@ -31,22 +31,27 @@ func (w *wrapperClient) greetJob(conn net.Conn, f *family) (*Hold, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the job ended as soon as it had begun: %w", err)
 	}
+	if hold.Token < 0 || hold.Token == 0 && w.givesTokens {
+		err := w.blame(fmt.Errorf("gave its job no token above 0 in %s (it counts as %d)", w.tokenEnv, hold.Token))
+		w.brokeDown(err)
+		return nil, err
+	}
 	since, err := strconv.ParseInt(began.ID, 10, 64)
-	hold.Since, hold.belief = clock.Instant(since), jobBelief{hold.belief, f}
+	hold.Since, hold.holder = clock.Instant(since), jobHolder{hold.holder, f}
 	hold.Probe() // A job may be killed at any moment, so it has to say all the time that it works.
 	return hold, err
 }
 
-// jobBelief lasts for as long as the job's process does.
-type jobBelief struct {
-	belief
+// jobHolder holds for as long as the job's process does.
+type jobHolder struct {
+	holder
 	wrapper *family
 }
 
 // Release ends the job, and waits for the wrapper to do what it does then.
-func (b jobBelief) Release(ctx context.Context) error {
+func (b jobHolder) Release(ctx context.Context) error {
 	stoppedEarly := b.Err()
-	_ = b.belief.Release(ctx) // The job exits rather than answer.
+	_ = b.holder.Release(ctx) // The job exits rather than answer.
 	lingering, stop := context.WithTimeout(ctx, lingerLimit)
 	defer stop()
 	_, _ = await.Receive(lingering, b.wrapper.Exited())
@@ -66,7 +71,7 @@ func runJob(socket string) error {
 	}
 	c := &child{out: conn}
 	c.say(began, driver.VerbReady, fmt.Sprint(int64(began)))
-	return c.serve(bufio.NewScanner(conn), Session{Acquire: func(_ context.Context, variable string) (Held, error) {
+	return c.serve(bufio.NewScanner(conn), Session{Acquire: func(_ context.Context, variable string) (Handle, error) {
 		token, err := strconv.ParseInt(os.Getenv(variable), 10, 64)
 		if err != nil {
 			token = 0

@@ -20,11 +20,11 @@ type Library func(context.Context, Connection, Params) (Session, error)
 // Session is what a library gives a client.
 type Session struct {
 	Lease   clientv3.LeaseID
-	Acquire func(ctx context.Context, name string) (Held, error)
+	Acquire func(ctx context.Context, name string) (Handle, error)
 }
 
-// Held is an acquisition as a library gives it. A *locks.Held is one.
-type Held interface {
+// Handle is an acquisition as a library gives it. A *locks.Held is one.
+type Handle interface {
 	Token() locks.Token
 	// Context ends when the library says that the lock may be lost.
 	Context() context.Context
@@ -32,8 +32,8 @@ type Held interface {
 	Release(context.Context) error
 }
 
-// Shared marks a reader's Held.
-type Shared struct{ Held }
+// Shared marks a reader's Handle.
+type Shared struct{ Handle }
 
 // Connection is an etcd client, with the keeper that renews our sessions on it.
 type Connection struct {
@@ -90,7 +90,7 @@ func (library Library) open(ctx context.Context, c *Client, options Options) (er
 			return nil, err
 		}
 		_, shared := held.(Shared)
-		return &Hold{Token: int64(held.Token()), Shared: shared, Since: clock.Now(), belief: &localBelief{Held: held}}, nil
+		return &Hold{Token: int64(held.Token()), Shared: shared, Since: clock.Now(), holder: &libraryHolder{Handle: held}}, nil
 	}
 	return nil
 }
@@ -106,22 +106,22 @@ func (c *Client) connect(options Options) (Connection, error) {
 	}
 }
 
-// localBelief asks a library that runs in this process.
-type localBelief struct {
-	Held
+// libraryHolder asks a library that runs in this process.
+type libraryHolder struct {
+	Handle
 	last atomic.Int64
 }
 
-func (b *localBelief) Probe() {}
+func (b *libraryHolder) Probe() {}
 
 // Err takes either sign of a loss, since a user may look at only one of them.
-func (b *localBelief) Err() error { return cmp.Or(b.Held.Err(), context.Cause(b.Context())) }
+func (b *libraryHolder) Err() error { return cmp.Or(b.Handle.Err(), context.Cause(b.Context())) }
 
-// LastHeld reads the clock before it asks, so that a slow machine cannot lengthen the belief. It
+// LastHeld reads the clock before it asks, so that a slow machine cannot lengthen the hold. It
 // takes either sign that the library still holds, since a user may look at only one of them.
-func (b *localBelief) LastHeld() (clock.Instant, bool) {
+func (b *libraryHolder) LastHeld() (clock.Instant, bool) {
 	now := clock.Now()
-	ended := b.Held.Err() != nil && b.Context().Err() != nil
+	ended := b.Handle.Err() != nil && b.Context().Err() != nil
 	if !ended {
 		b.last.Store(int64(now))
 	}

@@ -13,7 +13,7 @@ import (
 type Observer struct {
 	// View is the latest that Has or Await has taken in.
 	View
-	news await.Latest[View]
+	views await.Latest[View]
 }
 
 // View is what an observer was told, and when.
@@ -31,10 +31,10 @@ func (s Subject) Follow(sandbox *lab.Sandbox, name string, options ...lab.Option
 	if err != nil {
 		return nil, err
 	}
-	o := &Observer{news: await.NewLatest[View]()}
+	o := &Observer{views: await.NewLatest[View]()}
 	go func() {
 		for members, err := range s.Observe(sandbox.Context(), via, name) {
-			o.news.Set(View{clock.Now(), members, err})
+			o.views.Set(View{clock.Now(), members, err})
 		}
 	}()
 	return o, nil
@@ -43,7 +43,7 @@ func (s Subject) Follow(sandbox *lab.Sandbox, name string, options ...lab.Option
 // Has reports whether the observer has exactly these members by now.
 func (o *Observer) Has(truth ...string) bool {
 	select {
-	case o.View = <-o.news:
+	case o.View = <-o.views:
 	default:
 	}
 	return o.Err == nil && slices.Equal(o.Members, truth)
@@ -52,7 +52,7 @@ func (o *Observer) Has(truth ...string) bool {
 // Await returns once the observer has exactly these members, or else when ctx ends. The error is the subject's own.
 func (o *Observer) Await(ctx context.Context, truth []string) error {
 	for o.Err == nil && !slices.Equal(o.Members, truth) {
-		next, err := await.Receive(ctx, o.news)
+		next, err := await.Receive(ctx, o.views)
 		if err != nil {
 			break
 		}

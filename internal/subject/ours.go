@@ -14,17 +14,17 @@ import (
 
 // These fit our own libraries to the experiments, as stock.go does for etcd's.
 
-func ourSession(ctx context.Context, via Connection, p Params, acquire func(context.Context, *session.Session, string) (Held, error)) (Session, error) {
+func ourSession(ctx context.Context, via Connection, p Params, acquire func(context.Context, *session.Session, string) (Handle, error)) (Session, error) {
 	s, err := via.Keeper.Open(ctx, p.TTL)
 	if err != nil {
 		return Session{}, err
 	}
-	return Session{s.Lease(), func(ctx context.Context, name string) (Held, error) { return acquire(ctx, s, name) }}, nil
+	return Session{s.Lease(), func(ctx context.Context, name string) (Handle, error) { return acquire(ctx, s, name) }}, nil
 }
 
 func ourLock(newLock func(*session.Session, string, Params) locks.Lock) Library {
 	return func(ctx context.Context, via Connection, p Params) (Session, error) {
-		return ourSession(ctx, via, p, func(ctx context.Context, s *session.Session, name string) (Held, error) {
+		return ourSession(ctx, via, p, func(ctx context.Context, s *session.Session, name string) (Handle, error) {
 			return newLock(s, name, p).Acquire(ctx)
 		})
 	}
@@ -32,7 +32,7 @@ func ourLock(newLock func(*session.Session, string, Params) locks.Lock) Library 
 
 func ourRW(ctx context.Context, via Connection, p Params) (Session, error) {
 	var calls atomic.Uint64 // Goroutines may share a session, so each call has a generator of its own.
-	return ourSession(ctx, via, p, func(ctx context.Context, s *session.Session, name string) (Held, error) {
+	return ourSession(ctx, via, p, func(ctx context.Context, s *session.Session, name string) (Handle, error) {
 		rw := locks.NewRW(s, name)
 		if rand.New(rand.NewPCG(p.Seed, calls.Add(1))).Float64() >= p.Reads {
 			return rw.Writer().Acquire(ctx)
@@ -43,7 +43,7 @@ func ourRW(ctx context.Context, via Connection, p Params) (Session, error) {
 }
 
 func ourElection(ctx context.Context, via Connection, p Params) (Session, error) {
-	return ourSession(ctx, via, p, func(ctx context.Context, s *session.Session, name string) (Held, error) {
+	return ourSession(ctx, via, p, func(ctx context.Context, s *session.Session, name string) (Handle, error) {
 		lead, err := election.New(s, name).Campaign(ctx, candidateValue)
 		return leadership{lead}, err
 	})
@@ -70,7 +70,7 @@ func ourObserver(ctx context.Context, via Connection, name string) iter.Seq2[[]s
 }
 
 func ourRegistry(_ context.Context, via Connection, p Params) (Session, error) {
-	return Session{Acquire: func(ctx context.Context, service string) (Held, error) {
+	return Session{Acquire: func(ctx context.Context, service string) (Handle, error) {
 		registration, err := discovery.Register(ctx, via.Keeper, service, discovery.Instance{Addr: p.Address}, p.TTL)
 		if err != nil {
 			return nil, err

@@ -4,15 +4,19 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/etcdlab/etcdlab/internal/bench/option"
 	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/report"
 )
 
 // maxDrivers bounds --driver, and with it the number of cases.
 const maxDrivers = 20
+
+const maxStartTimeout = 10 * time.Minute
 
 // Selection is the subjects that a command line chooses: built-in ones by name, and drivers.
 type Selection struct {
@@ -21,6 +25,7 @@ type Selection struct {
 	// named reports whether the names were given, and are not just the defaults.
 	named   func() bool
 	drivers []string
+	timeout time.Duration
 }
 
 // Select returns a selection from a catalogue, which has the defaults until flags say otherwise.
@@ -34,7 +39,12 @@ func (s *Selection) Flags(flags *pflag.FlagSet, name, usage string) {
 	s.named = func() bool { return flags.Changed(name) }
 	flags.StringArrayVar(&s.drivers, "driver", nil, "test the lock or election behind this `command`, which is given {endpoints} and {ttl}; "+
 		"built-in ones then run only if --"+name+" names them")
+	flags.Var(option.Positive(option.UpTo(maxStartTimeout)).One(&s.timeout), "start-timeout",
+		"how long your own command may take to start (default 10s for a driver, 15s for a wrapper)")
 }
+
+// StartTimeout returns the value of --start-timeout.
+func (s *Selection) StartTimeout() StartTimeout { return StartTimeout(s.timeout) }
 
 // Names returns the names that the flag accepts.
 func (s *Selection) Names() []string { return s.catalogue.Names() }
@@ -69,12 +79,16 @@ func (s *Selection) Resolve(ctx context.Context, setup runner.Setup) ([]Subject,
 		if err != nil {
 			return nil, err
 		}
-		subject, err := introduceDriver(ctx, l, text, commands[i])
+		subject, err := introduceDriver(ctx, l, text, commands[i], s.StartTimeout())
 		if err != nil {
 			return nil, runner.CannotMeasure(err)
 		}
-		if slices.ContainsFunc(slices.Concat(subjects, builtIn), func(other Subject) bool { return other.Name == subject.Name }) {
-			return nil, fmt.Errorf("two subjects are called %s, so their results could not be told apart; change the name in a driver's ready line", subject.Name)
+		// Results are matched by name, also across files, so a driver never gets a built-in subject's.
+		if slices.Concat(BuiltIn(), s.catalogue).has(subject.Name) {
+			subject.Name += report.DriverSuffix
+		}
+		if slices.ContainsFunc(subjects, func(other Subject) bool { return other.Name == subject.Name }) {
+			return nil, fmt.Errorf("two drivers are called %s, so their results could not be told apart; change the name in a driver's ready line", subject.Name)
 		}
 		subjects = append(subjects, subject)
 	}

@@ -28,13 +28,13 @@ var (
 )
 
 // OnStockSession returns a library whose sessions are those of etcd's concurrency package.
-func OnStockSession(acquire func(ctx context.Context, s *concurrency.Session, name string) (Held, error)) Library {
+func OnStockSession(acquire func(ctx context.Context, s *concurrency.Session, name string) (Handle, error)) Library {
 	return func(_ context.Context, via Connection, p Params) (Session, error) {
 		s, err := stockSession(via, p.TTL)
 		if err != nil {
 			return Session{}, err
 		}
-		return Session{s.Lease(), func(ctx context.Context, name string) (Held, error) { return acquire(ctx, s, name) }}, nil
+		return Session{s.Lease(), func(ctx context.Context, name string) (Handle, error) { return acquire(ctx, s, name) }}, nil
 	}
 }
 
@@ -42,7 +42,7 @@ func stockSession(via Connection, ttl time.Duration) (*concurrency.Session, erro
 	return concurrency.NewSession(via.Client, concurrency.WithTTL(int(ttl/time.Second)))
 }
 
-var stockMutex = OnStockSession(func(ctx context.Context, s *concurrency.Session, name string) (Held, error) {
+var stockMutex = OnStockSession(func(ctx context.Context, s *concurrency.Session, name string) (Handle, error) {
 	mutex := concurrency.NewMutex(s, name)
 	if err := mutex.Lock(ctx); err != nil {
 		return nil, err
@@ -51,7 +51,7 @@ var stockMutex = OnStockSession(func(ctx context.Context, s *concurrency.Session
 	return Plain(s.Ctx(), owner.GetCompare().GetCreateRevision(), mutex.Unlock), nil
 })
 
-var stockElection = OnStockSession(func(ctx context.Context, s *concurrency.Session, name string) (Held, error) {
+var stockElection = OnStockSession(func(ctx context.Context, s *concurrency.Session, name string) (Handle, error) {
 	candidacy := concurrency.NewElection(s, name)
 	if err := candidacy.Campaign(ctx, candidateValue); err != nil {
 		return nil, err
@@ -79,7 +79,7 @@ func stockObserver(ctx context.Context, via Connection, name string) iter.Seq2[[
 }
 
 func stockRegistry(ctx context.Context, via Connection, p Params) (Session, error) {
-	return OnStockSession(func(ctx context.Context, s *concurrency.Session, service string) (Held, error) {
+	return OnStockSession(func(ctx context.Context, s *concurrency.Session, service string) (Handle, error) {
 		manager, err := endpoints.NewManager(via.Client, service)
 		if err != nil {
 			return nil, err
@@ -116,22 +116,22 @@ func stockFollower(ctx context.Context, via Connection, service string) iter.Seq
 	}
 }
 
-// Plain returns the Held of a library whose only sign of loss is the end of its session.
-func Plain(session context.Context, token int64, release func(context.Context) error) Held {
-	return plainHeld{session, locks.Token(token), release}
+// Plain returns the Handle of a library whose only sign of loss is the end of its session.
+func Plain(session context.Context, token int64, release func(context.Context) error) Handle {
+	return plainHandle{session, locks.Token(token), release}
 }
 
-type plainHeld struct {
+type plainHandle struct {
 	session context.Context
 	token   locks.Token
 	release func(context.Context) error
 }
 
-func (h plainHeld) Token() locks.Token                { return h.token }
-func (h plainHeld) Context() context.Context          { return h.session }
-func (h plainHeld) Release(ctx context.Context) error { return errors.Join(h.Err(), h.release(ctx)) }
+func (h plainHandle) Token() locks.Token                { return h.token }
+func (h plainHandle) Context() context.Context          { return h.session }
+func (h plainHandle) Release(ctx context.Context) error { return errors.Join(h.Err(), h.release(ctx)) }
 
-func (h plainHeld) Err() error {
+func (h plainHandle) Err() error {
 	if h.session.Err() != nil {
 		return errors.New("the session has ended")
 	}

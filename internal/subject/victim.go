@@ -15,9 +15,9 @@ import (
 	"github.com/etcdlab/etcdlab/session"
 )
 
-// briefing is the first line that a victim reads. It may hold a password, so it does not go on the
+// victimConfig is the first line that a victim reads. It may hold a password, so it does not go on the
 // command line or in the environment, where others could read it.
-type briefing struct {
+type victimConfig struct {
 	Access lab.Access
 	Params Params
 }
@@ -32,20 +32,20 @@ func startVictim(ctx context.Context, c *Client, options Options) error {
 	c.Process, c.acquire = process, r.acquire
 	go func() {
 		defer conn.Close()
-		r.listen(conn, func(misdeed error) {
-			if misdeed != nil {
-				c.sandbox.Fail(fmt.Errorf("the victim %w", misdeed))
+		r.listen(conn, func(mistake error) {
+			if mistake != nil {
+				c.sandbox.Fail(fmt.Errorf("the victim %w", mistake))
 			} else if exit := process.Wait(); process.Crashed() {
 				c.brokeDown(exit)
 			}
 		})
 	}()
-	// Closing the sandbox waits for the victim's last words, which may name a lease to revoke.
+	// Closing the sandbox waits for the victim's last lines, which may name a lease to revoke.
 	c.sandbox.OnClose(func() {
 		process.Close()
 		<-r.ended.Done()
 	})
-	if err := json.NewEncoder(conn).Encode(briefing{c.sandbox.Access(options.Via...), options.Params}); err != nil {
+	if err := json.NewEncoder(conn).Encode(victimConfig{c.sandbox.Access(options.Via...), options.Params}); err != nil {
 		return err
 	}
 	select {
@@ -66,7 +66,7 @@ func runVictim(s Subject) error {
 	}
 	lines, c := bufio.NewScanner(conn), &child{out: conn}
 	lines.Scan()
-	var brief briefing
+	var brief victimConfig
 	if err := json.Unmarshal(lines.Bytes(), &brief); err != nil {
 		return err
 	}

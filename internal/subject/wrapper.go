@@ -23,7 +23,7 @@ const (
 	stragglerLimit = 2 * time.Second
 	// lingerLimit is how long a wrapper is given to release and exit once its job has ended.
 	lingerLimit = 10 * time.Second
-	// rehearsalLimit is how long a wrapper may take to run its job with nobody in the way.
+	// rehearsalLimit is how long a wrapper may take to run its job with nobody in the way, unless --start-timeout says otherwise.
 	rehearsalLimit = 15 * time.Second
 )
 
@@ -34,6 +34,8 @@ type wrapperForm struct {
 	tokenEnv string
 	// startup is how long it took to run its job in the rehearsal.
 	startup time.Duration
+	// givesTokens says that the job found a token in the rehearsal.
+	givesTokens bool
 }
 
 // cost is high because a wrapper may be an interpreter that is started again for every try.
@@ -94,6 +96,7 @@ func (e noJob) Error() string { return string(e) + " without running the job" }
 
 // acquire takes an exit without the job to mean that the lock was busy.
 func (w *wrapperClient) acquire(ctx context.Context, name string) (*Hold, error) {
+	w.sandbox.AllowForStartup(4 * w.wrapperForm.startup)
 	for {
 		hold, err := w.try(ctx, name)
 		if _, busy := errors.AsType[noJob](err); !busy {
@@ -161,19 +164,20 @@ func (w *wrapperClient) awaitJob(ctx context.Context, listener net.Listener, f *
 type Wrapper struct {
 	subject Subject
 	form    wrapperForm
+	timeout time.Duration
 }
 
 // ParseWrapper checks a wrapper's command, and the name of the variable that holds its token, if any.
-func ParseWrapper(name, text, tokenEnv string) (Wrapper, error) {
+func ParseWrapper(name, text, tokenEnv string, timeout StartTimeout) (Wrapper, error) {
 	command, err := parseTemplate("--wrap", text, wrapperPlaceholders)
 	if err == nil && strings.ContainsAny(tokenEnv, "$= ") {
 		err = errors.New("--token-env wants the bare name of a variable, such as ETCD_LOCK_REV")
 	}
-	s := Subject{Name: name, Flags: []string{"--wrap", text}, Caveat: command.caveat(wrapperPlaceholders)}
+	s := Subject{Name: name, Flags: timeout.after("--wrap", text), Caveat: command.caveat(wrapperPlaceholders)}
 	if tokenEnv != "" {
 		s.Abilities, s.Flags = []Ability{Token}, append(s.Flags, "--token-env", tokenEnv)
 	}
-	return Wrapper{s, wrapperForm{template: command, tokenEnv: tokenEnv}}, err
+	return Wrapper{s, wrapperForm{template: command, tokenEnv: tokenEnv}, timeout.or(rehearsalLimit)}, err
 }
 
 // Introduce fails, with the wrapper's own words, unless it runs its job when it is alone. Otherwise
@@ -181,7 +185,7 @@ func ParseWrapper(name, text, tokenEnv string) (Wrapper, error) {
 func (w Wrapper) Introduce(ctx context.Context, l *lab.Lab) (Subject, error) {
 	w.subject.Form = w.form
 	err := rehearse(ctx, l, w.subject, Options{Params: Params{TTL: rehearsalTTL}}, func(ctx context.Context, c *Client) error {
-		ctx, cancel := context.WithTimeout(ctx, rehearsalLimit)
+		ctx, cancel := context.WithTimeout(ctx, w.timeout)
 		defer cancel()
 		var last noJob
 		for tries := 0; tries < 3 && ctx.Err() == nil; tries++ {
@@ -189,7 +193,7 @@ func (w Wrapper) Introduce(ctx context.Context, l *lab.Lab) (Subject, error) {
 			hold, err := c.Process.(*wrapperClient).try(ctx, c.sandbox.Prefix+"lock")
 			instead, busy := errors.AsType[noJob](err)
 			if err == nil {
-				w.form.startup = hold.Since.Sub(started)
+				w.form.startup, w.form.givesTokens = hold.Since.Sub(started), hold.Token > 0
 				return hold.Release(ctx)
 			} else if !busy {
 				return err
@@ -198,7 +202,7 @@ func (w Wrapper) Introduce(ctx context.Context, l *lab.Lab) (Subject, error) {
 				last = instead
 			}
 		}
-		return c.blame(fmt.Errorf("%w, though the lock was free (it has to run its remaining arguments)", last))
+		return c.blame(fmt.Errorf("%w, though the lock was free (it has to run its remaining arguments; if it is slow to start, raise --start-timeout)", last))
 	})
 	w.subject.Form = w.form
 	return w.subject, err

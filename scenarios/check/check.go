@@ -134,7 +134,7 @@ func (c *Check) parseWrappers() (wrappers []subject.Wrapper, err error) {
 		if len(c.tokenEnvs) > 0 {
 			tokenEnv = c.tokenEnvs[min(i, len(c.tokenEnvs)-1)]
 		}
-		wrapper, err := subject.ParseWrapper(wrapperNames[i], command, tokenEnv)
+		wrapper, err := subject.ParseWrapper(wrapperNames[i], command, tokenEnv, c.selection.StartTimeout())
 		if err != nil {
 			return nil, err
 		}

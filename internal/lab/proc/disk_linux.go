@@ -72,7 +72,7 @@ func (w *Workspace) startOnDisk(command Command) (*Process, error) {
 	listener, err := receiveFile(pair[0])
 	if err != nil {
 		p.Close()
-		return nil, fmt.Errorf("cannot slow or stall a disk here: %w: %s", err, lastWords(p.output()))
+		return nil, fmt.Errorf("cannot slow or stall a disk here: %w: %s", err, causeOfExit(p.output()))
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	go command.Disk.serve(ctx, listener)

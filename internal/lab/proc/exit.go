@@ -23,7 +23,7 @@ func (p *Process) Wait() error {
 		return withShortage(err, p.output())
 	}
 	output := p.output()
-	return withShortage(fmt.Errorf("%s exited with status %d, saying %.400q", p.name, p.status.ExitStatus(), lastWords(output)), output)
+	return withShortage(fmt.Errorf("%s exited with status %d, saying %.400q", p.name, p.status.ExitStatus(), causeOfExit(output)), output)
 }
 
 // OutOfConnections reports whether the process's sockets leave it no more than spare file
@@ -44,9 +44,9 @@ func (p *Process) output() string {
 	return strings.ReplaceAll(string(text), filepath.Dir(p.log), "")
 }
 
-// lastWords finds the line that gives the cause of an exit. That is the last line, unless a stack
+// causeOfExit finds the line that gives the cause of an exit. That is the last line, unless a stack
 // trace follows it.
-func lastWords(output string) string {
+func causeOfExit(output string) string {
 	lines := strings.Split(strings.TrimSpace(output), "\n")
 	for _, line := range lines {
 		var entry struct{ Level, Msg, Error string }

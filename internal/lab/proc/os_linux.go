@@ -20,7 +20,7 @@ func hasSockets(pid int, spare uint64) bool {
 	if unix.Prlimit(pid, unix.RLIMIT_NOFILE, nil, &limit) != nil || limit.Cur <= spare {
 		return false
 	}
-	// The kernel hands out the lowest free number, so one look usually spares the count.
+	// The kernel hands out the lowest free number, so checking for one high number usually saves counting them.
 	folder, most := fmt.Sprintf("/proc/%d/fd/", pid), limit.Cur-spare
 	if _, err := os.Lstat(fmt.Sprint(folder, most)); err != nil {
 		return false

@@ -38,8 +38,8 @@ type Process struct {
 	stopped chan struct{}
 	ended   chan struct{}
 	status  syscall.WaitStatus // set before ended is closed
-	// dismissed is set once we have asked the process to end.
-	dismissed atomic.Bool
+	// askedToEnd is set once we have asked the process to end.
+	askedToEnd atomic.Bool
 }
 
 // forking lets one child start at a time. Each start holds one of Go's processors until the child has
@@ -145,7 +145,7 @@ func (p *Process) signal(signal syscall.Signal) (clock.Instant, error) {
 		return 0, p.Wait()
 	}
 	if signal == syscall.SIGKILL || signal == syscall.SIGTERM {
-		p.dismissed.Store(true)
+		p.askedToEnd.Store(true)
 	}
 	at := clock.Now()
 	if err := syscall.Kill(-p.pid, signal); err != nil {
@@ -158,7 +158,7 @@ func (p *Process) signal(signal syscall.Signal) (clock.Instant, error) {
 func (p *Process) Ended() bool { return await.Closed(p.ended) }
 
 // Crashed reports whether the process ended although we had not asked it to.
-func (p *Process) Crashed() bool { return p.Ended() && !p.dismissed.Load() }
+func (p *Process) Crashed() bool { return p.Ended() && !p.askedToEnd.Load() }
 
 // Close makes sure that the process is gone.
 func (p *Process) Close() {

@@ -21,7 +21,7 @@ const (
 	guardName = "tether"
 )
 
-// IsGuard reports whether Start started this process. If so, main must call RunGuard and no more.
+// IsGuard toParent whether Start started this process. If so, main must call RunGuard and no more.
 func IsGuard() bool { return len(os.Args) == 3 && os.Args[1] == guardCommand }
 
 // RunGuard starts the command, and returns once its whole family has ended.
@@ -32,27 +32,28 @@ func RunGuard() error {
 	}
 	syscall.CloseOnExec(fd)
 	socket := os.NewFile(uintptr(fd), "parent")
-	orders, reports := gob.NewDecoder(socket), gob.NewEncoder(socket)
+	fromParent, toParent := gob.NewDecoder(socket), gob.NewEncoder(socket)
 	var command Command
-	if err := orders.Decode(&command); err != nil {
+	if err := fromParent.Decode(&command); err != nil {
 		return err
 	}
-	outlastSignals()
+	surviveSignals()
 	if command.Deadline != 0 && clock.Now() >= command.Deadline.Add(-command.Grace) {
-		return reports.Encode(launch{TooLate: true})
+		return toParent.Encode(launch{TooLate: true})
 	}
 	pid, err := command.start()
 	if err != nil {
-		return reports.Encode(launch{Failure: err.Error()})
+		return toParent.Encode(launch{Failure: err.Error()})
 	}
-	_ = reports.Encode(launch{PID: pid}) // If the parent is gone, reading its orders fails next.
+	_ = os.Stdout.Close()                 // Otherwise its reader could not tell that the command has closed it.
+	_ = toParent.Encode(launch{PID: pid}) // If the parent is gone, the next read from it fails.
 
 	reaped := make(chan struct{})
 	g := &guard{tree: tree{guard: os.Getpid(), command: pid, reaped: reaped}}
 	deadlines := make(chan clock.Instant)
 	go func() {
 		defer close(deadlines)
-		for deadline := clock.Instant(0); orders.Decode(&deadline) == nil; {
+		for deadline := clock.Instant(0); fromParent.Decode(&deadline) == nil; {
 			deadlines <- deadline
 		}
 	}()
@@ -62,13 +63,13 @@ func RunGuard() error {
 	}()
 	g.reap(func(status syscall.WaitStatus) {
 		close(reaped)
-		_ = reports.Encode(Exit{Status: status, Overdue: g.overdue.Load()})
+		_ = toParent.Encode(Exit{Status: status, Overdue: g.overdue.Load()})
 	})
 	return nil
 }
 
-// outlastSignals keeps signals from ending the guard. It catches them, since the command would inherit ignored ones.
-func outlastSignals() {
+// surviveSignals keeps signals from ending the guard. It catches them, since the command would inherit ignored ones.
+func surviveSignals() {
 	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM} {
 		if !signal.Ignored(s) {
 			signal.Notify(make(chan os.Signal, 1), s)
@@ -98,7 +99,7 @@ type guard struct {
 // await returns when it is time to kill.
 func (g *guard) await(deadline clock.Instant, grace time.Duration, deadlines <-chan clock.Instant) {
 	for {
-		var look <-chan time.Time
+		var due <-chan time.Time
 		if deadline != 0 {
 			left := deadline.Sub(clock.Now())
 			if left <= grace && !g.overdue.Swap(true) {
@@ -111,10 +112,10 @@ func (g *guard) await(deadline clock.Instant, grace time.Duration, deadlines <-c
 			if !g.overdue.Load() {
 				left -= grace
 			}
-			look = time.After(left)
+			due = time.After(left)
 		}
 		select {
-		case <-look:
+		case <-due:
 		case next, open := <-deadlines:
 			if !open {
 				return

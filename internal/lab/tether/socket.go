@@ -18,7 +18,7 @@ func SocketPair() (ours net.Conn, theirs *os.File, err error) {
 	}
 	syscall.CloseOnExec(fds[0])
 	syscall.CloseOnExec(fds[1])
-	file, theirs := os.NewFile(uintptr(fds[0]), "line"), os.NewFile(uintptr(fds[1]), "line")
+	file, theirs := os.NewFile(uintptr(fds[0]), "socket"), os.NewFile(uintptr(fds[1]), "socket")
 	defer file.Close()
 	if ours, err = net.FileConn(file); err != nil {
 		return nil, nil, errors.Join(err, theirs.Close())

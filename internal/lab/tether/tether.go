@@ -167,7 +167,7 @@ func (f *Family) Signal(signal syscall.Signal) error { return f.signal(f.tree.co
 func (f *Family) SignalGroup(signal syscall.Signal) error { return f.signal(-f.tree.command, signal) }
 
 func (f *Family) signal(target int, signal syscall.Signal) error {
-	if await.Closed(f.exited) { // its number may be somebody else's by now
+	if await.Closed(f.exited) { // Another process may have its PID by now.
 		return ErrEnded
 	}
 	return syscall.Kill(target, signal)

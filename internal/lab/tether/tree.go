@@ -19,15 +19,17 @@ type process struct {
 // tree finds a family in the kernel's table.
 type tree struct {
 	guard, command int
-	// reaped is closed once the command's number is free for others.
+	// reaped is closed once the command's PID may be reused.
 	reaped <-chan struct{}
 }
 
-// members lists the living, elders first: whoever has a member for its parent, or for the leader of its group.
+// members lists the live processes of the family, parents first. A process belongs to it if its parent or the
+// leader of its group does.
 func (t tree) members() (members []process) {
 	others := slices.DeleteFunc(processes(), func(p process) bool { return p.pid == t.guard })
 	family := map[int]bool{t.guard: true}
-	// A number is not given out again while a group bears it, so if it has been, the group is a stranger's.
+	// The kernel does not reuse a PID while a process group has that ID. So if the command's PID has been
+	// reused, a group with that ID is not ours.
 	family[t.command] = !await.Closed(t.reaped) || !slices.ContainsFunc(others, func(p process) bool { return p.pid == t.command })
 	for before := -1; before != len(others); {
 		before = len(others)

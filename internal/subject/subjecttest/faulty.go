@@ -35,10 +35,10 @@ func faulty() subject.Catalogue {
 }
 
 // altered is a built-in subject whose holds are passed through a function.
-func altered(name string, alter func(subject.Held) subject.Held) subject.Library {
+func altered(name string, alter func(subject.Handle) subject.Handle) subject.Library {
 	return func(ctx context.Context, via subject.Connection, p subject.Params) (subject.Session, error) {
 		s, err := sound(name)(ctx, via, p)
-		return subject.Session{Lease: s.Lease, Acquire: func(ctx context.Context, name string) (subject.Held, error) {
+		return subject.Session{Lease: s.Lease, Acquire: func(ctx context.Context, name string) (subject.Handle, error) {
 			held, err := s.Acquire(ctx, name)
 			if err != nil {
 				return nil, err
@@ -49,14 +49,14 @@ func altered(name string, alter func(subject.Held) subject.Held) subject.Library
 }
 
 // alarmist hands out a context that has ended already.
-func alarmist(held subject.Held) subject.Held {
+func alarmist(held subject.Handle) subject.Handle {
 	ctx, cancel := context.WithCancel(held.Context())
 	cancel()
 	return subject.Plain(ctx, int64(held.Token()), held.Release)
 }
 
 // deaf goes on believing that it leads for two seconds after it is first told otherwise.
-func deaf(held subject.Held) subject.Held {
+func deaf(held subject.Handle) subject.Handle {
 	ctx, cancel := context.WithCancel(context.Background())
 	context.AfterFunc(held.Context(), func() { time.AfterFunc(2*time.Second, cancel) })
 	return subject.Plain(ctx, int64(held.Token()), held.Release)
@@ -71,7 +71,7 @@ func rudeReader(ctx context.Context, via subject.Connection, p subject.Params) (
 }
 
 // careless joins the queue and does not wait. Its tokens mostly grow, so only a witness can tell.
-var careless = subject.OnStockSession(func(ctx context.Context, s *concurrency.Session, name string) (subject.Held, error) {
+var careless = subject.OnStockSession(func(ctx context.Context, s *concurrency.Session, name string) (subject.Handle, error) {
 	put, err := s.Client().Put(ctx, name, "", clientv3.WithLease(s.Lease()))
 	if err != nil {
 		return nil, err
@@ -85,7 +85,7 @@ func newestFirst(ctx context.Context, via subject.Connection, p subject.Params) 
 	if err != nil {
 		return subject.Session{}, err
 	}
-	return subject.Session{Lease: s.Lease(), Acquire: func(ctx context.Context, name string) (subject.Held, error) {
+	return subject.Session{Lease: s.Lease(), Acquire: func(ctx context.Context, name string) (subject.Handle, error) {
 		waiters := name + "-waiters/"
 		ticket := waiters + rand.Text()
 		if _, err := via.Client.Put(ctx, ticket, "", clientv3.WithLease(s.Lease())); err != nil {
@@ -98,7 +98,7 @@ func newestFirst(ctx context.Context, via subject.Connection, p subject.Params) 
 			}
 			tickets, all := look.Responses[0].GetResponseRange(), look.Responses[1].GetResponseRange()
 			if len(tickets.Kvs) > 0 && string(tickets.Kvs[0].Key) == ticket && all.Count == tickets.Count {
-				held, err := locks.NewQueue(s, name).Acquire(ctx)
+				held, err := locks.New(s, name).Acquire(ctx)
 				if err == nil {
 					_, err = via.Client.Delete(ctx, ticket)
 				}

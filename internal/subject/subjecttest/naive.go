@@ -50,7 +50,7 @@ func (m mistake) session(client *clientv3.Client, lease clientv3.LeaseID) subjec
 	if m == leaseless {
 		attached = clientv3.NoLease
 	}
-	return subject.Session{Lease: lease, Acquire: func(ctx context.Context, name string) (subject.Held, error) {
+	return subject.Session{Lease: lease, Acquire: func(ctx context.Context, name string) (subject.Handle, error) {
 		key := fmt.Sprintf("%s/%x", name, lease)
 		put, err := client.Put(ctx, key, "", clientv3.WithLease(attached))
 		if err != nil {

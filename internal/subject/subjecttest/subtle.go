@@ -15,18 +15,18 @@ import (
 
 // around is stock's mutex, with a function around each call to acquire.
 func around(ctx context.Context, via subject.Connection, p subject.Params,
-	call func(ctx context.Context, acquire func() (subject.Held, error)) (subject.Held, error),
+	call func(ctx context.Context, acquire func() (subject.Handle, error)) (subject.Handle, error),
 ) (subject.Session, error) {
 	s, err := sound("mutex")(ctx, via, p)
-	return subject.Session{Lease: s.Lease, Acquire: func(ctx context.Context, name string) (subject.Held, error) {
-		return call(ctx, func() (subject.Held, error) { return s.Acquire(ctx, name) })
+	return subject.Session{Lease: s.Lease, Acquire: func(ctx context.Context, name string) (subject.Handle, error) {
+		return call(ctx, func() (subject.Handle, error) { return s.Acquire(ctx, name) })
 	}}, err
 }
 
 // leaseToken has the time at which its session began for a token, as a lease's ID is in effect.
 func leaseToken(ctx context.Context, via subject.Connection, p subject.Params) (subject.Session, error) {
 	began := time.Now().UnixNano()
-	return around(ctx, via, p, func(_ context.Context, acquire func() (subject.Held, error)) (subject.Held, error) {
+	return around(ctx, via, p, func(_ context.Context, acquire func() (subject.Handle, error)) (subject.Handle, error) {
 		held, err := acquire()
 		if err != nil {
 			return nil, err
@@ -38,7 +38,7 @@ func leaseToken(ctx context.Context, via subject.Connection, p subject.Params) (
 // onceOnly fails every call on a session but the first.
 func onceOnly(ctx context.Context, via subject.Connection, p subject.Params) (subject.Session, error) {
 	var used atomic.Bool
-	return around(ctx, via, p, func(_ context.Context, acquire func() (subject.Held, error)) (subject.Held, error) {
+	return around(ctx, via, p, func(_ context.Context, acquire func() (subject.Handle, error)) (subject.Handle, error) {
 		if used.Swap(true) {
 			return nil, errors.New("something went wrong")
 		}
@@ -48,7 +48,7 @@ func onceOnly(ctx context.Context, via subject.Connection, p subject.Params) (su
 
 // sleeper hangs instead of returning an error.
 func sleeper(ctx context.Context, via subject.Connection, p subject.Params) (subject.Session, error) {
-	return around(ctx, via, p, func(ctx context.Context, acquire func() (subject.Held, error)) (subject.Held, error) {
+	return around(ctx, via, p, func(ctx context.Context, acquire func() (subject.Handle, error)) (subject.Handle, error) {
 		held, err := acquire()
 		if err != nil {
 			<-ctx.Done()
@@ -59,7 +59,7 @@ func sleeper(ctx context.Context, via subject.Connection, p subject.Params) (sub
 
 // pedantic insists on a header that etcd's proxy leaves out.
 func pedantic(ctx context.Context, via subject.Connection, p subject.Params) (subject.Session, error) {
-	return around(ctx, via, p, func(ctx context.Context, acquire func() (subject.Held, error)) (subject.Held, error) {
+	return around(ctx, via, p, func(ctx context.Context, acquire func() (subject.Handle, error)) (subject.Handle, error) {
 		if list, err := via.Client.MemberList(ctx); err != nil || list.Header.GetClusterId() == 0 {
 			return nil, errors.Join(errors.New("this is no cluster"), err)
 		}
@@ -90,7 +90,7 @@ func impatient(ctx context.Context, via subject.Connection, p subject.Params) (s
 
 // optimist takes a call that failed for one that succeeded.
 func optimist(ctx context.Context, via subject.Connection, p subject.Params) (subject.Session, error) {
-	return around(ctx, via, p, func(ctx context.Context, acquire func() (subject.Held, error)) (subject.Held, error) {
+	return around(ctx, via, p, func(ctx context.Context, acquire func() (subject.Handle, error)) (subject.Handle, error) {
 		if held, err := acquire(); err == nil || ctx.Err() != nil {
 			return held, err
 		}
@@ -99,7 +99,7 @@ func optimist(ctx context.Context, via subject.Connection, p subject.Params) (su
 }
 
 // twoStep releases by looking whether the key is still its own, and deleting it in a second request.
-var twoStep = subject.OnStockSession(func(ctx context.Context, s *concurrency.Session, name string) (subject.Held, error) {
+var twoStep = subject.OnStockSession(func(ctx context.Context, s *concurrency.Session, name string) (subject.Handle, error) {
 	client := s.Client()
 	for await.Sleep(ctx, 50*time.Millisecond) == nil {
 		take, err := client.Txn(ctx).If(clientv3.Compare(clientv3.CreateRevision(name), "=", 0)).Then(clientv3.OpPut(name, "", clientv3.WithLease(s.Lease()))).Commit()

@@ -51,6 +51,11 @@ type ending struct {
 // run plays the script, and records its verdict.
 func (t *trial) run(expected report.Verdict, repeatCommand string) error {
 	end := t.play()
+	for _, c := range t.clients {
+		if end.Verdict != report.Held {
+			_ = c.AwaitInputRead(t.ctx) // A driver that has stopped reading ends t.ctx.
+		}
+	}
 	if err := context.Cause(t.ctx); err != nil {
 		return err // Clients that were stopped prove nothing.
 	}

@@ -1,0 +1,6 @@
+package subject
+
+import "golang.org/x/sys/unix"
+
+// bytesWaiting is the ioctl FIONREAD.
+const bytesWaiting = unix.TIOCINQ
