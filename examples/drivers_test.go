@@ -13,10 +13,10 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdlab/etcdlab/driver"
-	"github.com/etcdlab/etcdlab/internal/client/libtest"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/lab/wire"
+	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 func TestMain(m *testing.M) { labtest.Main(m) }
@@ -35,7 +35,7 @@ type client struct {
 }
 
 func start(t *testing.T, sandbox *lab.Sandbox, command []string) *client {
-	c, link := &client{t: t}, libtest.Must(sandbox.Link())
+	c, link := &client{t: t}, must.Get(sandbox.Link())
 	link.Tap(func(m wire.Message) error {
 		for put := range m.Puts() {
 			c.lease.Store(int64(put.Lease))
@@ -47,8 +47,8 @@ func start(t *testing.T, sandbox *lab.Sandbox, command []string) *client {
 	})
 	cmd := exec.CommandContext(labtest.Context(t), command[0], slices.Concat(command[1:], []string{link.Endpoints()[0], "6"})...)
 	cmd.Stderr = t.Output()
-	in := libtest.Must(cmd.StdinPipe())
-	c.in, c.out = in, bufio.NewScanner(libtest.Must(cmd.StdoutPipe()))
+	in := must.Get(cmd.StdinPipe())
+	c.in, c.out = in, bufio.NewScanner(must.Get(cmd.StdoutPipe()))
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -98,8 +98,8 @@ func TestEachDriverDoesWhatItSaysItCan(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			if example.needs != nil && exec.Command(example.needs[0], example.needs[1:]...).Run() != nil {
-				t.Skipf("%q fails", example.needs)
+			if example.needs != nil {
+				must.Have(t, exec.Command(example.needs[0], example.needs[1:]...).Run() == nil, fmt.Sprintf("%q to succeed", example.needs))
 			}
 			takeTurns(t, example.command)
 		})
@@ -127,7 +127,7 @@ func takeTurns(t *testing.T, command []string) {
 	}
 
 	if b.can(driver.Lost) {
-		libtest.Must(labtest.Client(t, sandbox).Revoke(labtest.Context(t), clientv3.LeaseID(b.lease.Load())))
+		must.Get(labtest.Client(t, sandbox).Revoke(labtest.Context(t), clientv3.LeaseID(b.lease.Load())))
 		b.expect(driver.VerbLost)
 	}
 }

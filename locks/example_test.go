@@ -24,7 +24,7 @@ func Example() {
 	}
 	defer s.Close(ctx)
 
-	held, err := locks.NewQueue(s, "jobs/nightly").Acquire(ctx)
+	held, err := locks.New(s, "jobs/nightly").Acquire(ctx)
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -1,6 +1,9 @@
 package report
 
-import "cmp"
+import (
+	"cmp"
+	"maps"
+)
 
 // DriverSuffix is added to the name of a driver that calls itself like a built-in subject.
 const DriverSuffix = "-driver"
@@ -52,4 +55,19 @@ func (r Result) expectsFailure() bool {
 		}
 	}
 	return false
+}
+
+// CurrentParams returns the parameters under the names that today's release gives the same case.
+func (r Result) CurrentParams() Params {
+	if r.Params["election"] != "etcdlab" {
+		return r.Params
+	}
+	params := maps.Clone(r.Params)
+	params["election"] = "election"
+	return params
+}
+
+// NoLongerDefault reports whether earlier releases ran the case by default, and today's only on request.
+func (r Result) NoLongerDefault() bool {
+	return r.Params["subject"] == "handoff" || r.Scenario == "locks" && r.Params["lock"] == "handoff"
 }

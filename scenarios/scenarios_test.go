@@ -75,7 +75,7 @@ func TestNewParametersAreLeftOutAtTheirDefaults(t *testing.T) {
 		"backoff=20ms connections=1 hold=5ms iterations=15 lock=cas threads=20 ttl=10s": benchtest.Plan(t, benchlocks.Command, "--names=1", "--sessions=20").Cases[0].Params,
 		"lock=queue phase=random ttl=2s":                                                benchtest.Plan(t, benchcrash.Command, "--backlog=0").Cases[0].Params,
 		"fencing=off lock=queue order=late pause=3s ttl=2s":                             benchtest.Plan(t, benchfencing.Command).Cases[0].Params,
-		"candidates=3 election=etcdlab fault=crash phase=random ttl=2s":                 benchtest.Plan(t, benchfailover.Command).Cases[0].Params,
+		"candidates=3 election=election fault=crash phase=random ttl=2s":                benchtest.Plan(t, benchfailover.Command).Cases[0].Params,
 	} {
 		if params.String() != want {
 			t.Errorf("got %s, want %s", params, want)

@@ -27,7 +27,7 @@ speed)
 faults)
 	bench crash crash --lock cas,$locks --ttl 3s --phase renewal --trials 12
 	bench fencing fencing --lock $locks --ttl 3s --pause 5s --trials 1
-	bench failover failover --election etcdlab --ttl 3s --phase renewal --trials 12
+	bench failover failover --election election --ttl 3s --phase renewal --trials 12
 	;;
 *)
 	echo "suite.sh: the parts are speed and faults" >&2

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,7 +20,7 @@ import (
 
 // connectionFlags adds --endpoints and etcdctl's credential flags to a command. Once they are
 // parsed, the function that it returns yields the argument for clientv3.NewClientConfig: endpoints
-// as host:port, or none if the flag was left out. No variable chooses them, since an inherited
+// as host:port or unix:path, or none if the flag was left out. No variable chooses them, since an inherited
 // ETCDCTL_ENDPOINTS must never aim us at somebody's production cluster.
 func connectionFlags(cmd *cobra.Command, endpointsUsage string) func() (clientv3.ConfigSpec, error) {
 	c := &connection{cmd: cmd, credentials: pflag.NewFlagSet("", pflag.ContinueOnError)}
@@ -47,22 +49,45 @@ type connection struct {
 
 func (c *connection) addEndpoints(list string) error {
 	for endpoint := range strings.SplitSeq(list, ",") {
-		address := strings.TrimSuffix(strings.TrimSpace(endpoint), "/")
-		if scheme, rest, _ := strings.Cut(address, "://"); scheme == "http" || scheme == "https" {
-			if c.scheme != "" && c.scheme != scheme {
-				return errors.New("one client cannot mix http:// and https://")
-			}
-			c.scheme, address = scheme, rest
+		scheme, address, err := parseEndpoint(strings.TrimSpace(endpoint))
+		if err != nil {
+			return err
 		}
-		host, port, err := net.SplitHostPort(address)
-		if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil || host == "" {
-			return fmt.Errorf("want host:port, such as 127.0.0.1:2379, but got %q", endpoint)
+		if scheme != "" && c.scheme != "" && c.scheme != scheme {
+			return errors.New("one client cannot mix http:// with https:// or unixs://")
 		}
+		c.scheme = cmp.Or(scheme, c.scheme)
 		if !slices.Contains(c.addresses, address) {
 			c.addresses = append(c.addresses, address)
 		}
 	}
 	return nil
+}
+
+// parseEndpoint returns "https" as the scheme of an endpoint that demands TLS, and "http" for one that
+// rules it out. A socket's address is spelled as etcd's client passes it to a dialer.
+func parseEndpoint(endpoint string) (scheme, address string, err error) {
+	scheme, rest, _ := strings.Cut(endpoint, ":")
+	if scheme == "unix" || scheme == "unixs" {
+		path := strings.TrimPrefix(rest, "//")
+		if path == "" {
+			return "", "", fmt.Errorf("want a socket, such as unix:///run/etcd.sock, but got %q", endpoint)
+		} else if filepath.IsAbs(path) {
+			path = "//" + path
+		}
+		return map[string]string{"unixs": "https"}[scheme], "unix:" + path, nil
+	}
+	address = strings.TrimSuffix(endpoint, "/")
+	if (scheme == "http" || scheme == "https") && strings.HasPrefix(rest, "//") {
+		address = strings.TrimPrefix(address, scheme+"://")
+	} else {
+		scheme = ""
+	}
+	host, port, err := net.SplitHostPort(address)
+	if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil || host == "" {
+		return "", "", fmt.Errorf("want host:port, such as 127.0.0.1:2379, or unix://PATH, but got %q", endpoint)
+	}
+	return scheme, address, nil
 }
 
 func (c *connection) spec() (spec clientv3.ConfigSpec, err error) {

@@ -148,5 +148,5 @@ func TestPasswordFromAVariableReachesNoChild(t *testing.T) {
 
 func TestOtherEtcdCanBeStartedAndHarmed(t *testing.T) {
 	t.Parallel()
-	start(t, "bench", "raft", "--fault=kill", "--trials=1", "--etcd-bin", otherEtcdProgram(t)).expect(exitOK)
+	start(t, "bench", "raft", "--fault=kill", "--trials=1", "--etcd-bin", labtest.OlderEtcd(t)).expect(exitOK)
 }

@@ -58,12 +58,14 @@ func (o *output) String() string {
 	return o.text.String()
 }
 
-// start does not use t.TempDir, which has the test's name in it and can be too long for a socket's path.
-func start(t *testing.T, args ...string) *program {
+// shortTempDir stands in for t.TempDir, which has the test's name in it and can be too long for a socket's path.
+func shortTempDir(t *testing.T) string {
 	temp := must.Get(os.MkdirTemp("", "cmd"))
 	t.Cleanup(func() { _ = os.RemoveAll(temp) })
-	return startIn(t, temp, args...)
+	return temp
 }
+
+func start(t *testing.T, args ...string) *program { return startIn(t, shortTempDir(t), args...) }
 
 func startIn(t *testing.T, temp string, args ...string) *program {
 	t.Helper()

@@ -24,11 +24,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/must"
 )
 
-const (
-	// otherEtcd is the variable that names an etcd program to test beside the built-in one.
-	otherEtcd = "ETCDLAB_TEST_ETCD"
-	password  = "open:sesame"
-)
+const password = "open:sesame"
 
 // secured is an etcd that wants a client certificate and a user. Its own certificate is for
 // localhost, and not for 127.0.0.1. The user "worker" may touch only team/.
@@ -38,7 +34,7 @@ type secured struct {
 	root     *clientv3.Client
 }
 
-// onEachEtcd runs a test against the built-in etcd, and against otherEtcd.
+// onEachEtcd runs a test against the built-in etcd, and against an older one.
 func onEachEtcd(t *testing.T, test func(*testing.T, secured)) {
 	t.Parallel()
 	t.Run("built-in", func(t *testing.T) {
@@ -47,7 +43,7 @@ func onEachEtcd(t *testing.T, test func(*testing.T, secured)) {
 	})
 	t.Run("other", func(t *testing.T) {
 		t.Parallel()
-		program := otherEtcdProgram(t)
+		program := labtest.OlderEtcd(t)
 		test(t, startSecured(t, func(config string) {
 			etcd := exec.CommandContext(t.Context(), program, "--config-file", config)
 			if err := etcd.Start(); err != nil {
@@ -62,14 +58,6 @@ func startEmbedded(t *testing.T, config string) *embed.Etcd {
 	server := must.Get(embed.StartEtcd(must.Get(embed.ConfigFromFile(config))))
 	t.Cleanup(server.Close)
 	return server
-}
-
-func otherEtcdProgram(t *testing.T) string {
-	program := os.Getenv(otherEtcd)
-	if program == "" {
-		t.Skipf("%s names no etcd", otherEtcd)
-	}
-	return program
 }
 
 func startSecured(t *testing.T, serve func(config string)) secured {

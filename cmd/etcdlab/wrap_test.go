@@ -3,6 +3,7 @@ package main
 import (
 	"testing"
 
+	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -59,7 +60,7 @@ func TestMissingTokenViolatesPauseAndOtherKeysViolateMixed(t *testing.T) {
 
 func TestEtcdctlExcludesOurWrapperButLetsItsJobOutliveIt(t *testing.T) {
 	t.Parallel()
-	etcdctl := "'" + otherEtcdProgram(t) + "ctl' --endpoints={endpoints} lock --ttl {ttl} {name} --"
+	etcdctl := "'" + labtest.OlderEtcd(t) + "ctl' --endpoints={endpoints} lock --ttl {ttl} {name} --"
 	expectVerdicts(t, exitFinding, map[string]report.Verdict{"mixed": report.Held, "crash": report.Violated},
 		"--wrap", etcdctl, "--wrap", ourWrapper("{name}"), "--traps=mixed,crash")
 }

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 
+	"github.com/etcdlab/etcdlab/internal/lab/dial"
 	"github.com/etcdlab/etcdlab/internal/lab/wire"
 )
 
@@ -98,7 +99,10 @@ func (a access) detour(config *clientv3.Config) {
 			config.Endpoints[i], dialled[member] = member, endpoint
 		}
 	}
+	if len(dialled) == 0 {
+		return // A dialer of our own would turn off gRPC's use of a proxy.
+	}
 	Dial(grpc.WithContextDialer(func(ctx context.Context, member string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "tcp", cmp.Or(dialled[member], member))
+		return dial.Endpoint(ctx, cmp.Or(dialled[member], member))
 	}))(config)
 }

@@ -8,12 +8,15 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/etcdlab/etcdlab/internal/lab/dial"
 )
 
 // Diagnose turns the failure of a client's first request into its cause and the way out.
@@ -45,15 +48,18 @@ func (a access) diagnose(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	dialer := net.Dialer{Timeout: probeLimit}
-	conn, err := dialer.DialContext(ctx, "tcp", a.Endpoints[0])
-	if _, unknownName := errors.AsType[*net.DNSError](err); unknownName {
+	dialling, cancel := context.WithTimeout(ctx, probeLimit)
+	defer cancel()
+	conn, err := dial.Endpoint(dialling, a.Endpoints[0])
+	if errors.Is(err, dial.ErrProxy) {
+		return err
+	} else if _, unknownName := errors.AsType[*net.DNSError](err); unknownName {
 		return errors.New("cannot connect to etcd: the host name does not resolve")
 	} else if err != nil {
 		return errNoConnection
 	}
 	defer conn.Close()
-	host, _, _ := net.SplitHostPort(a.Endpoints[0])
+	host := (&url.URL{Host: dial.Authority(a.Endpoints[0])}).Hostname()
 	err = handshake(conn, host, cmp.Or(config.TLS, &tls.Config{}))
 
 	distrust, distrusted := errors.AsType[*tls.CertificateVerificationError](err)

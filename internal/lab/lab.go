@@ -25,7 +25,7 @@ const DefaultPrefix = "etcdlab/"
 
 // Config chooses the etcd to work on. The zero Config starts one member of the built-in etcd.
 type Config struct {
-	// Endpoints, each a host:port, target a running cluster instead of starting one.
+	// Endpoints, each in a form of the package dial, target a running cluster instead of starting one.
 	Endpoints []string
 	// Secure and Auth are that cluster's TLS settings and user. Either may be nil.
 	Secure *clientv3.SecureConfig

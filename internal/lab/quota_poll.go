@@ -2,6 +2,7 @@ package lab
 
 import (
 	"context"
+	"net"
 	"net/http"
 	"strconv"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdlab/etcdlab/internal/client/await"
+	"github.com/etcdlab/etcdlab/internal/lab/dial"
 )
 
 const (
@@ -56,11 +58,14 @@ func (l *Lab) usageInMetrics(ctx context.Context, endpoint string) dbUsage {
 		scheme = "https://"
 	}
 	client := &http.Client{
-		Timeout:       probeLimit,
-		Transport:     &http.Transport{TLSClientConfig: config.TLS, DisableKeepAlives: true},
+		Timeout: probeLimit,
+		Transport: &http.Transport{
+			TLSClientConfig: config.TLS, DisableKeepAlives: true,
+			DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return dial.Endpoint(ctx, endpoint) },
+		},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
-	page, _ := fetch(ctx, client, scheme+endpoint+"/metrics")
+	page, _ := fetch(ctx, client, scheme+dial.Authority(endpoint)+"/metrics")
 	figures := map[string]*int64{
 		"etcd_mvcc_db_total_size_in_bytes": &u.size, "etcd_mvcc_db_total_size_in_use_in_bytes": &u.inUse, "etcd_server_quota_backend_bytes": &u.quota,
 	}

@@ -260,9 +260,7 @@ func TestHookHoldsAndLosesTheGatewaysMessages(t *testing.T) {
 func TestTapShowsAPythonClient(t *testing.T) {
 	t.Parallel()
 	const python = "/usr/bin/python3"
-	if exec.Command(python, "-c", "import etcd3").Run() != nil {
-		t.Skip("Debian's python3-etcd3 is not installed")
-	}
+	must.Have(t, exec.Command(python, "-c", "import etcd3").Run() == nil, "Debian's python3-etcd3")
 	sandbox := labtest.Sandbox(t)
 	seen := &transcript{prefix: sandbox.Prefix}
 	host, port, _ := strings.Cut(tappedLink(t, sandbox, seen.hook), ":")

@@ -18,11 +18,11 @@ func BuiltIn() Catalogue {
 	return Catalogue{
 		{Name: "cas", Abilities: unordered, Form: ourLock(func(s *session.Session, name string, p Params) locks.Lock { return locks.NewCAS(s, name, p.Backoff) })},
 		{Name: "queue", Abilities: queued, Form: ourLock(func(s *session.Session, name string, _ Params) locks.Lock { return locks.New(s, name) })},
-		{Name: "handoff", Abilities: queued, Form: ourLock(func(s *session.Session, name string, _ Params) locks.Lock { return locks.NewHandoff(s, name) })},
+		{Name: "handoff", OnRequest: true, Abilities: queued, Form: ourLock(func(s *session.Session, name string, _ Params) locks.Lock { return locks.NewHandoff(s, name) })},
 		{Name: "rw", Abilities: append(slices.Clip(queued), Readers), Form: Library(ourRW)},
 		{Name: "mutex", Abilities: queued, Form: stockMutex, Flaws: stockMutexFlaws},
 		broken,
-		{Name: "etcdlab", Alias: "election", Kind: Election, Abilities: candidate, Form: Library(ourElection), Observe: ourObserver},
+		{Name: "election", Alias: "etcdlab", Kind: Election, Abilities: candidate, Form: Library(ourElection), Observe: ourObserver},
 		{Name: "stock", Kind: Election, Abilities: candidate, Form: stockElection, Observe: stockObserver, Flaws: stockElectionFlaws},
 		{Name: "discovery", Kind: Registry, Abilities: []Ability{Observed}, Form: Library(ourRegistry), Observe: ourFollower},
 		{Name: "endpoints", Kind: Registry, Abilities: []Ability{Observed}, Form: Library(stockRegistry), Observe: stockFollower, Flaws: stockRegistryFlaws},
@@ -52,4 +52,9 @@ func (c Catalogue) Names() (names []string) {
 		names = append(names, s.Name)
 	}
 	return names
+}
+
+// Defaults returns the subjects that run unless others are named.
+func (c Catalogue) Defaults() Catalogue {
+	return slices.DeleteFunc(slices.Clone(c), func(s Subject) bool { return s.OnRequest })
 }

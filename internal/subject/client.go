@@ -188,7 +188,7 @@ var errNeverAsked = errors.New("was never seen to ask etcd for the lock; it has 
 // AwaitAsked waits until the call has returned, or etcd has been seen to answer it. For a subject that
 // queues, that answer has to be its place in the queue.
 func (call *Call) AwaitAsked(ctx context.Context) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, askLimit+2*call.client.Startup(), fmt.Errorf("%s %w", call.client.subject.Title(), errNeverAsked))
+	ctx, cancel := context.WithTimeoutCause(ctx, askLimit+2*call.client.Startup(), fmt.Errorf("%s %w", call.client.subject.Name, errNeverAsked))
 	defer cancel()
 	for !call.hasAsked() {
 		if err := await.Sleep(ctx, 5*time.Millisecond); err != nil {

@@ -35,7 +35,13 @@ func Select(catalogue Catalogue, defaults ...string) *Selection {
 
 // Flags binds a flag that names subjects of the catalogue, and --driver.
 func (s *Selection) Flags(flags *pflag.FlagSet, name, usage string) {
-	flags.Var(option.OneOf(s.catalogue.Names()...).List(&s.names), name, usage)
+	names := option.OneOf(s.catalogue.Names()...)
+	for _, subject := range s.catalogue {
+		if subject.Alias != "" {
+			names = names.WithAlias(subject.Alias, subject.Name)
+		}
+	}
+	flags.Var(names.List(&s.names), name, usage)
 	s.named = func() bool { return flags.Changed(name) }
 	flags.StringArrayVar(&s.drivers, "driver", nil, "test the lock or election behind this `command`, which is given {endpoints} and {ttl}; "+
 		"built-in ones then run only if --"+name+" names them")

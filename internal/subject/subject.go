@@ -3,7 +3,6 @@
 package subject
 
 import (
-	"cmp"
 	"context"
 	"iter"
 	"slices"
@@ -15,8 +14,10 @@ import (
 // or to register is to acquire, and to resign or to withdraw is to release.
 type Subject struct {
 	Name string
-	// Alias is its name where subjects of all kinds stand together, if that differs.
-	Alias     string
+	// Alias is a former name, which flags still accept.
+	Alias string
+	// OnRequest keeps it out of the subjects that run by default.
+	OnRequest bool
 	Kind      Kind
 	Abilities []Ability
 	Form      Form
@@ -81,9 +82,6 @@ func (s Subject) Lacks(abilities ...Ability) []Ability {
 		return slices.Contains(s.Abilities, a) || slices.Contains(s.Form.abilities(), a)
 	})
 }
-
-// Title is the subject's name among subjects of all kinds.
-func (s Subject) Title() string { return cmp.Or(s.Alias, s.Name) }
 
 // HasFlaw reports whether the subject is known to fail a trap or a check.
 func (s Subject) HasFlaw(name string) bool { return slices.Contains(s.Flaws, name) }

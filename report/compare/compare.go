@@ -102,7 +102,7 @@ func Runs(before, after Run, gate Gate) Comparison {
 				Scenario: old.Scenario, Params: old.Params,
 				Metrics: c.compareMetrics(old, result), Checks: compareChecks(old, result),
 			})
-		} else {
+		} else if !old.NoLongerDefault() {
 			c.Cases = append(c.Cases, CaseChange{Scenario: old.Scenario, Params: old.Params, Unmatched: Missing})
 		}
 	}

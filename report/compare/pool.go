@@ -34,7 +34,7 @@ type Run struct {
 type caseID string
 
 func idOf(r report.Result) caseID {
-	return caseID(fmt.Sprintf("%q%q", r.Scenario, map[string]string(r.Params)))
+	return caseID(fmt.Sprintf("%q%q", r.Scenario, map[string]string(r.CurrentParams())))
 }
 
 // LoadRun reads a result file, or pools all the .json files of a folder.

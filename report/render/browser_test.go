@@ -30,9 +30,7 @@ var screenshots = flag.String("screenshots", "", "save pictures of the pages in 
 
 func browser(t *testing.T) context.Context {
 	path, err := exec.LookPath("chromium")
-	if err != nil && os.Getenv("CI") == "" {
-		t.Skip("chromium is not on PATH")
-	}
+	must.Have(t, err == nil, "chromium")
 	must.Do(err)
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
 	t.Cleanup(cancel)

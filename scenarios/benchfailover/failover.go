@@ -42,13 +42,13 @@ type experiment struct {
 
 func newFailover(catalogue subject.Catalogue) *experiment {
 	return &experiment{
-		elections: subject.Select(catalogue.Of(subject.Election), "etcdlab", "stock"), ttls: bench.DefaultTTLs(2*time.Second, 5*time.Second),
+		elections: subject.Select(catalogue.Of(subject.Election), "election", "stock"), ttls: bench.DefaultTTLs(2*time.Second, 5*time.Second),
 		faults: []*Fault{&Crash, &Resign}, phases: []bench.Phase{bench.AtRandom}, candidates: 3,
 	}
 }
 
 func (e *experiment) Flags(flags *pflag.FlagSet) {
-	e.elections.Flags(flags, "election", "etcdlab's, or etcd's own: stock")
+	e.elections.Flags(flags, "election", "election, which is etcdlab's, or stock, which is etcd's own")
 	flags.Var(option.OneOf(Faults...).List(&e.faults), "fault",
 		"how the leader goes: crash, resign, pause, cut-off, or crash-with-etcd (needs --members 3)")
 	flags.Var(option.Between(2, maxCandidates).One(&e.candidates), "candidates", "candidates, the leader included")

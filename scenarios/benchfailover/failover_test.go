@@ -32,7 +32,7 @@ func TestFaultyElectionsViolateTheirChecks(t *testing.T) {
 func TestLeaderThatLivesOnIsToldBeforeItsSuccessorEnters(t *testing.T) {
 	t.Parallel()
 	file := benchtest.Run(t, Command, "--election=etcdlab,deaf-election", "--ttl=4", "--fault=pause,cut-off")
-	for _, result := range bench.Where(file.Results, "election", "etcdlab") {
+	for _, result := range bench.Where(file.Results, "election", "election") {
 		runnertest.ExpectCheck(t, result, "single_leader", report.Held)
 		if bench.Median(result, "two_leaders") != 0 || !(bench.Median(result, "failover") > 1) {
 			t.Errorf("%s: %+v", result.Params, result.Metrics)

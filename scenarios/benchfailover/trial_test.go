@@ -44,7 +44,7 @@ func TestStallThatKeepsTheSuccessorOutProvesNothing(t *testing.T) {
 
 func TestStallThatBreaksATrialOnItsOwnClusterIsNoFailure(t *testing.T) {
 	t.Parallel()
-	script := Script{Subject: subject.BuiltIn().Named("etcdlab"), TTL: 3 * time.Second, Fault: Crash, Phase: bench.AtRenewal, Waiters: 1, Backlog: 10}
+	script := Script{Subject: subject.BuiltIn().Named("election"), TTL: 3 * time.Second, Fault: Crash, Phase: bench.AtRenewal, Waiters: 1, Backlog: 10}
 	script.Fault.strike = func(ctx context.Context, t *runner.Trial, q *queue) (*fault.Incident, error) {
 		if t.Attempt == 1 {
 			runnertest.StallLater(ctx, t.Lab, 0, script.TTL+time.Second)

@@ -23,7 +23,7 @@ var Command = bench.Command{
 	Example:   "etcdlab bench locks --lock queue,mutex --threads 1,2,20,200 --hold 0",
 	Trials:    1,
 	ManyHosts: true,
-	New:       func(c subject.Catalogue) runner.Experiment { return newLocks(c, "cas", "queue", "mutex", "handoff") },
+	New:       func(c subject.Catalogue) runner.Experiment { return newLocks(c, "cas", "queue", "mutex") },
 }
 
 const (

@@ -37,10 +37,7 @@ var wrapperNames = []string{"wrap", "wrap2"}
 // New returns the check of a catalogue's subjects.
 func New(catalogue subject.Catalogue) *Check {
 	catalogue = slices.Clone(catalogue)
-	for i, s := range catalogue {
-		catalogue[i].Name = s.Title()
-	}
-	all := catalogue.Names()
+	all := catalogue.Defaults().Names()
 	for _, name := range wrapperNames { // --subject may name them too.
 		catalogue = append(catalogue, subject.Subject{Name: name})
 	}
@@ -50,7 +47,7 @@ func New(catalogue subject.Catalogue) *Check {
 // Flags binds the parameters.
 func (c *Check) Flags(flags *pflag.FlagSet) {
 	c.selection.Flags(flags, "subject", "only these of "+strings.Join(subject.BuiltIn().Names(), ", ")+
-		"; etcdlab is our election, mutex, stock and endpoints are etcd's own lock, election and registry, and broken is a control")
+		"; mutex, stock and endpoints are etcd's own lock, election and registry, and broken is a control")
 	flags.Lookup("subject").DefValue = "" // The help need not list them all again.
 	flags.Var(option.OneOf(trap.Names()...).List(&c.traps), "traps", "only these of "+strings.Join(trap.Names(), ", "))
 	flags.Var(option.TTL.One(&c.ttl), "ttl", "time to live of the leases that are meant to expire (default: the shortest that etcd grants, usually 2s)")

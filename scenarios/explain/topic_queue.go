@@ -11,7 +11,7 @@ var queueTopic = Topic{Name: "queue", Summary: "a fair lock, in which each waite
 	a, b, c := d.client("A"), d.client("B"), d.client("C")
 	var ofA, ofB, ofC *pending[*locks.Held]
 	return []step{
-		{"To take the lock (locks.NewQueue), client A puts a key named after its lease, and looks for older keys. There are none, so A holds. It watches its own key, in case that is lost.",
+		{"To take the lock (locks.New), client A puts a key named after its lease, and looks for older keys. There are none, so A holds. It watches its own key, in case that is lost.",
 			func() (err error) {
 				if ofA, err = a.lineUp(longTTL, 1); err == nil {
 					_, err = ofA.wait()
@@ -55,6 +55,6 @@ func (p *client) lineUp(ttl time.Duration, place int64) (*pending[*locks.Held], 
 	if err != nil {
 		return nil, err
 	}
-	turn := begin(p.demo.ctx, func(ctx context.Context) (*locks.Held, error) { return p.acquire(ctx, locks.NewQueue(s, "lock")) })
+	turn := begin(p.demo.ctx, func(ctx context.Context) (*locks.Held, error) { return p.acquire(ctx, locks.New(s, "lock")) })
 	return turn, p.demo.awaitKeys("lock/", place)
 }

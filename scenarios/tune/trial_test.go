@@ -16,7 +16,7 @@ import (
 
 func TestTuneDoesNotHoldAStallOfEtcdAgainstALeader(t *testing.T) {
 	t.Parallel()
-	like := benchfailover.Script{Subject: subject.BuiltIn().Named("etcdlab"), TTL: 4 * time.Second}
+	like := benchfailover.Script{Subject: subject.BuiltIn().Named("election"), TTL: 4 * time.Second}
 	for name, measure := range map[string]func(context.Context, *runner.Trial) (float64, error){
 		"deposed": func(ctx context.Context, t *runner.Trial) (float64, error) {
 			return stallBriefly(ctx, t, like, like.TTL)
@@ -45,7 +45,7 @@ func TestTuneRepeatsAStallBeforeEtcdsLeaderDies(t *testing.T) {
 	}
 	t.Parallel()
 	l := labtest.Start(t, 3)
-	script := benchfailover.Script{Subject: subject.BuiltIn().Named("etcdlab"), TTL: 6 * time.Second, Phase: bench.AtRenewal, Waiters: 1}
+	script := benchfailover.Script{Subject: subject.BuiltIn().Named("election"), TTL: 6 * time.Second, Phase: bench.AtRenewal, Waiters: 1}
 	c := (&ttlSearch{target: l.Config()}).withEtcdCase(script)
 	run := c.Run
 	c.Run = func(ctx context.Context, t *runner.Trial) error {

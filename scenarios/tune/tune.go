@@ -39,14 +39,14 @@ type Tuning struct {
 
 // New returns a tuning that has yet to be given its budget.
 func New(catalogue subject.Catalogue) *Tuning {
-	return &Tuning{survive: time.Second, elections: subject.Select(catalogue.Of(subject.Election), "etcdlab")}
+	return &Tuning{survive: time.Second, elections: subject.Select(catalogue.Of(subject.Election), "election")}
 }
 
 // Flags binds the parameters.
 func (e *Tuning) Flags(flags *pflag.FlagSet) {
 	flags.Var(option.UpTo(maxBudget).One(&e.under), "under", "the longest failover that you can afford (required)")
 	flags.Var(option.UpTo(maxBudget).One(&e.survive), "survive", "a network stall that should not depose a healthy leader")
-	e.elections.Flags(flags, "election", "etcdlab's, or etcd's own: stock")
+	e.elections.Flags(flags, "election", "election, which is etcdlab's, or stock, which is etcd's own")
 }
 
 // Study plans the trials of each candidate TTL.

@@ -18,11 +18,11 @@ import (
 )
 
 func searchOurs(under, survive, shortest time.Duration, target lab.Config) *ttlSearch {
-	return newTTLSearch(under, survive, []subject.Subject{subject.BuiltIn().Named("etcdlab")}, shortest, target)
+	return newTTLSearch(under, survive, []subject.Subject{subject.BuiltIn().Named("election")}, shortest, target)
 }
 
 func candidateResult(section report.Section, ttl time.Duration, metrics map[string]float64) report.Result {
-	result := runner.NewResult(section.Scenario, report.Params{"election": "etcdlab", "ttl": ttl.String()})
+	result := runner.NewResult(section.Scenario, report.Params{"election": "election", "ttl": ttl.String()})
 	for name, value := range metrics {
 		result.Metrics[name] = report.Metric{Samples: []float64{value}}
 	}

@@ -48,7 +48,7 @@ func run(ctx context.Context, endpoints []string, seconds string) error {
 		Name:      "go-queue",
 		Abilities: []driver.Ability{driver.Token, driver.Lost, driver.Cancel, driver.Concurrent, driver.FIFO},
 		Acquire: func(ctx context.Context, name string) (driver.Held, error) {
-			held, err := locks.NewQueue(s, name).Acquire(ctx)
+			held, err := locks.New(s, name).Acquire(ctx)
 			if err != nil {
 				return driver.Held{}, err
 			}

@@ -111,6 +111,18 @@ func OneOf[T comparable](valid ...T) Kind[T] {
 	}}
 }
 
+// WithAlias also accepts another word for a value, without offering it.
+func (k Kind[T]) WithAlias(alias string, value T) Kind[T] {
+	parse := k.parse
+	k.parse = func(text string) (T, error) {
+		if text == alias {
+			return value, nil
+		}
+		return parse(text)
+	}
+	return k
+}
+
 // One binds a flag that takes a single value.
 func (k Kind[T]) One(into *T) pflag.Value { return single[T]{k, into} }
 

@@ -13,6 +13,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 // waitLimit bounds every wait. Only a failing test runs into it.
@@ -81,13 +82,11 @@ func Start(t testing.TB, members int) *lab.Lab {
 	return Open(t, lab.Config{Members: members, Partitions: members > 1 && Server == ""})
 }
 
-// OlderEtcd returns the etcd program that ETCDLAB_TEST_ETCD names, and skips the test if there is none.
+// OlderEtcd returns the etcd program that ETCDLAB_TEST_ETCD names.
 func OlderEtcd(t testing.TB) string {
 	t.Helper()
 	program := os.Getenv("ETCDLAB_TEST_ETCD")
-	if program == "" {
-		t.Skip("set ETCDLAB_TEST_ETCD to an older etcd")
-	}
+	must.Have(t, program != "", "an older etcd in ETCDLAB_TEST_ETCD")
 	return program
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/clock"
+	"github.com/etcdlab/etcdlab/internal/lab/dial"
 	"github.com/etcdlab/etcdlab/internal/lab/wire"
 )
 
@@ -42,7 +43,7 @@ func (l *Link) serve(ctx context.Context, client *net.TCPConn, address string) {
 		c.reset()
 		return
 	}
-	server, err := new(net.Dialer).DialContext(c.ctx, "tcp", address)
+	server, err := dial.Endpoint(c.ctx, address)
 	if err != nil {
 		return
 	}

@@ -20,7 +20,7 @@ func faulty() subject.Catalogue {
 		{Name: "careless-election", Kind: subject.Election, Abilities: queued, Form: careless},
 		{Name: "unfair", Abilities: queued, Form: subject.Library(newestFirst)},
 		{Name: "unfair-election", Kind: subject.Election, Abilities: queued, Form: subject.Library(newestFirst)},
-		{Name: "deaf-election", Kind: subject.Election, Abilities: queued, Form: altered("etcdlab", deaf)},
+		{Name: "deaf-election", Kind: subject.Election, Abilities: queued, Form: altered("election", deaf)},
 		{Name: "racy", Abilities: []subject.Ability{subject.Token, subject.Lost, subject.Cancel}, Form: subject.LookThenTake(0)},
 		{Name: "alarmist", Abilities: queued, Form: altered("queue", alarmist)},
 		{Name: "lease-token", Abilities: queued, Form: subject.Library(leaseToken)},

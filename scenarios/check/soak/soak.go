@@ -41,7 +41,7 @@ func Plan(subjects []subject.Subject, length, ttl time.Duration, setup runner.Se
 	for _, s := range subjects {
 		if !Accepts(s) {
 			return runner.Plan{}, fmt.Errorf("%s cannot be soaked; give a --driver, or choose among %s",
-				s.Title(), strings.Join(subject.BuiltIn().Of(subject.Lock).Names(), ", "))
+				s.Name, strings.Join(subject.BuiltIn().Of(subject.Lock).Names(), ", "))
 		}
 		modes, leftOut := []counter.Fencing{counter.FullyFenced, counter.Unfenced}, map[string]string{}
 		if !s.Can(subject.Token) {

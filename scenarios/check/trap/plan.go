@@ -38,7 +38,7 @@ func (m Matrix) Study() (runner.Study, error) {
 	for _, s := range m.Subjects {
 		cases, leftOut := m.casesOf(s)
 		if len(cases) == 0 && m.Chosen {
-			return runner.Study{}, fmt.Errorf("none of those traps applies to %s%s; leave out --traps to run all that do", s.Title(), because(leftOut))
+			return runner.Study{}, fmt.Errorf("none of those traps applies to %s%s; leave out --traps to run all that do", s.Name, because(leftOut))
 		}
 		plan.Cases = append(plan.Cases, cases...)
 		maps.Copy(obstacles, leftOut)
@@ -128,7 +128,7 @@ func (m Matrix) newCase(t trap, s subject.Subject, variants []variant) runner.Ca
 	}
 	clients := max(t.clients, 3)
 	return runner.Case{
-		Params: report.Params{"subject": s.Title(), "trap": t.name, "ttl": m.TTL.String()},
+		Params: report.Params{"subject": s.Name, "trap": t.name, "ttl": m.TTL.String()},
 		TTL:    m.TTL, Limit: m.Target.Conditions.Scale(4*min(ttl, max(m.TTL, longTTL/2)) + 2*time.Minute), Variants: trials,
 		Processes: max(t.victims, (clients-1)*s.Cost()), Connections: 6 * clients, OwnCluster: t.cluster, Control: s.Control,
 		Run: func(ctx context.Context, rt *runner.Trial) error {
@@ -150,7 +150,7 @@ func (m Matrix) expected(t trap, s subject.Subject) report.Verdict {
 }
 
 func (m Matrix) repeatCommand(t trap, s subject.Subject) string {
-	words := []string{"etcdlab", "check", "--subject", s.Title()}
+	words := []string{"etcdlab", "check", "--subject", s.Name}
 	if s.Flags != nil {
 		words = append(words[:2], s.Flags...)
 	}
@@ -179,7 +179,7 @@ func (m Matrix) section() report.Section {
 		if s.Kind == subject.Registry {
 			table = &registries
 		}
-		table.Only = append(table.Only, report.Params{"subject": s.Title(), "ttl": m.TTL.String()})
+		table.Only = append(table.Only, report.Params{"subject": s.Name, "ttl": m.TTL.String()})
 	}
 	tables := slices.DeleteFunc([]report.Table{contenders, registries}, func(t report.Table) bool { return t.Only == nil })
 	return report.Section{

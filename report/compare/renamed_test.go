@@ -1,0 +1,30 @@
+package compare_test
+
+import (
+	"testing"
+
+	"github.com/etcdlab/etcdlab/internal/must"
+	"github.com/etcdlab/etcdlab/report"
+	"github.com/etcdlab/etcdlab/report/compare"
+)
+
+func TestBaselineSurvivesARenamedElectionAndADroppedDefault(t *testing.T) {
+	runOf := func(election string, locks ...string) (run compare.Run) {
+		passed := map[string]report.Check{"safe": {Expected: report.Held, Observed: report.Held}}
+		results := []report.Result{{Scenario: "failover", Params: report.Params{"election": election}, Checks: passed}}
+		for _, lock := range locks {
+			results = append(results,
+				report.Result{Scenario: "locks", Params: report.Params{"lock": lock}, Checks: passed},
+				report.Result{Scenario: "check", Params: report.Params{"subject": lock}, Checks: passed})
+		}
+		must.Do(run.Add(report.File{Results: results}))
+		return run
+	}
+	old := runOf("etcdlab", "queue", "handoff")
+	if c := compare.Runs(old, runOf("election", "queue"), compare.Gate{}); c.Outcome() != report.AsExpected || len(c.Cases) != 3 {
+		t.Errorf("got %+v", c.Cases)
+	}
+	if c := compare.Runs(old, runOf("election", "handoff"), compare.Gate{}); c.Outcome() == report.AsExpected {
+		t.Error("a run without queue passed")
+	}
+}
