@@ -32,6 +32,10 @@ type Result struct {
 	Unfinished string `json:"unfinished,omitempty"`
 }
 
+// NoContention begins the reason for leaving out a check that the workload could not have failed.
+// Earlier releases passed such a check, so a comparison does not miss it.
+const NoContention = "no two threads competed for one lock"
+
 // Outcome judges the case.
 func (r Result) Outcome() Outcome {
 	outcome := AsExpected

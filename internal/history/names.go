@@ -21,6 +21,8 @@ type namedWitness struct {
 	Witness
 	// sessions has those with an attempt under way.
 	sessions map[int]attempts
+	// wanting counts the attempts that have not left yet.
+	wanting int
 }
 
 // attempts are one session's on one name. etcd cannot tell them apart, so once two have overlapped,
@@ -36,6 +38,8 @@ type Attempt struct {
 	name, session int
 	witness       *namedWitness
 	entry         Entry
+	// rivalled says that somebody else wanted the name when the attempt began.
+	rivalled bool
 }
 
 // Begin starts an attempt by a session. It has to be ended.
@@ -52,20 +56,27 @@ func (n *Names) Begin(name, session int) *Attempt {
 	}
 	earlier := w.sessions[session].open
 	w.sessions[session] = attempts{open: earlier + 1, overlapped: earlier > 0}
-	return &Attempt{names: n, name: name, session: session, witness: w}
+	w.wanting++
+	return &Attempt{names: n, name: name, session: session, witness: w, rivalled: w.wanting > 1}
 }
 
-// Enter records that the contender is inside.
-func (a *Attempt) Enter(entry Entry) {
+// Enter is as in Witness.
+func (a *Attempt) Enter(entry Entry) (violated bool) {
 	a.names.mu.Lock()
 	entry.Unordered = a.witness.sessions[a.session].overlapped
 	a.names.mu.Unlock()
 	a.entry = entry
-	a.witness.Enter(entry)
+	return a.witness.Enter(entry)
 }
 
 // Leave records that the contender is about to release.
-func (a *Attempt) Leave() { a.witness.Leave(a.entry) }
+func (a *Attempt) Leave() {
+	a.witness.Leave(a.entry)
+	a.names.mu.Lock()
+	defer a.names.mu.Unlock()
+	a.witness.wanting--
+	a.witness.contended = a.witness.contended || !a.entry.Shared && (a.rivalled || a.witness.wanting > 0)
+}
 
 // End records that the contender has released, or failed.
 func (a *Attempt) End() {

@@ -41,6 +41,7 @@ type findings struct {
 	orderedPairs, inOrder  int
 	mostInside             int
 	unseenJoin, overlapped bool
+	contended              bool
 	staleToken, overtaking string
 }
 
@@ -49,11 +50,12 @@ func (f *findings) add(more findings) {
 	f.orderedPairs, f.inOrder = f.orderedPairs+more.orderedPairs, f.inOrder+more.inOrder
 	f.mostInside = max(f.mostInside, more.mostInside)
 	f.unseenJoin, f.overlapped = f.unseenJoin || more.unseenJoin, f.overlapped || more.overlapped
+	f.contended = f.contended || more.contended
 	f.staleToken, f.overtaking = cmp.Or(f.staleToken, more.staleToken), cmp.Or(f.overtaking, more.overtaking)
 }
 
-// Enter records that a contender is inside.
-func (w *Witness) Enter(entry Entry) {
+// Enter records that a contender is inside, and reports whether mutual exclusion has failed by now.
+func (w *Witness) Enter(entry Entry) (violated bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.successions = w.entries
@@ -74,6 +76,7 @@ func (w *Witness) Enter(entry Entry) {
 	w.highest.raiseTo(entry)
 	w.mostInside = max(w.mostInside, w.readers+w.writers)
 	w.overlapped = w.overlapped || w.writers > 0 && w.readers+w.writers > 1
+	return w.overlapped || w.staleToken != ""
 }
 
 func (w *Witness) countOrder(entry Entry) {
@@ -145,6 +148,9 @@ func (w *Witness) MostInside() int { return w.mostInside }
 
 // Repeated reports whether any entry followed another. Otherwise there was nothing to judge.
 func (w *Witness) Repeated() bool { return w.successions > 0 }
+
+// Contended reports whether a writer ever had a rival for its name. Only Names can tell.
+func (w *Witness) Contended() bool { return w.contended }
 
 // Ordered reports whether any two entries had places in the queue, so that their order can be judged.
 func (w *Witness) Ordered() bool { return w.orderedPairs > 0 }

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -24,6 +25,8 @@ func (r *run) attempt(ctx context.Context, c *caseRun, t *Trial) (err error) {
 	}
 	if ctx.Err() == nil {
 		err = t.disturbedOr(ctx, err)
+	} else if err != nil {
+		err = cmp.Or(t.paused(), err)
 	}
 	err = r.agreeOnOutcome(ctx, t, err)
 	if closeErr := r.cleanUp(t); closeErr != nil && r.group != nil {

@@ -26,6 +26,8 @@ type caseRun struct {
 	broken   []error
 	repeats  map[disturbance]int
 	doubted  []int
+	// earlier has, for each trial, the safety violations of its attempts that were thrown away.
+	earlier map[int][]report.Result
 }
 
 func newCaseRun(plan *Plan, c Case, number int, target lab.Config) *caseRun {
@@ -35,6 +37,7 @@ func newCaseRun(plan *Plan, c Case, number int, target lab.Config) *caseRun {
 	return &caseRun{
 		Case: c, plan: plan, cluster: cluster, number: number, merged: merged,
 		verdicts: map[string]map[report.Verdict]int{}, leftOut: map[string]int{}, repeats: map[disturbance]int{},
+		earlier: map[int][]report.Result{},
 	}
 }
 
@@ -42,11 +45,14 @@ func (c *caseRun) planned() int { return c.plan.Trials * max(c.Variants, 1) }
 func (c *caseRun) ended() int   { return c.clean + len(c.broken) }
 
 // add enters a trial's record. Of a trial that broke, only the violations that it saw count.
-func (c *caseRun) add(record report.Result, broke error) {
-	if broke != nil {
-		_, disturbed := errors.AsType[disturbance](broke)
-		maps.DeleteFunc(record.Checks, func(_ string, check report.Check) bool { return disturbed || check.Outcome() != report.Finding })
-		record = report.Result{Checks: record.Checks}
+func (c *caseRun) add(index int, record report.Result, broke error) {
+	if _, disturbed := errors.AsType[disturbance](broke); disturbed {
+		record = only(record, unsafe)
+	} else if broke != nil {
+		record = only(record, unsafeOrFinding)
+	}
+	for _, violations := range c.earlier[index] {
+		_ = record.Merge(violations) // Only figures can fail to merge.
 	}
 	if err := c.merged.Merge(record); err != nil {
 		c.broken = append(c.broken, err)

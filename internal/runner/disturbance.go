@@ -36,7 +36,9 @@ func (t *Trial) disturbedOr(ctx context.Context, err error) error {
 		return paused
 	}
 	// A stall is etcd's true latency, so it stays in the figures of a trial that went well.
-	measured := err == nil && len(t.record.Metrics) > 0 && t.record.Outcome() == report.AsExpected
+	// It also stays in those of one that a safety check has failed, which is not repeated.
+	measured := err == nil && len(t.record.Metrics) > 0 &&
+		(t.record.Outcome() == report.AsExpected || only(t.record, unsafe).Outcome() == report.Finding)
 	if !measured && t.Stalled() != nil {
 		return stalled
 	}

@@ -11,19 +11,16 @@ import (
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/runner/runnertest"
 	"github.com/etcdlab/etcdlab/report"
 )
 
 func TestStallOfEtcdSpoilsAVerdictButStaysInTheFigures(t *testing.T) {
 	t.Parallel()
 	l := labtest.Start(t, 1)
-	stall := func() error {
-		_, frozen := l.Members()[0].Freeze()
-		time.Sleep(1500 * time.Millisecond)
-		_, thawed := l.Members()[0].Thaw()
-		return errors.Join(frozen, thawed)
-	}
+	stall := func() error { return stallEtcd(t.Context(), l) }
 	// Each first attempt meets a stall. A second one passes, and measures nothing.
 	for name, c := range map[string]struct {
 		first    func(*runner.Trial) error
@@ -80,4 +77,60 @@ func TestDelayThatWasAskedForIsNoStall(t *testing.T) {
 	if result := file.Results[0]; strings.Contains(strings.Join(result.Notes, " "), "etcd stalled") || file.Outcome() != report.AsExpected {
 		t.Errorf("got %+v", result)
 	}
+}
+
+var exclusion = runner.Property{Name: "exclusion", Severity: report.Safety}
+
+func TestNoDisturbanceOfEtcdErasesASafetyViolation(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		expected report.Verdict
+		disturb  func(context.Context, *lab.Lab) error
+		members  int
+		want     report.Outcome
+	}{
+		"a stall":                  {report.Held, stallEtcd, 1, report.Finding},
+		"an election":              {report.Held, moveLeader, 3, report.Finding},
+		"a flaw that was expected": {report.Either, stallEtcd, 1, report.AsExpected},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			seen := false
+			file := runPlan(t, labtest.Start(t, c.members), runner.Plan{Trials: 1, Cases: []runner.Case{{Limit: time.Minute, Run: func(ctx context.Context, t *runner.Trial) error {
+				if seen {
+					t.Check(exclusion, c.expected, history.Held("one inside"))
+					return nil
+				}
+				seen = true
+				err := c.disturb(ctx, t.Lab)
+				t.Check(exclusion, c.expected, history.Violated("two inside"))
+				return err
+			}}}})
+			if strings.Contains(strings.Join(file.Results[0].Notes, " "), "stood still") {
+				t.Skip("the machine paused this test, which can explain two holders")
+			}
+			runnertest.ExpectOutcome(t, file, c.want)
+			runnertest.ExpectCheck(t, file.Results[0], "exclusion", report.Violated)
+		})
+	}
+}
+
+func TestSafetyViolationStandsWhenTheRunIsStopped(t *testing.T) {
+	t.Parallel()
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	plan := scripted(2, time.Minute, func(ctx context.Context, t *runner.Trial) error {
+		t.Check(exclusion, report.Held, history.Violated("two inside"))
+		interrupt()
+		return ctx.Err()
+	})
+	file := must.Get(runner.Run(ctx, labtest.Shared(), runner.Study{Plans: []runner.Plan{plan}}, 1, runnertest.Unobserved{}))
+	runnertest.ExpectOutcome(t, file, report.Finding)
+}
+
+func stallEtcd(_ context.Context, l *lab.Lab) error {
+	_, frozen := l.Members()[0].Freeze()
+	time.Sleep(1500 * time.Millisecond)
+	_, thawed := l.Members()[0].Thaw()
+	return errors.Join(frozen, thawed)
 }

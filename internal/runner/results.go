@@ -45,10 +45,10 @@ func (r *results) casesOf(plan *Plan) []*caseRun {
 }
 
 // add enters a trial's record, or why it broke.
-func (r *results) add(c *caseRun, record report.Result, broke error) {
+func (r *results) add(c *caseRun, index int, record report.Result, broke error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	c.add(record, broke)
+	c.add(index, record, broke)
 	r.done++
 	r.announce()
 	if c.ended() == c.planned() {
@@ -56,12 +56,16 @@ func (r *results) add(c *caseRun, record report.Result, broke error) {
 	}
 }
 
-// repeat enters that an attempt was thrown away.
-func (r *results) repeat(c *caseRun, index int, cause disturbance) {
+// repeat enters that an attempt was thrown away, but for the safety violations that it saw.
+func (r *results) repeat(c *caseRun, t *Trial, cause disturbance) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if c.repeats[cause]++; cause == Doubt {
-		c.doubted = append(c.doubted, index)
+		c.doubted = append(c.doubted, t.Index)
+	}
+	c.earlier[t.Index] = append(c.earlier[t.Index], only(t.record, unsafe))
+	if t.excused != "" {
+		c.merged.Notes = append(c.merged.Notes, t.excused)
 	}
 }
 

@@ -64,7 +64,10 @@ func Run(ctx context.Context, l *lab.Lab, study Study, seed int64, observer Obse
 		_ = r.whyStopped(ctx)
 		return report.File{}, err
 	}
-	r.pauses = watchPauses(ctx)
+	// A trial that is interrupted still has to know whether a pause explains what it saw.
+	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopWatching()
+	r.pauses = watchPauses(watching)
 	if r.group == nil || r.group.Leads() { // The probes of many workers would be a load of their own.
 		r.stalls = watchStalls(ctx, l, l.Ping)
 	}
@@ -180,18 +183,22 @@ func (r *run) sideBySide(ctx context.Context, cases []*caseRun) {
 func (r *run) trial(ctx context.Context, c *caseRun, index, attempt int, window time.Duration) (again bool) {
 	t := &Trial{
 		Seed: r.seed, Rand: rand.New(rand.NewPCG(uint64(r.seed), uint64(c.number)<<32|uint64(index))), Index: index, Attempt: attempt, Doubted: r.results.doubted(c, index),
-		of: c.planned(), calm: time.Now().Add(window), record: NewResult(c.plan.Section.Scenario, c.Params),
+		of: c.planned(), allStarted: time.Now().Add(window), record: NewResult(c.plan.Section.Scenario, c.Params),
 	}
 	if await.Sleep(ctx, time.Duration(t.Rand.Float64()*float64(window))) != nil {
 		return false
 	}
 	err := r.attempt(ctx, c, t)
+	t.excuseIfPaused(err)
+	violations := only(t.record, unsafe)
 	if cause, disturbed := errors.AsType[disturbance](err); disturbed && ctx.Err() == nil {
-		// Nothing says whether an election came before a violation, and trying again could hide a real one.
-		if cause == elected && t.record.Outcome() == report.Finding {
+		switch {
+		case violations.Outcome() == report.Finding: // No further attempt could take that back.
+		case cause == elected && t.record.Outcome() == report.Finding:
+			// Nothing says whether the election came before the failure, and trying again could hide a real one.
 			err = fmt.Errorf("%s failed, but %w", failedChecks(t.record), err)
-		} else if attempt < maxAttempts {
-			r.results.repeat(c, index, cause)
+		case attempt < maxAttempts:
+			r.results.repeat(c, t, cause)
 			return true
 		}
 	}
@@ -202,7 +209,9 @@ func (r *run) trial(ctx context.Context, c *caseRun, index, attempt int, window 
 		}
 	}
 	if err == nil || ctx.Err() == nil {
-		r.results.add(c, t.record, err)
+		r.results.add(c, index, t.record, err)
+	} else if len(violations.Checks) > 0 {
+		r.results.add(c, index, violations, context.Cause(ctx))
 	}
 	return false
 }

@@ -33,9 +33,11 @@ type Trial struct {
 	Doubted bool
 
 	of int
-	// calm is when the trials beside this one have all started.
-	calm   time.Time
-	record report.Result
+	// allStarted is when the trials beside this one have all started.
+	allStarted time.Time
+	record     report.Result
+	// excused is a note on the violations that a pause has explained.
+	excused string
 
 	began clock.Instant
 	// decided is the instant from which no disturbance can change the outcome, or 0.
@@ -60,7 +62,7 @@ const SettleTime = 250 * time.Millisecond
 
 // Settle waits until the set-up of this trial, and of those beside it, can no longer be measured.
 func (t *Trial) Settle(ctx context.Context) error {
-	return await.Sleep(ctx, max(time.Until(t.calm), 0)+SettleTime)
+	return await.Sleep(ctx, max(time.Until(t.allStarted), 0)+SettleTime)
 }
 
 // Measure records the trial's value of a metric.
@@ -91,12 +93,13 @@ type Property struct {
 	Log                         []string
 }
 
-// Check records a judgement of a property. An earlier violation of it stands.
+// Check records a judgement of a property. An earlier violation of it stands, unless that was
+// expected and this one is not.
 func (t *Trial) Check(p Property, expected report.Verdict, judgement history.Judgement) {
-	if t.record.Checks[p.Name].Observed == report.Violated {
+	check := report.Check{Expected: expected, Observed: judgement.Verdict, Evidence: judgement.Evidence, Severity: p.Severity}
+	if earlier := t.record.Checks[p.Name]; earlier.Observed == report.Violated && (earlier.Outcome() == report.Finding || check.Outcome() != report.Finding) {
 		return
 	}
-	check := report.Check{Expected: expected, Observed: judgement.Verdict, Evidence: judgement.Evidence, Severity: p.Severity}
 	if check.Observed == report.Violated {
 		check.Impact, check.Why, check.Remedy = p.Impact, p.Why, p.Remedy
 	}
@@ -105,7 +108,7 @@ func (t *Trial) Check(p Property, expected report.Verdict, judgement history.Jud
 	}
 	t.record.Checks[p.Name] = check
 	if check.Outcome() == report.Finding {
-		t.decide() // A later disturbance must not get a real violation tried away.
+		t.SawViolation()
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"maps"
 	"math/rand/v2"
 
 	"github.com/etcdlab/etcdlab/internal/runner/load"
@@ -158,8 +157,8 @@ func (r *run) agreeOnOutcome(ctx context.Context, t *Trial, err error) error {
 	if r.group == nil {
 		return err
 	}
-	own := outcome{Record: report.Result{Checks: maps.Clone(t.record.Checks), Notes: t.record.Notes}}
-	maps.DeleteFunc(own.Record.Checks, func(_ string, check report.Check) bool { return check.Observed != report.Violated })
+	own := outcome{Record: only(t.record, func(check report.Check) bool { return check.Observed == report.Violated })}
+	own.Record.Notes, own.Record.Timelines = t.record.Notes, nil
 	if full := context.Cause(r.lab.Full()); full != nil {
 		own.Full = full.Error()
 	}
@@ -177,7 +176,10 @@ func (r *run) agreeOnOutcome(ctx context.Context, t *Trial, err error) error {
 	all, err := workers.Gather(ctx, r.group, own, func(parts iter.Seq2[workers.Worker, outcome]) (outcome, error) {
 		all := outcome{Record: t.record}
 		for _, part := range parts {
-			all.Error, all.Disturbed = cmp.Or(all.Error, part.Error), cmp.Or(all.Disturbed, part.Disturbed)
+			all.Error = cmp.Or(all.Error, part.Error)
+			if all.Disturbed == "" || part.Disturbed == paused { // Only a pause can explain two holders.
+				all.Disturbed = part.Disturbed
+			}
 			if all.Full = cmp.Or(all.Full, part.Full); len(all.Record.Notes) > 0 {
 				part.Record.Notes = nil // One worker's notes say enough.
 			}

@@ -5,6 +5,7 @@ package compare
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/etcdlab/etcdlab/internal/words"
 	"github.com/etcdlab/etcdlab/report"
@@ -161,6 +162,9 @@ func compareChecks(before, after report.Result) []CheckChange {
 		old, check := before.Checks[name], after.Checks[name]
 		change := CheckChange{Name: name, Old: old, New: check, Ruling: ruleOnCheck(old, check)}
 		if reason, ok := after.LeftOut[name]; ok && change.Ruling == Missing {
+			if strings.HasPrefix(reason, report.NoContention) {
+				continue
+			}
 			change.LeftOut, change.Ruling = reason, LeftOut
 		}
 		changes = append(changes, change)

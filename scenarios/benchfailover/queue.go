@@ -106,15 +106,15 @@ func (q *queue) confirmHolder(ctx context.Context) (clock.Instant, error) {
 func (q *queue) awaitSuccessor(ctx context.Context) (*subject.Call, error) {
 	call, err := await.Receive(ctx, q.returned)
 	if err == nil && call.Err != nil {
-		err = fmt.Errorf("c%d, while waiting: %w", 1+slices.Index(q.calls, call), call.Err)
+		err = fmt.Errorf("%s, while waiting: %w", q.name(call), call.Err)
 	}
 	return call, err
 }
 
 // successors returns the tenures so far of the waiters that have entered, in order.
 func (q *queue) successors() (tenures []history.Tenure, _ error) {
-	for i, call := range q.calls {
-		who, now := fmt.Sprint("c", 1+i), clock.Now()
+	for _, call := range q.calls {
+		who, now := q.name(call), clock.Now()
 		switch {
 		case !await.Closed(call.Done):
 		case call.Err != nil:
@@ -122,9 +122,18 @@ func (q *queue) successors() (tenures []history.Tenure, _ error) {
 		case call.Hold.Err() != nil:
 			return nil, fmt.Errorf("%s, just after it entered: %w", who, call.Hold.Err())
 		default:
-			tenures = append(tenures, history.Tenure{Who: who, From: call.At, To: max(now, call.At), Joined: call.Hold.Joined})
+			tenures = append(tenures, q.tenure(call, now))
 		}
 	}
 	slices.SortFunc(tenures, history.ByStart)
 	return tenures, nil
+}
+
+func (q *queue) name(call *subject.Call) string {
+	return fmt.Sprint("c", 1+slices.Index(q.calls, call))
+}
+
+// tenure is that of a waiter that has entered, and is known to have held until a moment.
+func (q *queue) tenure(call *subject.Call, until clock.Instant) history.Tenure {
+	return history.Tenure{Who: q.name(call), From: call.At, To: max(until, call.At), Joined: call.Hold.Joined}
 }

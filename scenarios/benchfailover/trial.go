@@ -44,7 +44,7 @@ func (s Script) Case(params report.Params, conditions lab.Conditions, judge func
 		Processes: s.Processes(), Connections: connectionsPerClient * (1 + s.Waiters),
 		Run: func(ctx context.Context, t *runner.Trial) error {
 			record, err := s.Run(ctx, t)
-			if err == nil {
+			if err == nil || record.Overlap() > 0 {
 				judge(t, record)
 			}
 			return err
@@ -84,7 +84,8 @@ func (s Script) longestVacancy(conditions lab.Conditions) time.Duration {
 	return s.TTL + conditions.Scale(15*time.Second) + 3*expiryTime(s.Backlog, conditions)
 }
 
-// Run performs the script. Several may run at once in one trial, since it records nothing there.
+// Run performs the script. Several may run at once in one trial, since it records nothing there. If it
+// fails after it has seen two holders, the record still shows them.
 func (s Script) Run(ctx context.Context, t *runner.Trial) (Record, error) {
 	var record Record
 	var stopWatching func()
@@ -137,12 +138,18 @@ func (s Script) Run(ctx context.Context, t *runner.Trial) (Record, error) {
 			return record, err
 		}
 	}
+	record.Tenures = []history.Tenure{holder, q.tenure(successor, successor.At)}
+	if record.Overlap() > 0 && !s.Fault.LivesOn {
+		t.SawViolation()
+	}
 	// A second waiter may be let in just after the first.
 	if err := await.Sleep(ctx, runner.SettleTime); err != nil {
 		return record, err
 	}
 	successors, err := q.successors()
-	record.Tenures, record.Joins = append([]history.Tenure{holder}, successors...), q.joins
+	if err == nil {
+		record.Tenures, record.Joins = append([]history.Tenure{holder}, successors...), q.joins
+	}
 	return record, err
 }
 
@@ -212,7 +219,12 @@ func (r Record) Successor() history.Tenure { return r.Tenures[1] }
 func (r Record) Vacancy() time.Duration { return r.Successor().From.Sub(r.Struck) }
 
 // Overlap is the time for which the holder and its successor both believed that they held.
-func (r Record) Overlap() time.Duration { return max(0, r.Tenures[0].To.Sub(r.Successor().From)) }
+func (r Record) Overlap() time.Duration {
+	if len(r.Tenures) == 0 {
+		return 0
+	}
+	return max(0, r.Tenures[0].To.Sub(r.Successor().From))
+}
 
 // Measure records the vacancy, with the notes. A successor that came before the fault left no vacancy.
 func (r Record) Measure(t *runner.Trial, vacancy runner.Metric) {

@@ -2,6 +2,7 @@ package benchkv
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -12,6 +13,8 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdlab/etcdlab/internal/bench/benchtest"
+	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/must"
@@ -124,4 +127,26 @@ func barePuts(client *clientv3.Client, script Script, threads int) (perSecond fl
 	}
 	running.Wait()
 	return float64(puts.Load()) / time.Since(start).Seconds()
+}
+
+func TestOverloadIsSaidAndItsBacklogIsCounted(t *testing.T) {
+	t.Parallel()
+	slow := &Operation{name: "slow", send: func(ctx context.Context, _ clientv3.KV, _ *ownKey) error {
+		return await.Sleep(ctx, 50*time.Millisecond)
+	}}
+	script := Script{Operation: slow, Threads: 1, Connections: 1, Keys: 10, Duration: 500 * time.Millisecond, Rate: 200}
+	file := benchtest.RunPlan(t, labtest.Shared(), runner.Plan{Trials: 1, Answer: answerKV, Cases: []runner.Case{script.Case(lab.Conditions{})}})
+	if counted := must.Get(file.Results[0].Distributions["latency"].Histogram()).TotalCount(); counted != 100 || !strings.Contains(file.Sections[0].Answer, "overloaded slow") {
+		t.Errorf("%d of 100 arrivals were counted; %s", counted, file.Sections[0].Answer)
+	}
+}
+
+func TestFalseReplyStandsThoughTheTrialThenBreaks(t *testing.T) {
+	t.Parallel()
+	lying := &Operation{name: "lying", send: func(_ context.Context, _ clientv3.KV, k *ownKey) error {
+		k.Expect(false)
+		return errors.New("the connection broke")
+	}}
+	script := Script{Operation: lying, Threads: 1, Connections: 1, Keys: 10, Duration: time.Second}
+	runnertest.ExpectCheck(t, benchtest.RunCases(t, report.Section{}, script.Case(lab.Conditions{}))[0], "replies_true", report.Violated)
 }

@@ -89,6 +89,7 @@ func (e *experiment) section() report.Section {
 	}
 	if e.script.Rate > 0 {
 		section.About = "Requests fall due at a fixed rate, and each latency counts from then. Each thread has keys of its own."
+		section.Tables = append(section.Tables, bench.OfferedRateTable)
 	}
 	if len(e.threads) > 1 {
 		section.Charts = slices.Insert(section.Charts, 0,
@@ -98,6 +99,9 @@ func (e *experiment) section() report.Section {
 }
 
 func answerKV(results []report.Result) string {
+	if overload := bench.AnswerOverload(results, "op"); overload != "" {
+		return overload
+	}
 	results = bench.WithMost(results, "threads")
 	var rates []string
 	for _, result := range results {

@@ -1,14 +1,16 @@
 // Package benchkv times plain requests to keys, each of which has one thread to itself, so that
-// every reply can be foretold and checked.
+// every reply can be predicted and checked.
 package benchkv
 
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/bench"
+	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/runner/load"
@@ -55,6 +57,12 @@ func (s Script) run(ctx context.Context, t *runner.Trial) error {
 	if err != nil {
 		return err
 	}
+	// A reply that contradicts those before it stands, even if the trial breaks before the keys are read back.
+	defer func() {
+		if slices.ContainsFunc(keys.records, func(k history.Key) bool { return k.Contradictions > 0 }) {
+			t.Check(bench.RepliesTrue, report.Held, history.Violated("a reply contradicted those before it"))
+		}
+	}()
 	own, last, err := keys.load(ctx, t, s.Operation, s.Duration/10)
 	if err == nil && last.Refusal == "" {
 		var timed load.Result
@@ -85,5 +93,6 @@ func (s Script) run(ctx context.Context, t *runner.Trial) error {
 	}
 	t.Measure(runner.Higher("requests", report.Count), float64(served.Count))
 	t.Measure(runner.Higher("throughput", report.PerSecond).Gated(), served.Rate())
+	bench.RecordBacklog(t, keys.pace, served, 0)
 	return t.Distribute("latency", served.Waits)
 }

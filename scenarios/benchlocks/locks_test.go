@@ -60,7 +60,7 @@ func TestOverloadIsSaidAndWaitsCountFromWhenTheyWereDue(t *testing.T) {
 func TestBriefOverloadIsNotCalledKeepingUp(t *testing.T) {
 	t.Parallel()
 	result := benchtest.Run(t, Command, "--lock=queue", "--threads=1", "--iterations=5", "--hold=5ms", "--rate=1000").Results[0]
-	if load := result.Facts["load"][0]; load == KeptUp {
+	if load := result.Facts["load"][0]; load == bench.KeptUp {
 		t.Error("a fifth of the offered rate metered as keeping up")
 	}
 }
@@ -76,7 +76,7 @@ func TestArrivalsAreNotServedBeforeTheyAreDue(t *testing.T) {
 func TestCaseThatRunsOutOfTimeDoesNotStopTheRest(t *testing.T) {
 	t.Parallel()
 	plan := benchtest.Plan(t, Command, "--lock=mutex", "--hold=1m", "--timeout=1s")
-	plan.Cases = append(plan.Cases, benchtest.Plan(t, Command, "--lock=queue", "--threads=1").Cases...)
+	plan.Cases = append(plan.Cases, benchtest.Plan(t, Command, "--lock=queue", "--threads=2").Cases...)
 	file := benchtest.RunPlan(t, labtest.Shared(), plan)
 	runnertest.ExpectOutcome(t, file, report.Inconclusive)
 	if slow := file.Results[0]; slow.Unfinished != "did not finish within 1s" || len(slow.Metrics) > 0 {
@@ -131,6 +131,24 @@ func TestAWinnerIsNamedOnlyBeyondTheNoise(t *testing.T) {
 		}
 		if got := answerLocks(results); !strings.Contains(got, want) {
 			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestChecksThatNobodyCouldFailDoNotPass(t *testing.T) {
+	t.Parallel()
+	for why, flags := range map[string][]string{
+		"--rate":    {"--lock=queue", "--threads=2", "--rate=1"},
+		"--threads": {"--lock=careless", "--threads=1", "--iterations=2"},
+		"--reads":   {"--lock=rw", "--threads=2", "--reads=1"},
+	} {
+		result := benchtest.Run(t, Command, append([]string{"--iterations=1"}, flags...)...).Results[0]
+		if why == "--rate" && bench.Median(result, "wait_max") > 0.9 {
+			continue // etcd stalled for so long that the two arrivals did meet.
+		}
+		runnertest.ExpectLeftOut(t, result, "mutual_exclusion", why)
+		if _, judged := result.Checks["fifo"]; judged {
+			t.Errorf("%s: the order was judged", flags)
 		}
 	}
 }

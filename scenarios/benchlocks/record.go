@@ -13,10 +13,28 @@ import (
 	"github.com/etcdlab/etcdlab/report"
 )
 
-// shortestTellingHold is long enough for two holders to be seen inside together.
-const shortestTellingHold = time.Millisecond
+// shortestVisibleHold is long enough for two holders to be seen inside together.
+const shortestVisibleHold = time.Millisecond
 
-const noNameTwice = "no name was taken twice; use fewer --names"
+// whyUncontended says why neither exclusion nor order could have failed.
+func (s Script) whyUncontended(witness *history.Witness) string {
+	switch {
+	case s.Names > 1 && !witness.Repeated():
+		return report.NoContention + ", since no name was taken twice; use fewer --names"
+	case s.Pace.Threads == 1:
+		return report.NoContention + "; use several --threads"
+	case s.hasReaders() && s.Reads == 1:
+		return report.NoContention + "; lower --reads"
+	case s.Pace.Rate > 0:
+		return report.NoContention + "; raise --rate or --hold, or leave out --rate"
+	default:
+		return report.NoContention + "; use more --iterations, a longer --hold or fewer --names"
+	}
+}
+
+func (s Script) expectedExclusion() report.Verdict {
+	return runner.HeldUnless(s.sharesSessions() && s.Lock.HasFlaw("shared-session"))
+}
 
 var maxHolders = runner.Lower("max_holders", report.Count)
 
@@ -24,14 +42,14 @@ var maxHolders = runner.Lower("max_holders", report.Count)
 func (s Script) judgeExclusion(t *runner.Trial, witness *history.Witness, timed bool) {
 	switch judgement := witness.MutualExclusion(); {
 	case judgement.Verdict == report.Violated:
-		t.Check(bench.MutualExclusion, runner.HeldUnless(s.sharesSessions() && s.Lock.HasFlaw("shared-session")), judgement)
+		t.Check(bench.MutualExclusion, s.expectedExclusion(), judgement)
 	case !timed:
 		return
-	case s.Names > 1 && !witness.Repeated():
-		t.LeaveOut(bench.MutualExclusion.Name, noNameTwice)
-	case !s.Lock.Can(subject.Token) && (s.Pace.Threads == 1 || s.Hold < shortestTellingHold):
+	case !witness.Contended():
+		t.LeaveOut(bench.MutualExclusion.Name, s.whyUncontended(witness))
+	case !s.Lock.Can(subject.Token) && s.Hold < shortestVisibleHold:
 		t.LeaveOut(bench.MutualExclusion.Name, "without tokens, only an overlap can show a second holder; "+
-			"use several --threads and a --hold of 1ms or more, or give the driver the ability token")
+			"use a --hold of 1ms or more, or give the driver the ability token")
 	default:
 		t.Check(bench.MutualExclusion, report.Held, judgement)
 	}
@@ -45,8 +63,8 @@ func (s Script) judgeOrder(t *runner.Trial, witness *history.Witness, sessions [
 		bench.LeaveOutOrder(t, s.Lock, bench.FIFO)
 	case slices.ContainsFunc(sessions, func(c *subject.Client) bool { return !c.ShowsOrder() }):
 		t.LeaveOut(bench.FIFO.Name, bench.OrderNotShown)
-	case s.Names > 1 && !witness.Repeated():
-		t.LeaveOut(bench.FIFO.Name, noNameTwice)
+	case !witness.Contended() && witness.FIFO().Verdict != report.Violated:
+		t.LeaveOut(bench.FIFO.Name, s.whyUncontended(witness))
 	case s.sharesSessions() && !witness.Ordered():
 		t.LeaveOut(bench.FIFO.Name, "threads that wait on one session have no places of their own in etcd's queue; use more --sessions")
 	default:
@@ -80,13 +98,6 @@ func (s Script) recordRequests(t *runner.Trial, requests wire.Requests, sessions
 	}
 }
 
-// The fact "load" says what became of a fixed rate of arrivals.
-const (
-	Overloaded = "overloaded"
-	KeptUp     = "kept up"
-	TooShort   = "too short to tell"
-)
-
 func (s Script) recordSpeed(t *runner.Trial, taken load.Result, sums totals, ceiling float64) {
 	t.Measure(runner.Higher("acquisitions", report.Count), float64(taken.Count))
 	t.Measure(runner.Lower("elapsed", report.Seconds), taken.Elapsed.Seconds())
@@ -98,19 +109,5 @@ func (s Script) recordSpeed(t *runner.Trial, taken load.Result, sums totals, cei
 	if s.Names == 1 && s.Pace.Rate == 0 && sums.MostInside == 1 {
 		t.Measure(runner.Lower("gap", report.Seconds), (taken.Elapsed-sums.Inside).Seconds()/float64(taken.Count))
 	}
-	if s.Pace.Rate == 0 {
-		return
-	}
-	// A lock that keeps up ends about one hold after the last arrival, or one of etcd's 100 ms watch loops.
-	lastDue := s.Pace.DueAfter(taken.Count - 1)
-	behind := taken.Elapsed - lastDue - s.Hold
-	t.Measure(runner.Lower("behind", report.Seconds), max(behind, 0).Seconds())
-	switch allowance := lastDue/50 + 150*time.Millisecond + 3*t.Lab.Config().Conditions.Commit(); {
-	case behind > allowance:
-		t.Fact("load", Overloaded)
-	case behind > lastDue/20: // The allowance could hide a backlog.
-		t.Fact("load", TooShort)
-	default:
-		t.Fact("load", KeptUp)
-	}
+	bench.RecordBacklog(t, s.Pace, taken, s.Hold)
 }

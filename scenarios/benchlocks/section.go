@@ -45,10 +45,7 @@ func (e *experiment) section() report.Section {
 	}
 	if e.script.Pace.Rate > 0 {
 		section.About = "Acquisitions fall due at a fixed rate, and each wait counts from then."
-		section.Tables = append(section.Tables, report.Table{Title: "Against the offered rate", Columns: []report.Column{
-			{Heading: "load", Fact: "load", Explain: "Whether the lock served the arrivals as fast as they came."},
-			{Heading: "behind at the end", Metric: "behind", Explain: "How long after it was due the last acquisition ended, not counting its hold."},
-		}})
+		section.Tables = append(section.Tables, bench.OfferedRateTable)
 	}
 	if len(e.threads) > 1 {
 		section.Charts = slices.Insert(section.Charts, 0,
@@ -63,21 +60,11 @@ func answerLocks(results []report.Result) string {
 	if len(unsafe) > 0 {
 		return fmt.Sprintf("Threads that shared a session of %s were inside one lock together, so give each thread a session of its own.", words.And(unsafe))
 	}
-	thatWere := func(load string) []string {
-		return bench.NamesOf(results, "lock", func(r report.Result) bool { return slices.Contains(r.Facts["load"], load) })
-	}
-	rate := results[0].Params["rate"]
-	if behind := thatWere(Overloaded); len(behind) > 0 {
-		return fmt.Sprintf("A rate of %s arrivals a second overloaded %s, so the waits grow for as long as the run lasts.", rate, words.And(behind))
-	}
-	if unsure := thatWere(TooShort); len(unsure) > 0 {
-		longer := "--iterations"
-		if results[0].Params["duration"] != "" {
-			longer = "--duration"
-		}
-		return fmt.Sprintf("The run was too short to tell whether %s kept up; raise %s.", words.And(unsure), longer)
+	if overload := bench.AnswerOverload(results, "lock"); overload != "" {
+		return overload
 	}
 
+	rate := results[0].Params["rate"]
 	results = bench.Where(bench.WithMost(results, "threads"), "ttl", results[0].Params["ttl"])
 	with := "With " + bench.Callers(results[0])
 	switch {

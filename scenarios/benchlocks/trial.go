@@ -10,6 +10,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab/wire"
 	"github.com/etcdlab/etcdlab/internal/runner"
@@ -47,9 +48,8 @@ func (s Script) run(ctx context.Context, t *runner.Trial) error {
 		return err
 	}
 	meter.Take()
-	loading, stop := context.WithCancel(ctx)
+	loading, stop := await.Either(ctx, t.Lab.Full())
 	defer stop()
-	defer context.AfterFunc(t.Lab.Full(), stop)()
 	taken, err := threads.takeTurns(loading, s.Pace)
 	requests := meter.Take()
 	// What one of several workers sees of its own threads can fail a lock, but cannot pass it.
@@ -80,8 +80,10 @@ func (s Script) run(ctx context.Context, t *runner.Trial) error {
 // threadGroup is a trial's threads. They use the sessions in rotation.
 type threadGroup struct {
 	Script
-	prefix   string
-	sessions []*subject.Client
+	prefix string
+	// sawViolation is called as soon as exclusion fails unexpectedly.
+	sawViolation func()
+	sessions     []*subject.Client
 	// Each thread picks its names with a generator of its own. Fresh names are counted out instead.
 	pickers []*rand.Rand
 	picked  atomic.Int64
@@ -89,7 +91,7 @@ type threadGroup struct {
 
 // open returns once every session is ready, so that no start-up is part of a figure.
 func (s Script) open(ctx context.Context, t *runner.Trial, hook wire.Hook) (*threadGroup, error) {
-	threads := &threadGroup{Script: s, prefix: t.Prefix, sessions: make([]*subject.Client, s.Sessions)}
+	threads := &threadGroup{Script: s, prefix: t.Prefix, sawViolation: t.SawViolation, sessions: make([]*subject.Client, s.Sessions)}
 	pool := subject.NewPool(t.Sandbox, min(s.Connections, s.Sessions), hook)
 	opening, ctx := errgroup.WithContext(ctx)
 	opening.SetLimit(64 / (1 + 4*s.Lock.Cost())) // Processes that all start at once starve each other.
@@ -144,7 +146,9 @@ func (threads *threadGroup) takeTurns(ctx context.Context, pace load.Pace) (turn
 		}
 		arrival.Served()
 		entered := time.Now()
-		attempt.Enter(history.Entry{Token: hold.Token, Joined: hold.Joined, Shared: hold.Shared})
+		if attempt.Enter(history.Entry{Token: hold.Token, Joined: hold.Joined, Shared: hold.Shared}) && threads.expectedExclusion() == report.Held {
+			threads.sawViolation()
+		}
 		err = stayInside(ctx, hold, threads.Hold)
 		attempt.Leave()
 		inside.Add(int64(time.Since(entered)))

@@ -17,6 +17,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/runner/load"
 	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/report"
 )
@@ -52,24 +53,25 @@ type broadcast struct {
 	Script
 	key      string
 	feeds    []history.Feed
-	news     []news // by number
+	writes   []write // by number
 	written  int
 	delivery *history.Durations
 }
 
-type news struct {
-	sent     atomic.Int64 // the instant, for a write that is timed
-	received atomic.Int64
-	spread   chan struct{} // closed once every watcher has it
+// write is one write on its way to the watchers.
+type write struct {
+	sent      atomic.Int64 // the instant, for a write that is timed
+	received  atomic.Int64
+	delivered chan struct{} // closed once every watcher has it
 }
 
 func (s Script) run(ctx context.Context, t *runner.Trial) error {
 	b := &broadcast{
 		Script: s, key: t.Prefix + "config", feeds: make([]history.Feed, s.Watchers),
-		news: make([]news, 1+warmUpWrites+s.Writes+burstWrites), delivery: history.NewDurations(),
+		writes: make([]write, 1+warmUpWrites+s.Writes+burstWrites), delivery: history.NewDurations(),
 	}
-	for i := range b.news {
-		b.news[i].spread = make(chan struct{})
+	for i := range b.writes {
+		b.writes[i].delivered = make(chan struct{})
 	}
 	watching, stop := context.WithCancel(ctx)
 	defer stop()
@@ -90,7 +92,7 @@ func (s Script) run(ctx context.Context, t *runner.Trial) error {
 	judgement := history.CompleteInOrder(b.feeds, b.written)
 	t.Check(bench.CompleteInOrder, report.Held, judgement)
 	if judgement.Verdict != report.Held {
-		return nil // the times of the events that did come would flatter
+		return nil // the times of the events that did come would look too good
 	}
 	return t.Distribute("delivery", b.delivery)
 }
@@ -117,18 +119,18 @@ func (b *broadcast) listen(ctx context.Context, events clientv3.WatchChan, feed 
 			return fmt.Errorf("etcd ended a watch: %w", err)
 		}
 		for _, event := range resp.Events {
-			number, _ := strconv.Atoi(string(event.Kv.Value)) // what is no number is out of order as 0
-			if !feed.Receive(number) || number >= len(b.news) {
+			number, _ := strconv.Atoi(string(event.Kv.Value)) // Anything else counts as 0, and so as out of order.
+			if !feed.Receive(number) || number >= len(b.writes) {
 				continue
 			}
-			news := &b.news[number]
-			if sent := clock.Instant(news.sent.Load()); sent != 0 {
+			write := &b.writes[number]
+			if sent := clock.Instant(write.sent.Load()); sent != 0 {
 				if err := b.delivery.Record(arrived.Sub(sent)); err != nil {
 					return err
 				}
 			}
-			if news.received.Add(1) == int64(b.Watchers) {
-				close(news.spread)
+			if write.received.Add(1) == int64(b.Watchers) {
+				close(write.delivered)
 			}
 		}
 	}
@@ -148,32 +150,30 @@ func (b *broadcast) publish(ctx context.Context, t *runner.Trial) error {
 	if err != nil {
 		return err
 	}
-	lastTimed, last := warmUpWrites+b.Writes, len(b.news)-1
-	for b.written < last {
+	lastTimed, last := warmUpWrites+b.Writes, len(b.writes)-1
+	_, err = load.Pace{Threads: 1, Iterations: last}.Run(ctx, func(ctx context.Context, _ *load.Arrival) error {
 		b.written++
-		news := &b.news[b.written]
+		write := &b.writes[b.written]
 		if warmUpWrites < b.written && b.written <= lastTimed {
-			news.sent.Store(int64(clock.Now()))
+			write.sent.Store(int64(clock.Now()))
 		}
 		if _, err := via.Client.Put(ctx, b.key, strconv.Itoa(b.written), leased); err != nil {
 			return err
 		}
-		if lastTimed < b.written && b.written < last {
-			continue
+		if inBurst := lastTimed < b.written && b.written < last; !inBurst && !b.reachesAll(ctx, write) {
+			return load.ErrDone
 		}
-		if !b.reachesAll(ctx, news) {
-			break
-		}
-	}
-	return context.Cause(ctx)
+		return nil
+	})
+	return err
 }
 
-// reachesAll gives up only once no further watcher is reached, since a crowd takes its time.
-func (b *broadcast) reachesAll(ctx context.Context, n *news) bool {
+// reachesAll gives up only once no further watcher is reached, since many watchers take a while.
+func (b *broadcast) reachesAll(ctx context.Context, n *write) bool {
 	for reached := int64(-1); n.received.Load() > reached; {
 		reached = n.received.Load()
 		select {
-		case <-n.spread:
+		case <-n.delivered:
 			return true
 		case <-ctx.Done():
 		case <-time.After(b.DeliveryLimit):

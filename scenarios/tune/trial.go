@@ -43,6 +43,7 @@ func (s *ttlSearch) candidateCase(crash benchfailover.Script) runner.Case {
 			parts.Go(func() (err error) { tolerance, err = measureTolerance(ctx, t, crash); return ifRenewing(err) })
 		}
 		if err := parts.Wait(); err != nil {
+			judgeLeaders(t, crashed, resigned)
 			return err
 		}
 		crashed.Measure(t, runner.Lower("failover", report.Seconds).Gated().PortableIf(true))
@@ -54,10 +55,17 @@ func (s *ttlSearch) candidateCase(crash benchfailover.Script) runner.Case {
 		if !math.IsNaN(tolerance) {
 			t.Measure(runner.Higher("tolerance", report.Seconds), tolerance)
 		}
-		t.Check(bench.SingleLeader, report.Held, history.OneAtATime(crashed.Tenures))
+		judgeLeaders(t, resigned, crashed)
 		return nil
 	}
 	return c
+}
+
+// judgeLeaders also takes the records of scripts that failed, since two leaders that were seen still count.
+func judgeLeaders(t *runner.Trial, records ...benchfailover.Record) {
+	for _, record := range records {
+		t.Check(bench.SingleLeader, report.Held, history.OneAtATime(record.Tenures))
+	}
 }
 
 // failoverBound assumes the worst luck, whatever the trial had: a whole TTL left, and a whole wait
@@ -185,7 +193,7 @@ func (s *ttlSearch) withEtcdCase(script benchfailover.Script) runner.Case {
 		}
 		elections := watchForLeader(ctx, followers)
 		record, err := script.Run(ctx, t)
-		if err != nil {
+		if judgeLeaders(t, record); err != nil {
 			return err
 		}
 		elected, err := await.Receive(ctx, elections)
@@ -241,7 +249,6 @@ func (s *ttlSearch) measureWithEtcd(t *runner.Trial, ttl time.Duration, record b
 	t.Measure(runner.Lower("failover_bound", report.Seconds), (max(election, s.longestElection()) + afterElection + boundMargin).Seconds())
 	t.Measure(runner.Lower("etcd_election", report.Seconds), election.Seconds())
 	t.Fact("successor", "c0→"+record.Successor().Who)
-	t.Check(bench.SingleLeader, report.Held, history.OneAtATime(record.Tenures))
 
 	lost, lag := 0, time.Duration(0)
 	for _, l := range healthy {

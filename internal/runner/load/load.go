@@ -3,6 +3,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -35,8 +36,8 @@ type Pace struct {
 type Arrival struct {
 	// Thread is the thread that performs it, and Index counts that thread's operations. Both start at 0.
 	Thread, Index int
-	Due           time.Time
-	served        time.Time
+	// since is when its wait began.
+	since, served time.Time
 }
 
 // Served ends the arrival's wait, for an operation that has more to do afterwards. Otherwise the
@@ -62,7 +63,7 @@ func (p Pace) Run(ctx context.Context, operation Operation) (Result, error) {
 
 // Every calls do once a period, whether or not the last call has returned, until ctx ends or stop is
 // called. stop waits for the calls that are under way, and may be called more than once.
-func Every(ctx context.Context, period time.Duration, do func(beat int)) (stop func()) {
+func Every(ctx context.Context, period time.Duration, do func(tick int)) (stop func()) {
 	until, end := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -96,8 +97,15 @@ type loop struct {
 	arriving context.Context
 	enough   context.CancelFunc
 
-	claimed, count atomic.Int64
-	result         Result
+	// claimed counts the arrivals at a fixed rate that a thread has taken on.
+	claimed atomic.Int64
+
+	mu     sync.Mutex
+	result Result
+	// lastReturn is when an operation last succeeded.
+	lastReturn time.Time
+	// abandoned has the due times of the arrivals that were claimed and not served.
+	abandoned []time.Time
 }
 
 func (p Pace) run(parent, until context.Context, operation Operation) (Result, error) {
@@ -111,26 +119,42 @@ func (p Pace) run(parent, until context.Context, operation Operation) (Result, e
 		running.Go(func() error { return l.thread(ctx, thread) })
 	}
 	err := running.Wait()
-	l.result.Count, l.result.Elapsed = l.count.Load(), time.Since(l.start)
-	if err == nil {
-		err = context.Cause(parent)
+	l.result.Elapsed = time.Since(l.start)
+	if p.Rate > 0 {
+		err = cmp.Or(err, l.countBacklog())
 	}
-	return l.result, err
+	return l.result, cmp.Or(err, context.Cause(parent))
 }
 
 func (l *loop) thread(ctx context.Context, thread int) error {
+	// A timer can fire a millisecond late, which delays this arrival and those that queue behind it.
+	// That is not the system's latency, so late is how far the thread lags one with a perfect timer.
+	var late time.Duration
 	for index := 0; ; index++ {
-		due, more := l.next(index)
-		if !more || await.Sleep(l.arriving, time.Until(due)) != nil {
+		free := time.Now()
+		due, more := l.next(index, free)
+		if !more {
 			return nil
 		}
-		arrival := &Arrival{Thread: thread, Index: index, Due: due}
+		if await.Sleep(l.arriving, due.Sub(free)) != nil {
+			l.abandon(due)
+			return nil
+		}
+		late = time.Since(later(due, free.Add(-late)))
+		arrival := &Arrival{Thread: thread, Index: index, since: due.Add(late)}
 		if l.Threads == 0 {
 			l.running.Go(func() error { return l.failure(l.perform(ctx, arrival)) })
 		} else if err := l.perform(ctx, arrival); err != nil {
 			return l.failure(err)
 		}
 	}
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
 }
 
 // failure returns an operation's error, unless that only asks for an end.
@@ -145,24 +169,71 @@ func (l *loop) failure(err error) error {
 }
 
 // next tells a free thread, which has made so many operations, when its next one is due.
-func (l *loop) next(made int) (due time.Time, more bool) {
-	now := time.Now()
-	inTime := func(t time.Time) bool { return l.Duration == 0 || t.Sub(l.start) < l.Duration }
-	if l.Rate == 0 {
-		return now, (l.Iterations == 0 || made < l.Iterations) && (made == 0 || inTime(now))
+func (l *loop) next(made int, now time.Time) (due time.Time, more bool) {
+	switch {
+	case made > 0 && !l.inTime(now):
+		return now, false
+	case l.Rate == 0:
+		return now, l.Iterations == 0 || made < l.Iterations
+	default:
+		return l.claim()
 	}
+}
+
+func (l *loop) inTime(t time.Time) bool { return l.Duration == 0 || t.Sub(l.start) < l.Duration }
+
+// claim takes the next arrival at a fixed rate, if the load has one more.
+func (l *loop) claim() (due time.Time, more bool) {
 	arrival := l.claimed.Add(1) - 1
-	due = l.start.Add(l.DueAfter(arrival*int64(max(l.Workers, 1)) + int64(l.Worker)))
-	return due, (l.Iterations == 0 || arrival < int64(max(l.Threads, 1))*int64(l.Iterations)) && inTime(due) && inTime(now)
+	due = l.start.Add(l.DueAfter(l.amongAll(arrival)))
+	return due, (l.Iterations == 0 || arrival < int64(max(l.Threads, 1))*int64(l.Iterations)) && l.inTime(due)
+}
+
+// amongAll turns the number of one of this worker's arrivals into its number among those of all workers.
+func (l *loop) amongAll(arrival int64) int64 {
+	return arrival*int64(max(l.Workers, 1)) + int64(l.Worker)
 }
 
 func (l *loop) perform(ctx context.Context, arrival *Arrival) error {
 	if err := l.operation(ctx, arrival); err != nil {
+		l.abandon(arrival.since)
 		return err
 	}
-	if arrival.served.IsZero() {
-		arrival.Served()
+	now := time.Now()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.result.Count++
+	l.lastReturn = later(l.lastReturn, now)
+	return l.result.Waits.Record(cmp.Or(arrival.served, now).Sub(arrival.since))
+}
+
+func (l *loop) abandon(due time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.abandoned = append(l.abandoned, due)
+}
+
+// countBacklog completes the result of a load at a fixed rate. An arrival that fell due and was not
+// served counts with its wait so far, or a stall at the end would leave only one slow sample a thread.
+func (l *loop) countBacklog() (err error) {
+	r, end := &l.result, l.start.Add(l.result.Elapsed)
+	unserved := func(due time.Time) {
+		if due.Before(end) {
+			r.Unserved++
+			err = cmp.Or(err, r.Waits.Record(end.Sub(due)))
+		}
 	}
-	l.count.Add(1)
-	return l.result.Waits.Record(arrival.served.Sub(arrival.Due))
+	for _, due := range l.abandoned {
+		unserved(due)
+	}
+	for due, more := l.claim(); more && due.Before(end); due, more = l.claim() {
+		unserved(due)
+	}
+	if r.Count > 0 {
+		last := l.amongAll(r.Count - 1)
+		r.Behind = max(l.lastReturn.Sub(l.start)-l.DueAfter(last), 0)
+		// Each arrival stands for one interval, the last one too. Otherwise the rate would exceed the one offered.
+		r.Elapsed = max(r.Elapsed, l.DueAfter(last+1))
+	}
+	return err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"math"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -14,7 +15,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/runner/load"
 )
 
-// These tests run on a fake clock, so their times are exact.
+// Most of these tests run on a fake clock, so their times are exact.
 
 func taking(d time.Duration) load.Operation {
 	return func(ctx context.Context, _ *load.Arrival) error { return await.Sleep(ctx, d) }
@@ -29,7 +30,7 @@ func TestPaces(t *testing.T) {
 	}{
 		"iterations":                       {load.Pace{Threads: 3, Iterations: 4}, 12, 4 * s, s},
 		"duration":                         {load.Pace{Threads: 3, Duration: 2500 * time.Millisecond}, 9, 3 * s, s},
-		"a rate that is kept up with":      {load.Pace{Threads: 2, Iterations: 2, Rate: 0.5}, 4, 7 * s, s},
+		"a rate that is kept up with":      {load.Pace{Threads: 2, Iterations: 2, Rate: 0.5}, 4, 8 * s, s},
 		"a backlog counts as waiting":      {load.Pace{Threads: 1, Iterations: 5, Rate: 2}, 5, 5 * s, 3 * s},
 		"a backlog ends with the duration": {load.Pace{Threads: 1, Duration: 5 * s, Rate: 2}, 5, 5 * s, 3 * s},
 		"nobody waits for another":         {load.Pace{Duration: 2 * s, Rate: 4}, 8, 2750 * time.Millisecond, s},
@@ -85,7 +86,7 @@ func TestLoadThatIsCancelledBetweenArrivalsFails(t *testing.T) {
 	})
 }
 
-func TestEveryKeepsItsBeatAndStopWaits(t *testing.T) {
+func TestEveryKeepsItsPeriodAndStopWaits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var beats sync.Map
 		var finished atomic.Int64
@@ -123,4 +124,47 @@ func TestResultsTravelAndMergeByTheirHistograms(t *testing.T) {
 			t.Errorf("one after the other: %d in %v", extended.Count, extended.Elapsed)
 		}
 	})
+}
+
+func TestArrivalsThatWereNeverSentAreCounted(t *testing.T) {
+	for _, end := range []error{nil, load.ErrEnough} {
+		synctest.Test(t, func(t *testing.T) {
+			// The operation that is due after 2.5 s hangs until 7 s.
+			got, err := load.Pace{Threads: 1, Duration: 5 * time.Second, Rate: 200}.Run(t.Context(), func(_ context.Context, a *load.Arrival) error {
+				if a.Index < 500 {
+					return nil
+				}
+				time.Sleep(4500 * time.Millisecond)
+				return end
+			})
+			if p99 := got.Waits.Percentile(99); err != nil || got.Count+got.Unserved != 1000 || p99 < 4400*time.Millisecond {
+				t.Errorf("%d served and %d not, with a p99 of %v: %v", got.Count, got.Unserved, p99, err)
+			}
+		})
+	}
+}
+
+func TestRateNeverExceedsTheOneOffered(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, workers := range []int{1, 3} {
+			all := load.NewResult()
+			for worker := range workers {
+				own, _ := load.Pace{Threads: 1, Iterations: 3, Rate: 10, Worker: worker, Workers: workers}.Run(t.Context(), taking(time.Millisecond))
+				all.Merge(own)
+			}
+			if math.Abs(all.Rate()-10) > 0.001 || all.Behind != time.Millisecond || all.Unserved > 0 {
+				t.Errorf("%d workers: %v a second, in %+v", workers, all.Rate(), all)
+			}
+		}
+	})
+}
+
+// This needs the real clock, whose timers are about half a millisecond late.
+func TestLateTimerIsNotLatency(t *testing.T) {
+	for _, rate := range []float64{300, 3000} {
+		got, _ := load.Pace{Threads: 1, Iterations: 100, Rate: rate}.Run(t.Context(), taking(0))
+		if median := got.Waits.Percentile(50); median > 100*time.Microsecond {
+			t.Errorf("at %v a second, doing nothing took %v", rate, median)
+		}
+	}
 }

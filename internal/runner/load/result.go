@@ -11,7 +11,11 @@ type Result struct {
 	// Count is how many operations succeeded.
 	Count   int64         `json:"count"`
 	Elapsed time.Duration `json:"elapsed"`
-	// Waits has the time from when each operation was due until it was served.
+	// At a fixed rate, Unserved is how many arrivals were still waiting at the end, and Behind is how
+	// long after it was due the last of the others returned.
+	Unserved int64         `json:"unserved"`
+	Behind   time.Duration `json:"behind"`
+	// Waits has the time from when each arrival was due until it was served, or until the end.
 	Waits *history.Durations `json:"waits"`
 }
 
@@ -33,5 +37,6 @@ func (r *Result) Extend(later Result) {
 
 func (r *Result) add(other Result, elapsed time.Duration) {
 	r.Count, r.Elapsed = r.Count+other.Count, elapsed
+	r.Unserved, r.Behind = r.Unserved+other.Unserved, max(r.Behind, other.Behind)
 	r.Waits.Merge(other.Waits)
 }
