@@ -12,7 +12,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/lab"
 )
 
-// answerLimit is how long lock and status wait for an answer that etcd can give at once.
+// answerLimit is how long a plain client waits for an answer that etcd can give at once.
 const answerLimit = 5 * time.Second
 
 // plainClient returns a client that is made as users make theirs, with none of the lab's additions.

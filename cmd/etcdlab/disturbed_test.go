@@ -110,7 +110,7 @@ func TestSignalsAtRandomMoments(t *testing.T) {
 		{command: "bench kv --op put,get --threads 5", within: 3 * time.Second},
 		{command: "check --subject queue --ttl 3 --traps contend,long-hold,crash,pause,stale-release,give-up", within: 8 * time.Second},
 		{command: "check --subject queue --traps silent-member,proxy", within: 10 * time.Second, ownEtcd: true},
-		{command: "check --ttl 3 --traps long-hold,crash,pause --token-env " + tokenVariable, more: []string{"--wrap", ourWrapper("{name}")}, within: 8 * time.Second},
+		{command: "check --ttl 3 --traps long-hold,crash,pause --token-env ETCDLAB_TOKEN", more: []string{"--wrap", ourWrapper("{name}")}, within: 8 * time.Second},
 		{command: "check --ttl 3 --traps long-hold,crash,pause", more: []string{"--driver", ourDriver("queue")}, within: 8 * time.Second},
 		{command: "check --subject queue --ttl 3 --soak 8s", within: 10 * time.Second},
 		{command: "tune --under 5s --trials 2", within: 8 * time.Second},

@@ -64,3 +64,20 @@ func TestExampleRepositoryGatesSafetyAndSpeed(t *testing.T) {
 		})
 	}
 }
+
+func TestExampleWorkflowInstallsEtcdlab(t *testing.T) {
+	if testing.Short() {
+		t.Skip("builds etcdlab from a clone")
+	}
+	t.Parallel()
+	source := must.Get(filepath.Abs("../.."))
+	must.Have(t, exec.Command("git", "-C", source, "cat-file", "-e", "HEAD:go.mod").Run() == nil, "a git checkout")
+	workflow := string(must.Get(os.ReadFile("../../examples/your-repo/.github/workflows/lock.yml")))
+	script := regexp.MustCompile(`run: \|\n((?: {10}.*\n)+)`).FindStringSubmatch(workflow)[1]
+	temp := t.TempDir()
+	install := exec.CommandContext(t.Context(), "bash", "-ec", script+`"$GOBIN/etcdlab" version`)
+	install.Dir, install.Env = temp, append(os.Environ(), "SOURCE="+source, "REF=", "RUNNER_TEMP="+temp, "GOBIN="+temp+"/bin")
+	if out, err := install.CombinedOutput(); err != nil || !strings.Contains(string(out), "(etcd 3.") {
+		t.Errorf("%v: %s", err, out)
+	}
+}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -11,27 +10,19 @@ import (
 	"github.com/spf13/cobra"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdlab/etcdlab/cmd/etcdlab/lock"
 	"github.com/etcdlab/etcdlab/internal/bench/option"
-	"github.com/etcdlab/etcdlab/session"
 )
 
 // forever is the longest --wait, and its default.
 const forever = 1_000_000 * time.Hour
 
-// lockRequest is what the user asked lock for.
-type lockRequest struct {
-	name    string
-	command []string
-	ttl     time.Duration
-	wait    time.Duration
-}
-
 func lockCommand() *cobra.Command {
-	request := lockRequest{ttl: 10 * time.Second}
+	request := lock.Request{TTL: 10 * time.Second}
 	cmd := &cobra.Command{
 		Use:   "lock NAME -- COMMAND [ARGUMENT...]",
 		Short: "Run a command under a lock, and stop it before the lock can pass on",
-		Long: "Wait for the queue lock NAME, run COMMAND with its fencing token in " + tokenVariable + ", and release.\n" +
+		Long: "Wait for the queue lock NAME, run COMMAND with its fencing token in " + lock.TokenVariable + ", and release.\n" +
 			"Signals and the exit code are passed on. If the lease cannot be renewed, or etcdlab is killed,\n" +
 			"COMMAND and all that it started are stopped.\n\n" +
 			"It exits 75 if the lock was busy, and 3 if the lock was lost or etcd could not be reached.",
@@ -48,58 +39,64 @@ func lockCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	noWait := flags.Bool("no-wait", false, "exit 75 at once if the lock is busy")
-	flags.Var(option.UpTo(forever).One(&request.wait), "wait", "exit 75 if the lock is still busy after this long; COMMAND may take longer")
+	flags.Var(option.UpTo(forever).One(&request.Wait), "wait", "exit 75 if the lock is still busy after this long; COMMAND may take longer")
 	cmd.MarkFlagsMutuallyExclusive("no-wait", "wait")
-	flags.Var(option.TTL.One(&request.ttl), "ttl", "how long the lock outlives a holder that dies")
+	flags.Var(option.TTL.One(&request.TTL), "ttl", "how long the lock outlives a holder that dies")
 	target := connectionFlags(cmd, "the `addresses` of the etcd that keeps the lock (required)")
 	_ = cmd.MarkFlagRequired("endpoints")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		request.name, request.command = args[0], args[1:]
+		request.Name, request.Command, request.Messages = args[0], args[1:], cmd.ErrOrStderr()
 		if !*noWait && !flags.Changed("wait") {
-			request.wait = forever
+			request.Wait = forever
 		}
-		signals := catchSignals()
-		cmd.SetContext(signals.first)
+		signals := lock.CatchSignals()
+		ctx := signals.Context()
+		cmd.SetContext(ctx)
 		spec, err := target()
 		if err != nil {
-			return cmp.Or(context.Cause(signals.first), err)
+			return orSignal(ctx, err)
 		}
 		if _, err := exec.LookPath(args[1]); errors.Is(err, fs.ErrPermission) {
 			return exitError{exitCannotRun, err.Error()}
 		} else if err != nil {
 			return exitError{exitNotFound, err.Error()}
 		}
-		return request.run(cmd, spec, signals)
+		client, err := plainClient(ctx, spec)
+		if err != nil {
+			return orSignal(ctx, err)
+		}
+		defer client.Close()
+		code, err := request.Run(client, signals)
+		return lockExit(ctx, spec, code, err)
 	}
 	return cmd
 }
 
-func (r lockRequest) run(cmd *cobra.Command, spec clientv3.ConfigSpec, signals *caughtSignals) error {
-	ctx := signals.first
-	w := newWaiter(r, spec, cmd.ErrOrStderr())
-	client, err := plainClient(ctx, spec)
+// lockExit turns the end of lock.Run into an exit code.
+func lockExit(ctx context.Context, spec clientv3.ConfigSpec, code int, err error) error {
+	if fatal, ok := errors.AsType[lock.Signalled](err); ok {
+		return signalExit(fatal)
+	}
+	if failed, ok := errors.AsType[lock.ConnectError](err); ok {
+		return orSignal(ctx, unreachable(ctx, spec, failed.Err))
+	}
+	if _, ok := errors.AsType[lock.BusyError](err); ok {
+		return exitError{exitBusy, err.Error()}
+	}
+	if _, ok := errors.AsType[lock.StartError](err); ok {
+		return exitError{exitCannotRun, err.Error()}
+	}
 	if err != nil {
-		return cmp.Or(context.Cause(ctx), err)
+		return cannotMeasure(err)
 	}
-	defer client.Close()
-
-	s, held, err := w.acquire(ctx, client)
-	if err = cmp.Or(context.Cause(ctx), err); err != nil {
-		if s != nil {
-			_ = closeSession(s, lookLimit) // If this fails, the key goes when its lease expires.
-		}
-		return err
-	}
-	err = runJob(r.command, s, held, signals)
-	if closeSession(s, min(answerLimit, max(s.Remaining(), time.Second))) != nil {
-		cmd.PrintErrln("etcdlab: etcd did not confirm the release; the lock is free once its TTL has passed")
-	}
-	return err
+	return exitError{code: exitCode(code)}
 }
 
-func closeSession(s *session.Session, limit time.Duration) error {
-	ctx, cancel := context.WithTimeout(context.Background(), limit)
-	defer cancel()
-	return s.Close(ctx)
+// orSignal ends the program by the signal that has ended ctx, if one has, since that has caused the error.
+func orSignal(ctx context.Context, err error) error {
+	if fatal, ok := errors.AsType[lock.Signalled](context.Cause(ctx)); ok {
+		return signalExit(fatal)
+	}
+	return err
 }

@@ -125,7 +125,7 @@ func trouble(file report.File) string {
 	}
 	for _, result := range file.Results {
 		if result.Outcome() == file.Outcome() {
-			return fmt.Sprintf("%s %s: %s", result.Scenario, result.Params, status(result))
+			return fmt.Sprintf("%s %s: %s", result.Scenario, result.Params, progressLine(result))
 		}
 	}
 	return "not every claim was reproduced"

@@ -48,7 +48,7 @@ func (p *progress) Advanced(done, total int, soFar func() report.File) {
 
 func (p *progress) CaseEnded(result report.Result) {
 	if p.bar == nil {
-		fmt.Fprintf(p.out, "%s %s: %s\n", result.Scenario, result.Params, status(result))
+		fmt.Fprintf(p.out, "%s %s: %s\n", result.Scenario, result.Params, progressLine(result))
 	}
 }
 
@@ -58,7 +58,7 @@ func (p *progress) finish() {
 	}
 }
 
-func status(result report.Result) string {
+func progressLine(result report.Result) string {
 	if result.Outcome() == report.AsExpected {
 		return "done"
 	}

@@ -2,18 +2,11 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
-	"strings"
-	"text/tabwriter"
-	"time"
-	"unicode"
-	"unicode/utf16"
 
 	"github.com/spf13/cobra"
 
+	"github.com/etcdlab/etcdlab/cmd/etcdlab/status"
 	"github.com/etcdlab/etcdlab/internal/bench/option"
 )
 
@@ -49,13 +42,13 @@ func statusCommand() *cobra.Command {
 		defer client.Close()
 		ctx, cancel := context.WithTimeout(cmd.Context(), answerLimit)
 		defer cancel()
-		all, err := listContenders(ctx, client, args[0])
+		found, err := status.Read(ctx, client, args[0])
 		if err != nil {
 			return unreachable(cmd.Context(), spec, err)
 		}
-		write := newLockStatus(args[0], all).writeTable
+		write := found.WriteTable
 		if format == "json" {
-			write = newLockStatus(args[0], all).writeJSON
+			write = found.WriteJSON
 		}
 		if err := write(cmd.OutOrStdout()); err != nil {
 			return cannotMeasure(err)
@@ -63,66 +56,4 @@ func statusCommand() *cobra.Command {
 		return nil
 	}
 	return cmd
-}
-
-type lockStatus struct {
-	Name string `json:"name"`
-	// Holders has more than one entry only while readers share the lock.
-	Holders []contender `json:"holders"`
-	Waiters []contender `json:"waiters"`
-}
-
-func newLockStatus(name string, all []contender) lockStatus {
-	s := lockStatus{Name: name, Holders: []contender{}, Waiters: []contender{}}
-	for _, c := range all {
-		if c.holds {
-			s.Holders = append(s.Holders, c)
-		} else {
-			s.Waiters = append(s.Waiters, c)
-		}
-	}
-	return s
-}
-
-func (s lockStatus) writeTable(out io.Writer) error {
-	if len(s.Holders)+len(s.Waiters) == 0 {
-		_, err := fmt.Fprintf(out, "%q is free.\n", s.Name)
-		return err
-	}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	row := func(place string, c contender) {
-		who := "-\t-\t-\t" + c.Lease + "\t" + printable(c.Value)
-		if c.PID != 0 {
-			who = fmt.Sprintf("%s\t%d\t%s\t%s\t", printable(c.Host), c.PID, c.Started.Format(time.RFC3339), c.Lease)
-		}
-		fmt.Fprintf(table, "%s\t%s\n", place, who)
-	}
-	fmt.Fprintln(table, "place\thost\tpid\tstarted\tlease\tvalue")
-	for _, c := range s.Holders {
-		row("holder", c)
-	}
-	for i, c := range s.Waiters {
-		row(fmt.Sprint("waiter ", i+1), c)
-	}
-	return table.Flush()
-}
-
-// writeJSON also escapes the characters that JSON allows but a terminal would act on.
-func (s lockStatus) writeJSON(out io.Writer) error {
-	encoded, err := json.MarshalIndent(s, "", "  ")
-	if err != nil {
-		return err
-	}
-	var text strings.Builder
-	for _, r := range string(encoded) {
-		if unicode.IsGraphic(r) || r == '\n' {
-			text.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&text, `\u%04x`, unit)
-		}
-	}
-	_, err = fmt.Fprintln(out, &text)
-	return err
 }

@@ -13,11 +13,12 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/concurrency"
 
+	"github.com/etcdlab/etcdlab/cmd/etcdlab/status"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/must"
 )
 
-func (l testLock) status() (table, text string, parsed lockStatus) {
+func (l testLock) status() (table, text string, parsed status.Lock) {
 	table = start(l.t, "status", "--endpoints", l.endpoint, l.name).expect(exitOK).stdout.String()
 	text = start(l.t, "status", "--endpoints", l.endpoint, "--format=json", l.name).expect(exitOK).stdout.String()
 	if err := json.Unmarshal([]byte(text), &parsed); err != nil {
@@ -49,7 +50,7 @@ func TestStatusShowsOurLocksAndStocksInOrder(t *testing.T) {
 		t.Fatalf("got %+v", got)
 	}
 	if h := got.Holders[0]; h.Host != must.Get(os.Hostname()) || h.PID != holder.Process.Pid || h.Started.Before(before) || h.Started.After(time.Now()) ||
-		got.Waiters[0].Lease != leaseText(stock.Lease()) || got.Waiters[1].PID != last.Process.Pid {
+		got.Waiters[0].Lease != status.LeaseText(stock.Lease()) || got.Waiters[1].PID != last.Process.Pid {
 		t.Errorf("got %+v", got)
 	}
 	rows := fmt.Sprintf(`\nholder .* %d .*\nwaiter 1 .*%x.*\nwaiter 2 .* %d .*\n$`, holder.Process.Pid, stock.Lease(), last.Process.Pid)
@@ -64,7 +65,7 @@ func TestStatusShowsOurLocksAndStocksInOrder(t *testing.T) {
 func TestTextFromAValueStaysText(t *testing.T) {
 	t.Parallel()
 	const hostile = "a\x1b[2J\u009b\u202e\x7f\tb\nholder"
-	for _, value := range []string{hostile + strings.Repeat("x", 100_000), origin{Host: hostile, PID: 1}.String()} {
+	for _, value := range []string{hostile + strings.Repeat("x", 100_000), status.Origin{Host: hostile, PID: 1}.String()} {
 		l := newTestLock(t)
 		s := must.Get(concurrency.NewSession(l.client))
 		must.Do(concurrency.NewElection(s, l.name).Campaign(labtest.Context(t), value))

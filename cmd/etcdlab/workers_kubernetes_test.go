@@ -7,10 +7,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/mattn/go-shellwords"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 
@@ -202,6 +204,13 @@ func (k kubernetes) setPhase(p pod, phase string) {
 	k.kubectl("patch", "pod", p.Metadata.Name, "--subresource=status", "--patch", `{"status":{"phase":"`+phase+`"}}`)
 }
 
+func manyHostsPage() string { return string(must.Get(os.ReadFile("../../docs/many-hosts.md"))) }
+
+func (k kubernetes) awaitEndAsTheManualDoes() {
+	line := regexp.MustCompile(`(?m)^kubectl (wait [^#\n]*)`).FindStringSubmatch(manyHostsPage())[1]
+	k.kubectl(must.Get(shellwords.Parse(line))...)
+}
+
 func TestJobRunsOnKubernetes(t *testing.T) {
 	needEngine(t, "kubernetes")
 	etcd := startSecured(t, func(config string) {
@@ -228,6 +237,7 @@ func TestJobRunsOnKubernetes(t *testing.T) {
 		printed = append(printed, string(must.Get(filter.Output())))
 		k.setPhase(pods[i], "Succeeded")
 	}
+	k.awaitEndAsTheManualDoes()
 	k.kubectl("wait", "--for=condition=Complete", "job/etcdlab")
 	for _, result := range sameResults(t, printed) {
 		expectChecks(t, result, report.Held, "etcd's revisions", "mutual_exclusion", "fifo")
@@ -241,13 +251,26 @@ func TestJobRunsOnKubernetes(t *testing.T) {
 	if left := must.Get(etcd.root.Get(labtest.Context(t), "", clientv3.WithPrefix())).Kvs; len(left) > 0 {
 		t.Errorf("left %v", left)
 	}
-	if !strings.Contains(string(must.Get(os.ReadFile("../../docs/many-hosts.md"))), resultFilter) {
+	if !strings.Contains(manyHostsPage(), resultFilter) {
 		t.Error("the manual takes the result out of the log in another way")
 	}
 
-	// One failed worker fails the Job, which therefore replaces none.
+	// A cluster without TLS needs only the two required keys.
 	k.kubectl("delete", "--filename", manifests)
 	k.kubectl("delete", "pods", "--all") // No garbage collector runs here.
-	k.setPhase(k.applyJob()[0], "Failed")
+	k.kubectl("delete", "secret", "etcdlab")
+	plain := regexp.MustCompile(`kubectl (create secret .*=http://)\S+( [^#\n]*)`).FindStringSubmatch(manyHostsPage())
+	k.kubectl(strings.Fields(plain[1] + labtest.Shared().Endpoints()[0] + plain[2])...)
+	pods, running = k.applyJob(), nil
+	for _, p := range pods {
+		running = append(running, k.startPod(p, from))
+	}
+	for _, p := range running {
+		p.expect(exitOK)
+	}
+
+	// One failed worker fails the Job, which therefore replaces none.
+	k.setPhase(pods[0], "Failed")
+	k.awaitEndAsTheManualDoes()
 	k.kubectl("wait", "--for=condition=Failed", "job/etcdlab")
 }

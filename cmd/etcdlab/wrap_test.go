@@ -25,7 +25,7 @@ func expectVerdicts(t *testing.T, code exitCode, want map[string]report.Verdict,
 func TestOurOwnWrapperHolds(t *testing.T) {
 	t.Parallel()
 	expectVerdicts(t, exitOK, map[string]report.Verdict{"contend": report.Held, "long-hold": report.Held, "crash": report.Held, "pause": report.Held, "stale-release": report.Held},
-		"--wrap", ourWrapper("{name}"), "--token-env="+tokenVariable, "--traps=contend,long-hold,crash,pause,stale-release")
+		"--wrap", ourWrapper("{name}"), "--token-env=ETCDLAB_TOKEN", "--traps=contend,long-hold,crash,pause,stale-release")
 }
 
 func TestWrapperThatLocksNothingIsCaught(t *testing.T) {

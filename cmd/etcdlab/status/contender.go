@@ -1,4 +1,4 @@
-package main
+package status
 
 import (
 	"context"
@@ -13,26 +13,27 @@ import (
 	"github.com/etcdlab/etcdlab/locks"
 )
 
-// origin is the value of lock's key. It leaves out the job's arguments, which may hold secrets.
-type origin struct {
+// Origin is the value that "etcdlab lock" gives its key. It leaves out the job's arguments, which may hold secrets.
+type Origin struct {
 	Host    string    `json:"host,omitempty"`
 	PID     int       `json:"pid,omitempty"`
 	Started time.Time `json:"started,omitzero"`
 }
 
-func ownOrigin() origin {
+// OwnOrigin describes this process.
+func OwnOrigin() Origin {
 	host, _ := os.Hostname() // A lock works without it.
-	return origin{Host: host, PID: os.Getpid(), Started: time.Now().UTC().Truncate(time.Second)}
+	return Origin{Host: host, PID: os.Getpid(), Started: time.Now().UTC().Truncate(time.Second)}
 }
 
-func (i origin) String() string {
-	text, _ := json.Marshal(i) // It fails only for a clock that is past the year 9999.
+func (o Origin) String() string {
+	text, _ := json.Marshal(o) // It fails only for a clock that is past the year 9999.
 	return string(text)
 }
 
-// contender is a holder or a waiter. The origin is empty unless its key is one of lock's.
-type contender struct {
-	origin
+// Contender is a holder or a waiter. Its Origin is empty unless "etcdlab lock" wrote its key.
+type Contender struct {
+	Origin
 	Key      string `json:"key"`
 	Lease    string `json:"lease"`
 	Revision int64  `json:"revision"`
@@ -40,25 +41,25 @@ type contender struct {
 	holds    bool
 }
 
-// listContenders returns the holders of a lock, and then its waiters in order.
-func listContenders(ctx context.Context, client *clientv3.Client, name string) ([]contender, error) {
+// Contenders returns the holders of a lock, and then its waiters in order.
+func Contenders(ctx context.Context, client *clientv3.Client, name string) ([]Contender, error) {
 	listed, err := locks.Contenders(ctx, client, name)
-	var all []contender
+	var all []Contender
 	for _, found := range listed {
-		c := contender{Key: found.Key, Lease: leaseText(found.Lease), Revision: int64(found.Token), Value: found.Value, holds: found.Holds}
-		if json.Unmarshal([]byte(c.Value), &c.origin) != nil || c.PID == 0 {
-			c.origin = origin{}
+		c := Contender{Key: found.Key, Lease: LeaseText(found.Lease), Revision: int64(found.Token), Value: found.Value, holds: found.Holds}
+		if json.Unmarshal([]byte(c.Value), &c.Origin) != nil || c.PID == 0 {
+			c.Origin = Origin{}
 		}
 		all = append(all, c)
 	}
 	return all, err
 }
 
-// leaseText is a lease's ID as etcdctl writes it.
-func leaseText(lease clientv3.LeaseID) string { return fmt.Sprintf("%016x", lease) }
+// LeaseText is a lease's ID as etcdctl writes it.
+func LeaseText(lease clientv3.LeaseID) string { return fmt.Sprintf("%016x", lease) }
 
 // String names a contender within a sentence.
-func (c contender) String() string {
+func (c Contender) String() string {
 	switch {
 	case c.PID != 0:
 		return fmt.Sprintf("pid %d on %s (started %s)", c.PID, printable(c.Host), c.Started.Format(time.RFC3339))

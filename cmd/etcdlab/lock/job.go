@@ -1,4 +1,4 @@
-package main
+package lock
 
 import (
 	"cmp"
@@ -18,7 +18,8 @@ import (
 	"github.com/etcdlab/etcdlab/session"
 )
 
-const tokenVariable = "ETCDLAB_TOKEN"
+// TokenVariable is where the command finds its fencing token.
+const TokenVariable = "ETCDLAB_TOKEN"
 
 const (
 	// deadlineTick is how often the job's guard is told how long the session can be relied on.
@@ -31,10 +32,10 @@ const (
 func grace(s *session.Session) time.Duration { return s.TTL() / 10 }
 
 // runJob runs the user's command, and returns once it and its descendants are gone.
-func runJob(args []string, s *session.Session, held *locks.Held, signals *caughtSignals) error {
+func runJob(args []string, s *session.Session, held *locks.Held, signals *Signals) (code int, _ error) {
 	safeUntil := func() clock.Instant { return clock.Now().Add(s.Remaining()) }
 	command := tether.Command{
-		Args: args, Env: append(os.Environ(), fmt.Sprintf("%s=%d", tokenVariable, held.Token())),
+		Args: args, Env: append(os.Environ(), fmt.Sprintf("%s=%d", TokenVariable, held.Token())),
 		Deadline: safeUntil(), Grace: grace(s),
 	}
 	if _, err := foregroundGroup(); err == nil {
@@ -43,11 +44,11 @@ func runJob(args []string, s *session.Session, held *locks.Held, signals *caught
 	family, err := tether.Start(command, os.Stdin, os.Stdout, os.Stderr)
 	if errors.Is(err, tether.ErrTooLate) { // The machine was slow to start the guard, and the lease may well have been renewed since.
 		if err := awaitTimeToRun(signals.first, s, held); err != nil {
-			return cmp.Or(context.Cause(signals.first), cannotMeasure(fmt.Errorf("the command was not started: %w", err)))
+			return 0, cmp.Or(context.Cause(signals.first), fmt.Errorf("the command was not started: %w", err))
 		}
 		return runJob(args, s, held, signals)
 	} else if err != nil {
-		return exitError{exitCannotRun, err.Error()}
+		return 0, StartError{err}
 	}
 	// The terminal cannot have sent the job a signal that came before the job existed.
 	early := len(signals.all)
@@ -60,14 +61,14 @@ func runJob(args []string, s *session.Session, held *locks.Held, signals *caught
 		select {
 		case <-ticks:
 		case next := <-signals.all:
-			if received = append(received, next); len(received) <= early || !typed(next) {
+			if received = append(received, next); len(received) <= early || !sentByTerminal(next) {
 				_ = family.Signal(next.(syscall.Signal))
 			}
 		case <-losing:
 			if losing, limit = nil, min(limit, clock.Now().Add(shortGrace)); exited != nil {
 				lost = held.Err()
 			}
-		case <-exited: // What the job left behind gets one grace to finish by itself, and one after SIGTERM.
+		case <-exited: // What the job left behind gets one grace period to finish by itself, and another after SIGTERM.
 			exited, limit = nil, min(limit, clock.Now().Add(2*command.Grace))
 			lost = held.Err()
 		case <-family.Gone():
@@ -85,17 +86,18 @@ func runJob(args []string, s *session.Session, held *locks.Held, signals *caught
 }
 
 // jobOutcome passes on the job's exit code. If a signal that we received ended the job, it ends us too.
-func jobOutcome(exit tether.Exit, lost error, received []os.Signal) error {
+func jobOutcome(exit tether.Exit, lost error, received []os.Signal) (code int, _ error) {
 	if lost != nil || exit.Overdue {
 		cause := cmp.Or(lost, errors.New("its lease was not renewed in time"))
-		return cannotMeasure(fmt.Errorf("the lock did not last until the command had finished: %w", cause))
+		return 0, fmt.Errorf("the lock did not last until the command had finished: %w", cause)
 	}
-	code := exitCode(exit.Status.ExitStatus())
+	const signalBase = 128 // A shell adds it to the number of a fatal signal.
+	code = exit.Status.ExitStatus()
 	if exit.Status.Signaled() {
-		code = signalCode(exit.Status.Signal())
+		code = signalBase + int(exit.Status.Signal())
 	}
-	if fatal := syscall.Signal(code - signalCode(0)); slices.Contains(received, os.Signal(fatal)) {
-		return signalExit(fatal)
+	if fatal := syscall.Signal(code - signalBase); slices.Contains(received, os.Signal(fatal)) {
+		return 0, Signalled(fatal)
 	}
-	return exitError{code: code}
+	return code, nil
 }

@@ -1,4 +1,4 @@
-package main
+package lock
 
 import (
 	"context"
@@ -9,17 +9,25 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// caughtSignals are the signals that would kill flock. Before the job runs, one ends the wait and
+// Signals are the signals that would kill flock. Before the job runs, one ends the wait and
 // then the program. While the job runs, they are passed on to it.
-type caughtSignals struct {
-	// first ends with the first signal. Its cause is a signalExit.
+type Signals struct {
 	first context.Context
 	all   chan os.Signal
 }
 
-func catchSignals() *caughtSignals {
+// Signalled means that etcdlab has received this signal, and should die of it.
+type Signalled syscall.Signal
+
+func (s Signalled) Error() string { return syscall.Signal(s).String() }
+
+// Context ends with the first signal. Its cause is a Signalled.
+func (s *Signals) Context() context.Context { return s.first }
+
+// CatchSignals starts catching them, for the rest of the program.
+func CatchSignals() *Signals {
 	ctx, end := context.WithCancelCause(context.Background())
-	caught := &caughtSignals{first: ctx, all: make(chan os.Signal, 8)}
+	caught := &Signals{first: ctx, all: make(chan os.Signal, 8)}
 	first := make(chan os.Signal, 1)
 	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM} {
 		// What nohup or a script's & has us ignore stays ignored, for the job too.
@@ -28,15 +36,15 @@ func catchSignals() *caughtSignals {
 			signal.Notify(caught.all, s)
 		}
 	}
-	go func() { end(signalExit((<-first).(syscall.Signal))) }()
+	go func() { end(Signalled((<-first).(syscall.Signal))) }()
 	// A message to a closed pipe must not kill us, or the key would stay in the queue.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	return caught
 }
 
-// typed reports whether a signal is one that the terminal sends to the job too. Many programs take
+// sentByTerminal reports whether a signal is one that the terminal sends to the job too. Many programs take
 // a second Ctrl-C as the order to skip their clean-up.
-func typed(received os.Signal) bool {
+func sentByTerminal(received os.Signal) bool {
 	group, err := foregroundGroup()
 	return (received == syscall.SIGINT || received == syscall.SIGQUIT) && err == nil && group == syscall.Getpgrp()
 }
