@@ -17,17 +17,17 @@ var broken = Subject{
 	Control: true, Flaws: []string{"contend", "stale-release"},
 }
 
-// LookThenTake is a one-key lock with the two classic mistakes. It looks whether its key is free
+// LookThenTake is a one-key lock with the two classic mistakes. It checks whether its key is free
 // and takes it in a second step, and it releases by deleting the key, whoever's that is by then.
 func LookThenTake(gap time.Duration) Library {
 	return OnStockSession(func(ctx context.Context, s *concurrency.Session, name string) (Handle, error) {
 		client := s.Client()
 		for free := false; !free; {
-			look, err := client.Get(ctx, name)
+			found, err := client.Get(ctx, name)
 			if err != nil {
 				return nil, err
 			}
-			free = look.Count == 0
+			free = found.Count == 0
 			if err := await.Sleep(ctx, gap); err != nil {
 				return nil, err
 			}

@@ -27,7 +27,7 @@ import (
 // these verbs.
 const (
 	verbProbe   driver.Verb = "probe"   // probe ID: say "holding" again and again, until the hold is lost
-	verbHolding driver.Verb = "holding" // holding ID: at that instant the child still believed that it held
+	verbHolding driver.Verb = "holding" // holding ID: at that instant the child still reported that it held
 	verbShared  driver.Verb = "shared"  // shared ID TOKEN: "acquired", as a reader
 	verbSaw     driver.Verb = "saw"     // saw BODY REQUEST: a message on the child's connection to etcd
 )

@@ -94,9 +94,9 @@ func (c *Client) Close() {
 	}
 }
 
-// brokeDown ends the trial, unless the client is still being opened. Then only Open fails, because
+// failTrial ends the trial, unless the client is still being opened. Then only Open fails, because
 // a program may well give up if it starts while etcd is away.
-func (c *Client) brokeDown(cause error) {
+func (c *Client) failTrial(cause error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.abort != nil {

@@ -145,7 +145,7 @@ func (c *Client) startFamily(words, unset []string, stdin, stdout *os.File) (*fa
 }
 
 // fail ends the trial for something that the command did wrong, and quotes its log.
-func (c *Client) fail(mistake error) { c.brokeDown(c.blame(mistake)) }
+func (c *Client) fail(mistake error) { c.failTrial(c.blame(mistake)) }
 
 func (c *Client) blame(mistake error) error {
 	if lines := c.Log(); len(lines) > 0 {

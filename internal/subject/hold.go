@@ -25,15 +25,15 @@ type Hold struct {
 type holder interface {
 	// Context ends when the subject says that the hold may be lost, or its process is gone.
 	Context() context.Context
-	// Err is nil for as long as the subject believes that it holds.
+	// Err is nil for as long as the subject reports that it holds.
 	Err() error
 	// Release gives the hold up. It may be called once.
 	Release(context.Context) error
 	// Probe has a subject with the ability Probed keep asking itself whether it holds. For a frozen
 	// victim, that is the first thing that it does when it wakes.
 	Probe()
-	// LastHeld returns the latest moment so far at which the subject surely believed that it held,
-	// and whether it has stopped believing so.
+	// LastHeld returns the latest moment so far at which the subject surely reported that it held,
+	// and whether it has stopped since.
 	LastHeld() (_ clock.Instant, ended bool)
 }
 
@@ -50,7 +50,7 @@ func (h *Hold) HeldAfter(ctx context.Context, moment clock.Instant) (bool, error
 	}
 }
 
-// AwaitEnd waits until the subject stops believing that it holds, and returns the last moment at
+// AwaitEnd waits until the subject stops reporting that it holds, and returns the last moment at
 // which it still did. If ctx ends first, it returns the latest such moment so far, with the error.
 func (h *Hold) AwaitEnd(ctx context.Context) (clock.Instant, error) {
 	h.Probe()

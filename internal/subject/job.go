@@ -33,7 +33,7 @@ func (w *wrapperClient) greetJob(conn net.Conn, f *family) (*Hold, error) {
 	}
 	if hold.Token < 0 || hold.Token == 0 && w.givesTokens {
 		err := w.blame(fmt.Errorf("gave its job no token above 0 in %s (it counts as %d)", w.tokenEnv, hold.Token))
-		w.brokeDown(err)
+		w.failTrial(err)
 		return nil, err
 	}
 	since, err := strconv.ParseInt(began.ID, 10, 64)

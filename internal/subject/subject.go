@@ -86,8 +86,8 @@ func (s Subject) Lacks(abilities ...Ability) []Ability {
 // HasFlaw reports whether the subject is known to fail a trap or a check.
 func (s Subject) HasFlaw(name string) bool { return slices.Contains(s.Flaws, name) }
 
-// Cost is what starting one client is worth in victims, for sharing out the machine. A client that
-// is a goroutine costs nothing.
+// Cost is the load of starting one client, counted as a number of child processes, so that the runner
+// does not start too many at once. A client that is a goroutine costs nothing.
 func (s Subject) Cost() int { return s.Form.cost() }
 
 // Form is how a subject's code is run: a Library, a driver or a wrapper.

@@ -36,7 +36,7 @@ func startVictim(ctx context.Context, c *Client, options Options) error {
 			if mistake != nil {
 				c.sandbox.Fail(fmt.Errorf("the victim %w", mistake))
 			} else if exit := process.Wait(); process.Crashed() {
-				c.brokeDown(exit)
+				c.failTrial(exit)
 			}
 		})
 	}()

@@ -146,9 +146,8 @@ func (w *wrapperClient) try(ctx context.Context, name string) (*Hold, error) {
 
 // awaitJob fails once the job can no longer come, or is no longer wanted.
 func (w *wrapperClient) awaitJob(ctx context.Context, listener net.Listener, f *family) (net.Conn, error) {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := await.Either(ctx, w.sandbox.Context())
 	defer cancel()
-	defer context.AfterFunc(w.sandbox.Context(), cancel)()
 	go func() {
 		if _, err := await.Receive(ctx, f.Exited()); err == nil {
 			straggling, stop := context.WithTimeout(ctx, stragglerLimit)

@@ -32,15 +32,16 @@ type step struct {
 
 const (
 	stepLimit = 30 * time.Second
-	// afterglow is for what a step sets off: events, and the watches that the libraries open.
-	afterglow = 250 * time.Millisecond
+	// settleTime is how long to wait for what a step sets off: events, and the watches that the libraries open.
+	settleTime = 250 * time.Millisecond
 )
 
 // Play performs the topic on a lab and writes it to out. It calls pause between steps.
 func (t Topic) Play(ctx context.Context, l *lab.Lab, out io.Writer, pause func(context.Context) error) (err error) {
+	ctx, release := await.Either(ctx, l.Healthy())
+	defer release()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	defer context.AfterFunc(l.Healthy(), func() { stop(context.Cause(l.Healthy())) })()
 	sandbox := l.NewSandbox(ctx)
 	defer func() {
 		if err != nil && ctx.Err() != nil {
@@ -89,7 +90,7 @@ func (d *demo) perform(s step, number string, out io.Writer) error {
 	if err := s.does(); err != nil {
 		return err
 	}
-	if err := await.Sleep(d.ctx, afterglow); err != nil {
+	if err := await.Sleep(d.ctx, settleTime); err != nil {
 		return err
 	}
 	shown := d.transcript.flush()

@@ -15,6 +15,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/client/libtest"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 func TestMain(m *testing.M) {
@@ -72,7 +73,7 @@ func expectNarrow(t *testing.T, text string) {
 func TestSomebodysClusterIsLeftAsItWas(t *testing.T) {
 	t.Parallel()
 	ctx, owner := labtest.Context(t), labtest.Start(t, 1)
-	theirs := libtest.Must(lab.Open(ctx, lab.Config{Endpoints: owner.Endpoints()}))
+	theirs := must.Get(lab.Open(ctx, lab.Config{Endpoints: owner.Endpoints()}))
 	defer theirs.Close()
 	var out strings.Builder
 	libtest.Is(t, revisionsTopic.Play(ctx, theirs, &out, noPause), nil)
@@ -82,7 +83,7 @@ func TestSomebodysClusterIsLeftAsItWas(t *testing.T) {
 	client := labtest.Client(t, labtest.SandboxOn(t, owner))
 	_, err := client.Get(ctx, "any", clientv3.WithRev(1))
 	libtest.Is(t, err, nil)
-	if keys, leases := libtest.Must(client.Get(ctx, "", clientv3.WithPrefix())), libtest.Must(client.Leases(ctx)); keys.Count > 0 || len(leases.Leases) > 0 {
+	if keys, leases := must.Get(client.Get(ctx, "", clientv3.WithPrefix())), must.Get(client.Leases(ctx)); keys.Count > 0 || len(leases.Leases) > 0 {
 		t.Errorf("left %v and %v", keys.Kvs, leases.Leases)
 	}
 }

@@ -13,7 +13,7 @@ var fencingTopic = Topic{Name: "fencing", Summary: "why a lock alone is not enou
 	var ofA, ofB *locks.Held
 	var guard locks.Guard
 	hold := func(p *client, ttl time.Duration) (*locks.Held, error) {
-		turn, err := p.lineUp(ttl, 1)
+		turn, err := p.joinQueue(ttl, 1)
 		if err != nil {
 			return nil, err
 		}

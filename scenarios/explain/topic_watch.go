@@ -56,7 +56,7 @@ var watchTopic = Topic{Name: "watch", Summary: "hearing of every change, in orde
 			func() error {
 				hangUp()
 				reader.note("stops watching; its last event was at revision %d", seen)
-				if err := await.Sleep(d.ctx, afterglow); err != nil { // for etcd to hear of it
+				if err := await.Sleep(d.ctx, settleTime); err != nil { // for etcd to hear of it
 					return err
 				}
 				if err := writer.put("config/size", "large"); err != nil {

@@ -11,6 +11,8 @@ import (
 	"strconv"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdlab/etcdlab/internal/client/await"
 )
 
 // Barrier returns once every worker has called it.
@@ -29,7 +31,7 @@ func Broadcast[T any](ctx context.Context, g *Group, value T) (T, error) {
 // a time, so that the leader need not hold them all. Every worker must make the same calls in the
 // same order. After an error the run has ended.
 func Gather[Part, Whole any](ctx context.Context, g *Group, part Part, combine func(iter.Seq2[Worker, Part]) (Whole, error)) (whole Whole, err error) {
-	ctx, release := g.bound(ctx)
+	ctx, release := await.Either(ctx, g.ctx)
 	defer release()
 	g.step++
 	body, err := json.Marshal(part)

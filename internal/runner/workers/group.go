@@ -36,7 +36,7 @@ func (w Worker) String() string {
 	return fmt.Sprintf("worker %d (%s, pid %d)", w.Index+1, w.Host, w.PID)
 }
 
-// Group is one worker's place in a run. Only one goroutine at a time may take its steps.
+// Group is one worker's view of a run. Only one goroutine at a time may take its steps.
 type Group struct {
 	config  Config
 	client  *clientv3.Client
@@ -51,8 +51,8 @@ type Group struct {
 	ctx       context.Context
 	end       context.CancelCauseFunc
 	listening sync.WaitGroup
-	// farewell tells the others, once, that this worker has finished or why the run has ended.
-	farewell sync.Once
+	// lastMessage tells the others, once, that this worker has finished or why the run has ended.
+	lastMessage sync.Once
 
 	mu sync.Mutex
 	// peers are the others, for the leader. For the others, the leader is the only peer.
@@ -80,7 +80,7 @@ func (g *Group) Fail(err error) error { return g.End(fmt.Errorf("%v stopped: %w"
 // End is Fail for a reason that is no one worker's.
 func (g *Group) End(reason error) error {
 	g.end(reason)
-	g.sayFarewell(context.Cause(g.ctx).Error())
+	g.sendLastMessage(context.Cause(g.ctx).Error())
 	return context.Cause(g.ctx)
 }
 
@@ -90,24 +90,23 @@ func (g *Group) Leave(ctx context.Context) {
 	if g.ctx.Err() != nil {
 		_ = g.Fail(context.Cause(g.ctx))
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), partingLimit)
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), leaveLimit)
 		defer cancel()
 	}
 	if g.Leads() {
-		ctx, cancel := context.WithCancel(ctx)
+		ctx, cancel := await.Either(ctx, g.session.Context())
 		defer cancel()
-		defer context.AfterFunc(g.session.Context(), cancel)()
 		_ = g.await(ctx, func() bool { return g.count(func(p *peer) bool { return !p.gone && !p.Left }) == 0 })
 	} else {
-		g.sayFarewell("")
+		g.sendLastMessage("")
 	}
-	g.farewell.Do(func() {})
+	g.lastMessage.Do(func() {})
 	g.end(errors.New("this worker has left the run"))
 	g.close()
 }
 
 func (g *Group) close() {
-	ctx, cancel := context.WithTimeout(context.Background(), partingLimit)
+	ctx, cancel := context.WithTimeout(context.Background(), leaveLimit)
 	defer cancel()
 	_ = g.session.Close(ctx)
 	g.keeper.Close()
@@ -117,7 +116,7 @@ func (g *Group) close() {
 // await returns once the condition, which may read the peers, is true.
 func (g *Group) await(ctx context.Context, condition func() bool) error {
 	for {
-		// The condition has the last word, so that every worker takes an answer that came before a failure.
+		// The condition is checked after the context, so that every worker takes an answer that came before a failure.
 		ended := context.Cause(ctx)
 		g.mu.Lock()
 		met := condition()
@@ -138,11 +137,4 @@ func (g *Group) count(match func(*peer) bool) (n int) {
 		}
 	}
 	return n
-}
-
-// bound returns a context that also ends with the run.
-func (g *Group) bound(ctx context.Context) (context.Context, func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(g.ctx, func() { cancel(context.Cause(g.ctx)) })
-	return ctx, func() { stop(); cancel(nil) }
 }

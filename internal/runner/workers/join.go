@@ -25,10 +25,10 @@ const (
 	defaultTTL = 15 * time.Second
 	// defaultWait allows for a pod whose node has yet to be started.
 	defaultWait = 5 * time.Minute
-	// countPause is the time between two looks at how many workers have come.
+	// countPause is the time between two counts of the workers that have come.
 	countPause = 2 * time.Second
-	// partingLimit bounds each thing that a worker waits for on its way out.
-	partingLimit = 3 * time.Second
+	// leaveLimit bounds each thing that a worker waits for on its way out.
+	leaveLimit = 3 * time.Second
 )
 
 // Config describes a run.
@@ -77,7 +77,7 @@ func Join(ctx context.Context, client *clientv3.Client, config Config) (*Group, 
 	g.ctx, g.end = context.WithCancelCause(context.Background())
 	g.listening.Go(g.listen)
 	// The others hear of a failure at once, however long this worker takes to wind up.
-	context.AfterFunc(g.ctx, func() { g.sayFarewell(context.Cause(g.ctx).Error()) })
+	context.AfterFunc(g.ctx, func() { g.sendLastMessage(context.Cause(g.ctx).Error()) })
 
 	waiting, stop := context.WithCancel(ctx)
 	counted := make(chan struct{})
@@ -96,7 +96,7 @@ func Join(ctx context.Context, client *clientv3.Client, config Config) (*Group, 
 	return g, nil
 }
 
-// enter founds the run if its name is free, and else takes a place in it.
+// enter creates the run if its name is free, and otherwise joins it.
 func (g *Group) enter(ctx context.Context) error {
 	c, lease := g.config, g.session.Lease()
 	settings, _ := json.Marshal(c.Settings) // Strings always encode.

@@ -29,7 +29,7 @@ type message struct {
 	Failure string `json:"failure,omitempty"`
 }
 
-// peer is what is known of another worker. Its Step and Body outlast its farewell.
+// peer is what is known of another worker. Its Step and Body are kept when its last message comes.
 type peer struct {
 	message
 	created int64
@@ -64,10 +64,10 @@ func (g *Group) send(ctx context.Context, body []byte) error {
 	return g.write(ctx, clientv3.Compare(clientv3.Version(g.key), "=", g.step), message{Step: g.step, Body: body})
 }
 
-// sayFarewell gives up quickly. The others then learn of the end when this worker's key goes.
-func (g *Group) sayFarewell(failure string) {
-	g.farewell.Do(func() {
-		ctx, cancel := context.WithTimeout(g.session.Context(), partingLimit)
+// sendLastMessage gives up quickly. The others then learn of the end when this worker's key goes.
+func (g *Group) sendLastMessage(failure string) {
+	g.lastMessage.Do(func() {
+		ctx, cancel := context.WithTimeout(g.session.Context(), leaveLimit)
 		defer cancel()
 		_ = g.write(ctx, clientv3.Compare(clientv3.Version(g.key), ">", 0), message{Left: true, Failure: failure})
 	})

@@ -55,7 +55,7 @@ func alarmist(held subject.Handle) subject.Handle {
 	return subject.Plain(ctx, int64(held.Token()), held.Release)
 }
 
-// deaf goes on believing that it leads for two seconds after it is first told otherwise.
+// deaf goes on reporting that it leads for two seconds after it is first told otherwise.
 func deaf(held subject.Handle) subject.Handle {
 	ctx, cancel := context.WithCancel(context.Background())
 	context.AfterFunc(held.Context(), func() { time.AfterFunc(2*time.Second, cancel) })

@@ -21,7 +21,7 @@ const (
 	tokenless mistake = "tokenless" // always has the same token
 	littering mistake = "littering" // leaves its key when it gives up
 	forgetful mistake = "forgetful" // watches from the present
-	hasty     mistake = "hasty"     // takes its predecessor's going for its own turn
+	hasty     mistake = "hasty"     // enters as soon as its predecessor's key goes
 )
 
 func naiveLocks() (naive subject.Catalogue) {

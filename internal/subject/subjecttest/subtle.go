@@ -23,7 +23,7 @@ func around(ctx context.Context, via subject.Connection, p subject.Params,
 	}}, err
 }
 
-// leaseToken has the time at which its session began for a token, as a lease's ID is in effect.
+// leaseToken uses the start time of its session as its token, as a lock that uses its lease's ID does in effect.
 func leaseToken(ctx context.Context, via subject.Connection, p subject.Params) (subject.Session, error) {
 	began := time.Now().UnixNano()
 	return around(ctx, via, p, func(_ context.Context, acquire func() (subject.Handle, error)) (subject.Handle, error) {
