@@ -19,9 +19,9 @@ test: build
 test-long:
 	go test -timeout 40m -p 1 -parallel 4 ./...
 
-# Runs the libraries' tests on real servers of these versions of etcd.
-ETCD_VERSIONS ?= 3.4 3.5 3.6 3.7
-LIBRARIES ?= ./session ./locks/... ./election ./discovery ./internal/client/watch
+# Runs the libraries' tests on real servers of these versions of etcd, with simple tokens and with JWTs.
+ETCD_VERSIONS ?= 3.4 3.5.4 3.5 3.6 3.7
+LIBRARIES ?= ./session ./locks/... ./election ./discovery ./internal/client/...
 test-versions: $(ETCD_VERSIONS:%=bin/etcd-%)
 	for server in $^; do echo "$$server"; ETCDLAB_TEST_SERVER="$(CURDIR)/$$server" go test -count 1 -p 2 $(LIBRARIES) || exit; done
 

@@ -16,7 +16,7 @@ var layers = []string{
 	"internal/must", "internal/words", "report",
 	"internal/client", "session", "internal/client/claim", "locks", "election", "discovery", "driver",
 	"internal/bench/option", "internal/clock", "internal/lab/dial", "internal/lab/wire", "internal/lab/link", "internal/history", "internal/lab",
-	"internal/client/libtest", "internal/client/stocktest", "internal/runner", "internal/subject", "internal/bench",
+	"internal/client/libtest", "internal/client/recipe", "internal/client/cost", "internal/client/stocktest", "internal/runner", "internal/subject", "internal/bench",
 	"scenarios", "cmd", "scripts", "examples",
 }
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Puts an etcd server of the given minor version at bin/etcd-VERSION, for make test-versions.
+# Puts an etcd server of the given version at bin/etcd-VERSION, for make test-versions.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 target=$PWD/bin/etcd-$1
@@ -26,11 +26,12 @@ case $1 in
   fi
   mv usr/bin/etcd "$target"
   ;;
+3.5.4) build v3.5.4 ;; # the last release that a cancelled transaction can crash
 3.5) build v3.5.37 ;;
 3.6) build v3.6.18 ;;
 3.7) CGO_ENABLED=0 go build -o "$target" go.etcd.io/etcd/server/v3 ;;
 *)
-  echo "etcd $1 is not one of 3.4, 3.5, 3.6 and 3.7" >&2
+  echo "etcd $1 is not one of 3.4, 3.5.4, 3.5, 3.6 and 3.7" >&2
   exit 2
   ;;
 esac

@@ -1,0 +1,74 @@
+package stocktest_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/etcdlab/etcdlab/internal/client/cost"
+	"github.com/etcdlab/etcdlab/internal/client/libtest"
+	"github.com/etcdlab/etcdlab/internal/client/recipe"
+	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+)
+
+// megabit lets all of a client's connections together receive 1 Mbit a second.
+func megabit() lab.Option {
+	shared := new(sync.Mutex)
+	return lab.Dial(grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+		return narrowConn{conn, shared}, err
+	}))
+}
+
+type narrowConn struct {
+	net.Conn
+	shared *sync.Mutex
+}
+
+func (c narrowConn) Read(into []byte) (int, error) {
+	n, err := c.Conn.Read(into[:min(len(into), 4096)])
+	c.shared.Lock()
+	defer c.shared.Unlock()
+	time.Sleep(time.Duration(n) * 8 * time.Microsecond)
+	return n, err
+}
+
+// The list takes 10 s to arrive, and the changes after it 5 s. Neither is a sign that etcd has failed.
+func TestLargeServiceIsFollowedOverANarrowLink(t *testing.T) {
+	libtest.Long(t)
+	const listed, added, metadata = 2000, 1000, 500
+	r := newRig(t, labtest.Shared())
+	type spent struct{ connections, bytes int64 }
+	ours, stock := both(r, func(library recipe.Library) (spent, error) {
+		service := r.name + library.Name
+		if err := cost.Populate(r.ctx, r.admin, service, 0, listed, metadata); err != nil {
+			return spent{}, err
+		}
+		var traffic cost.Traffic
+		var seen int
+		var err error
+		for seen, err = range library.On(r.client(megabit(), traffic.Option())).Follow(r.ctx, service) {
+			if err == nil && seen == listed {
+				err = cost.Populate(r.ctx, r.admin, service, listed, added, metadata)
+			}
+			if err != nil || seen == listed+added {
+				break
+			}
+		}
+		used := spent{traffic.Connections.Load(), traffic.BytesReceived.Load()}
+		if seen < listed+added {
+			return used, errors.Join(fmt.Errorf("%s did not get all instances, and spent %+v", library.Name, used), err)
+		}
+		return used, err
+	})
+	if ours.connections > 1+cost.MaxNewConnections || ours.bytes > stock.bytes*5/4 {
+		t.Error("we asked more of the link than stock did")
+	}
+}
