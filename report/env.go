@@ -23,10 +23,24 @@ type Env struct {
 	TLS     bool   `json:"tls,omitempty"`
 	// Auth is what clients proved themselves with: "password", "certificate" or nothing.
 	Auth string `json:"auth,omitempty"`
+	// Storage is where an etcd that etcdlab started kept its data. It is empty where that is not known.
+	Storage Storage `json:"storage,omitempty"`
 	// Conditions are the delays and timers that the run asked for. Those left alone are not listed.
 	Conditions []Condition `json:"conditions,omitempty"`
 	Started    time.Time   `json:"started,omitzero"`
 }
+
+// Storage is a kind of file system.
+type Storage string
+
+// The kinds. In memory, as on a tmpfs, an fsync costs nothing.
+const (
+	OnDisk   Storage = "disk"
+	InMemory Storage = "memory"
+)
+
+// Differs reports whether both kinds are known, and are not the same.
+func (s Storage) Differs(other Storage) bool { return s != "" && other != "" && s != other }
 
 // Condition is one way in which the lab imitated production. Its values are in seconds.
 type Condition struct {
@@ -69,6 +83,9 @@ func (e Env) Setup() string {
 	etcd := "etcd " + cmp.Or(e.Etcd, "unknown")
 	if e.Cluster != "" {
 		etcd += " (cluster " + e.Cluster + ")"
+	}
+	if e.Storage == InMemory {
+		etcd += " in memory"
 	}
 	return words.Join(" on ", words.Join(" with ", etcd, words.Join(", ", e.Security(), e.Asked())), e.Machine)
 }

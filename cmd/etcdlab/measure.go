@@ -88,6 +88,7 @@ func (m *measurement) perform(cmd *cobra.Command, plan func(context.Context, run
 	if err != nil {
 		return report.File{}, err
 	}
+	warnOfIdlePeerDelay(cmd, m.target, study.HasPeers(m.target))
 	l, err := open()
 	if err != nil {
 		return report.File{}, err

@@ -44,7 +44,7 @@ func TestProbeTellsTheDelaysApartAndItsFlagsStartATwin(t *testing.T) {
 
 	lines := strings.Split(strings.TrimSpace(p.stdout.String()), "\n")
 	flags := lines[len(lines)-1]
-	if !strings.HasPrefix(flags, "--members 3 --rtt ") || !strings.HasSuffix(flags, "--election-timeout 2.5s") {
+	if !strings.HasPrefix(flags, "--members 3 --rtt ") || !strings.HasSuffix(flags, "--election-timeout 2.7s") {
 		t.Fatalf("the last line is %q", flags)
 	}
 	twin := start(t, slices.Concat([]string{"up", "--port=0"}, strings.Fields(flags))...)
@@ -63,6 +63,20 @@ func TestResultsRecordTheConditions(t *testing.T) {
 	}
 	if wait := file.Results[0].Metrics["wait_max"].Samples[0]; wait < 0.01 {
 		t.Errorf("the lock was taken in %v s, which is less than a round trip", wait)
+	}
+}
+
+func TestConditionsAreSaidAsTheyAre(t *testing.T) {
+	t.Parallel()
+	if runtime.GOOS != "linux" {
+		t.Skip("needs a tmpfs")
+	}
+	inMemory, out := must.Get(os.MkdirTemp("/dev/shm", "")), filepath.Join(t.TempDir(), "kv.json")
+	defer os.RemoveAll(inMemory)
+	p := startIn(t, inMemory, "bench", "locks", "--lock=queue", "--threads=1", "--iterations=2", "--peer-rtt=10ms", "--out", out)
+	said := p.expect(exitOK, "--peer-rtt adds nothing").stdout.String()
+	if env := must.Get(report.Load(out)).Env; len(env.Conditions) > 0 || env.Storage != report.InMemory || !strings.Contains(said, "fsync is free") {
+		t.Errorf("recorded %+v, and said:\n%s", env, said)
 	}
 }
 

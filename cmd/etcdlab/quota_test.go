@@ -7,6 +7,7 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -95,7 +96,7 @@ func TestARunStopsBelowHalfOfTheQuotaUnlessThatIsRaised(t *testing.T) {
 	})
 }
 
-// Drivers and wrappers write through clients of their own, so only polling can see them.
+// A command that speaks TLS, or goes round its link, can be seen only by polling.
 func TestTheGuardSeesTheWritesOfOtherProcesses(t *testing.T) {
 	onSmallClusters(t, func(t *testing.T, c smallCluster) {
 		l := labtest.Open(t, lab.Config{Endpoints: c.Endpoints()})
@@ -111,4 +112,35 @@ func TestTheQuotaIsLearnedOverTLSByALimitedUser(t *testing.T) {
 	onEachEtcd(t, func(t *testing.T, s secured) {
 		start(t, append([]string{"probe"}, s.as("worker")...)...).expect(exitOK, "its quota is 2.0 GiB")
 	})
+}
+
+func TestNoFlagTakesARunToAKnownQuota(t *testing.T) {
+	t.Parallel()
+	l := labtest.Open(t, lab.Config{Quota: 16 << 20})
+	flood(t, l.Endpoints()[0], "--max-db-size=3GiB", "--max-db-growth=500MiB").expect(exitInconclusive, "no flag goes nearer to the quota")
+	if _, err := l.Verify(labtest.Context(t), time.Minute); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestEveryKindOfWriterIsStoppedAtTheLimit(t *testing.T) {
+	t.Parallel()
+	const limit = 128 << 10
+	for name, args := range map[string][]string{
+		"processes of our own": {"check", "--soak=2m", "--subject=queue"},
+		"a driver's soak":      {"check", "--soak=2m", "--driver", ourDriver("queue")},
+		"a driver's load":      {"bench", "locks", "--threads=4", "--hold=0", "--duration=2m", "--driver", ourDriver("queue")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			l := labtest.Start(t, 1)
+			c := smallCluster{l, t, labtest.Client(t, labtest.SandboxOn(t, l))}
+			before := c.size()
+			start(t, append(args, "--endpoints", l.Endpoints()[0], fmt.Sprint("--max-db-growth=", limit, "B"))...).expect(exitInconclusive, "raise --max-db-growth")
+			if grown := c.size() - before; grown > limit {
+				t.Errorf("the database grew by %d KiB", grown>>10)
+			}
+			expectEmpty(t, c.owner)
+		})
+	}
 }

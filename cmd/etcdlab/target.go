@@ -67,6 +67,12 @@ func openLab(cmd *cobra.Command, config lab.Config) (*lab.Lab, error) {
 	return l, nil
 }
 
+func warnOfIdlePeerDelay(cmd *cobra.Command, config lab.Config, hasPeers bool) {
+	if config.Conditions.PeerRTT > 0 && !hasPeers {
+		cmd.PrintErrln("etcdlab: --peer-rtt adds nothing to a cluster of one member; give --members 3 or 5.")
+	}
+}
+
 // announce says what a study is about to do to a cluster that is somebody's.
 func announce(out io.Writer, l *lab.Lab, study runner.Study) {
 	prefix := l.Prefix()

@@ -23,6 +23,7 @@ func upCommand() *cobra.Command {
 			if err := config.Check(); err != nil {
 				return err
 			}
+			warnOfIdlePeerDelay(cmd, config, config.Members > 1)
 			l, err := openLab(cmd, config)
 			if err != nil {
 				return err

@@ -63,10 +63,10 @@ func (l *TTLs) Resolve(ctx context.Context, setup runner.Setup) ([]time.Duration
 	return slices.Compact(ttls), err
 }
 
-// ShortestTTL is one and a half election timeouts, rounded up. Only somebody else's etcd has to be asked.
+// ShortestTTL is the least that the target grants. Only somebody else's etcd has to be asked.
 func ShortestTTL(ctx context.Context, setup runner.Setup) (time.Duration, error) {
 	if len(setup.Target.Endpoints) == 0 {
-		return (setup.Target.Conditions.Election()*3/2 + time.Second - 1).Truncate(time.Second), nil
+		return setup.Target.Conditions.ShortestTTL(), nil
 	}
 	l, err := setup.Lab()
 	if err != nil {

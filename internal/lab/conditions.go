@@ -51,6 +51,13 @@ func (c Conditions) HeartbeatInterval() time.Duration {
 	return cmp.Or(c.Heartbeat, defaultHeartbeat)
 }
 
+// ShortestTTL returns the least that etcd grants: one and a half election timeouts in whole
+// heartbeats, rounded up to seconds.
+func (c Conditions) ShortestTTL() time.Duration {
+	heartbeat := c.HeartbeatInterval()
+	return (c.Election()/heartbeat*3/2*heartbeat + time.Second - 1).Truncate(time.Second)
+}
+
 // Commit returns a generous estimate of the time that the delays add to one write. It assumes that
 // a follower forwards the write, and that both it and the leader first have to finish an earlier fsync.
 func (c Conditions) Commit() time.Duration { return c.RTT + 2*c.PeerRTT + 4*c.FSync }

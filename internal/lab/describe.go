@@ -24,6 +24,8 @@ type Cluster struct {
 	Auth string
 	// ID is set only for a cluster that the lab did not start.
 	ID string
+	// InMemory says that the members that the lab starts keep their data on a tmpfs or the like.
+	InMemory bool
 	// Asked is the lab's conditions, and Measured what each of their delays really adds. Timers are
 	// not measured, and neither is PeerRTT in a cluster of one.
 	Asked, Measured Conditions
@@ -50,6 +52,7 @@ func (l *Lab) Describe(ctx context.Context) (Cluster, error) {
 	} else if cluster.TLS && l.config.Secure.Cert != "" {
 		cluster.Auth = "certificate"
 	}
+	cluster.InMemory = l.config.ours() && inMemory(l.workspace.Folder)
 	if l.clusterID != 0 {
 		cluster.ID = fmt.Sprintf("%x", l.clusterID)
 	}

@@ -33,7 +33,8 @@ type foreign struct {
 }
 
 // Adopt is the hook of somebody else's client. It has the sandbox remove the leases that the
-// client is granted, and the keys that it names after the sandbox's prefix.
+// client is granted, and the keys that it names after the sandbox's prefix. It also puts the
+// client's writes under the quota guard.
 func (s *Sandbox) Adopt(m wire.Message) error {
 	if lease, granted := m.Granted(); granted {
 		s.adopt(lease)
@@ -42,6 +43,9 @@ func (s *Sandbox) Adopt(m wire.Message) error {
 		if before, _, found := strings.Cut(put.Key, s.Prefix); found {
 			s.foreign.prefixes.LoadOrStore(before+s.Prefix, nil)
 		}
+	}
+	if guard := s.lab.quota; guard != nil {
+		return guard.see(m)
 	}
 	return nil
 }

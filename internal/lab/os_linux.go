@@ -3,6 +3,8 @@ package lab
 import (
 	"os"
 	"regexp"
+
+	"golang.org/x/sys/unix"
 )
 
 func processorName() string {
@@ -11,4 +13,9 @@ func processorName() string {
 		return string(match[1])
 	}
 	return "CPU"
+}
+
+func inMemory(folder string) bool {
+	var fs unix.Statfs_t
+	return unix.Statfs(folder, &fs) == nil && (uint32(fs.Type) == unix.TMPFS_MAGIC || uint32(fs.Type) == unix.RAMFS_MAGIC)
 }

@@ -8,10 +8,13 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc"
+
+	"github.com/etcdlab/etcdlab/internal/lab/wire"
 )
 
 const (
@@ -20,6 +23,8 @@ const (
 	// usableShare of the room below a limit is handed out. The rest is for what only polling can see,
 	// and so sees late: the writes of other processes, and pages that etcd copies.
 	usableShare = 0.8
+	// quotaCeiling is the share of a known quota that no flag lets a run pass.
+	quotaCeiling = 0.9
 	// revisionOverhead is what etcd stores with each revision, besides its key and value.
 	revisionOverhead = 80
 )
@@ -28,9 +33,9 @@ const (
 var ErrFull = errors.New("stopped to protect the cluster")
 
 // Full returns a context that ends shortly before a run would fill somebody's cluster past
-// Config.MaxDBSize, or add more than Config.MaxDBGrowth to it. From then on the lab's clients can
-// still read and delete, but their puts fail with the context's cause, and are not sent. For a
-// cluster that the lab started, it never ends.
+// Config.MaxDBSize, or add more than Config.MaxDBGrowth to it. Every sandbox then fails with the
+// context's cause, unless it was told to OutlastFull. The lab's clients can still read and delete,
+// but their puts fail, and are not sent. For a cluster that the lab started, it never ends.
 func (l *Lab) Full() context.Context {
 	if l.quota == nil {
 		return context.Background()
@@ -40,24 +45,31 @@ func (l *Lab) Full() context.Context {
 
 // WriteLimits says in words how far a run may fill a cluster that the lab did not start.
 func (l *Lab) WriteLimits() string {
-	return fmt.Sprintf("before its database passes %s or grows by %s (%s)", size(l.quota.maxSize), size(l.quota.maxGrowth), l.quota.basis)
+	g := l.quota
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return fmt.Sprintf("before its database passes %s or grows by %s (%s)", size(g.maxSize()), size(g.maxGrowth()), g.basis())
 }
 
 // quotaGuard keeps a run within its limits. A heavy load can pass them between two polls of the
-// database's size, which also lags the writes. So the guard counts the puts of our clients as they
-// are sent, and each poll only corrects how much more it will allow.
+// database's size, which also lags the writes. So the guard counts the puts of our clients, and those
+// that pass through a link, as they are sent. Each poll only corrects how much more it will allow.
 type quotaGuard struct {
-	maxSize, maxGrowth int64
+	// askedSize and askedGrowth are the user's limits, or 0.
+	askedSize, askedGrowth int64
 	// workers each get an equal part of the room that a poll finds, since they cannot count each other's puts.
 	workers int64
-	// basis says what the quota is, for messages.
-	basis string
-	full  context.Context
-	stop  context.CancelCauseFunc
+	full    context.Context
+	stop    context.CancelCauseFunc
+
+	// answered is the part of sent whose requests have ended.
+	answered atomic.Int64
 
 	mu sync.Mutex
-	// sent and answered are the estimated bytes of all writes so far, and of those that have ended.
-	sent, answered int64
+	// quota is the smallest that any member has told, or 0.
+	quota int64
+	// sent is the estimated bytes of all writes so far.
+	sent int64
 	// live holds the keys that clean-up will delete, and reserved is the bytes that this will add.
 	live     map[string]struct{}
 	reserved int64
@@ -68,34 +80,68 @@ type quotaGuard struct {
 // allowance is how far one member's database lets the guard's counters grow.
 type allowance struct {
 	first dbUsage
-	bytes int64
+	// At the last poll the database had grown by grown, and was known to hold included bytes of our writes.
+	grown, included int64
+	bytes           int64
 	// bySize says that maxSize is the nearer of the two limits.
 	bySize bool
 }
 
 // newQuotaGuard fails if a member is past the limit already.
 func newQuotaGuard(config Config, usages []dbUsage) (*quotaGuard, error) {
-	var quota int64
-	for _, u := range usages {
-		if u.quota > 0 && (quota == 0 || u.quota < quota) {
-			quota = u.quota
-		}
+	g := &quotaGuard{
+		askedSize: config.MaxDBSize, askedGrowth: config.MaxDBGrowth, workers: int64(max(config.Workers, 1)),
+		live: map[string]struct{}{}, members: map[string]*allowance{},
 	}
-	g := &quotaGuard{basis: "its quota is " + size(quota), live: map[string]struct{}{}, members: map[string]*allowance{}}
-	if quota == 0 {
-		quota, g.basis = defaultQuota, "it does not tell its quota, so etcd's default of "+size(defaultQuota)+" is assumed"
-	}
-	g.maxSize, g.maxGrowth = cmp.Or(config.MaxDBSize, quota/2), cmp.Or(config.MaxDBGrowth, quota/10)
-	g.workers = int64(max(config.Workers, 1))
 	g.full, g.stop = context.WithCancelCause(context.Background())
 	for _, u := range usages {
-		if u.size >= g.maxSize {
-			return nil, fmt.Errorf("the cluster's database holds %s, and etcdlab writes to none that is past %s (%s); compact and defragment it, or raise --max-db-size",
-				size(u.size), size(g.maxSize), g.basis)
+		g.learnQuota(u)
+	}
+	for _, u := range usages {
+		if u.size >= g.maxSize() {
+			return nil, fmt.Errorf("the cluster's database holds %s, and etcdlab writes to none that is past %s (%s); %s",
+				size(u.size), size(g.maxSize()), g.basis(), g.sizeRemedy())
 		}
 		g.observe(u, 0)
 	}
 	return g, nil
+}
+
+func (g *quotaGuard) learnQuota(u dbUsage) {
+	if u.quota > 0 && (g.quota == 0 || u.quota < g.quota) {
+		g.quota = u.quota
+	}
+}
+
+func (g *quotaGuard) maxSize() int64 {
+	if g.atCeiling() {
+		return int64(quotaCeiling * float64(g.quota))
+	}
+	return cmp.Or(g.askedSize, cmp.Or(g.quota, defaultQuota)/2)
+}
+
+func (g *quotaGuard) maxGrowth() int64 {
+	return cmp.Or(g.askedGrowth, cmp.Or(g.quota, defaultQuota)/10)
+}
+
+// atCeiling reports whether the user has asked for more than the quota allows.
+func (g *quotaGuard) atCeiling() bool {
+	return g.quota > 0 && float64(g.askedSize) >= quotaCeiling*float64(g.quota)
+}
+
+// basis says what the quota is, for messages.
+func (g *quotaGuard) basis() string {
+	if g.quota == 0 {
+		return "it does not tell its quota, so etcd's default of " + size(defaultQuota) + " is assumed"
+	}
+	return "its quota is " + size(g.quota)
+}
+
+func (g *quotaGuard) sizeRemedy() string {
+	if g.atCeiling() {
+		return "no flag goes nearer to the quota, so compact and defragment it"
+	}
+	return "compact and defragment it, or raise --max-db-size"
 }
 
 // observe takes in a member's usage, which is known to include the first included bytes of our writes.
@@ -107,11 +153,15 @@ func (g *quotaGuard) observe(now dbUsage, included int64) {
 		a = &allowance{first: now}
 		g.members[now.member] = a
 	}
+	g.learnQuota(now)
 	// Writes fill the pages that a compaction has freed before they make the file any larger.
 	grown := max(now.size-a.first.size, now.inUse-a.first.inUse)
-	sizeRoom := int64(usableShare*float64(g.maxSize-a.first.size)) - (now.size - a.first.size)
-	growthRoom := int64(usableShare*float64(g.maxGrowth)) - grown
-	a.bytes, a.bySize = included+min(sizeRoom, growthRoom)/g.workers, sizeRoom < growthRoom
+	sizeRoom := int64(usableShare*float64(g.maxSize()-a.first.size)) - (now.size - a.first.size)
+	growthRoom := int64(usableShare*float64(g.maxGrowth())) - grown
+	// Writes that were not counted will go on until the next poll, and show a little later still.
+	uncounted := max(grown-a.grown-(g.sent-a.included)*g.workers, 0)
+	a.grown, a.included = grown, included
+	a.bytes, a.bySize = included+(min(sizeRoom, growthRoom)-2*uncounted)/g.workers, sizeRoom < growthRoom
 	g.tightest = *slices.MinFunc(slices.Collect(maps.Values(g.members)), func(a, b *allowance) int { return cmp.Compare(a.bytes, b.bytes) })
 	g.stopUnlessRoomFor(0)
 }
@@ -120,35 +170,38 @@ func (g *quotaGuard) stopUnlessRoomFor(bytes int64) {
 	switch {
 	case g.sent+g.reserved+bytes <= g.tightest.bytes || g.full.Err() != nil:
 	case g.tightest.bySize:
-		g.stop(fmt.Errorf("%w: more writes could take its database past %s (%s); compact and defragment it, or raise --max-db-size",
-			ErrFull, size(g.maxSize), g.basis))
+		g.stop(fmt.Errorf("%w: more writes could take its database past %s (%s); %s",
+			ErrFull, size(g.maxSize()), g.basis(), g.sizeRemedy()))
 	default:
 		g.stop(fmt.Errorf("%w: more writes could grow its database by over %s in one run (%s); write less, or raise --max-db-growth",
-			ErrFull, size(g.maxGrowth), g.basis))
+			ErrFull, size(g.maxGrowth()), g.basis()))
 	}
 }
 
 func (g *quotaGuard) intercept(ctx context.Context, method string, request, reply any,
 	conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
 ) error {
-	var w writes
-	if w.add(request); len(w.puts)+len(w.deletes) == 0 {
-		return invoke(ctx, method, request, reply, conn, options...)
-	}
-	bytes, err := g.admit(w)
+	bytes, err := g.admit(request)
 	if err != nil {
 		return err
 	}
-	defer func() {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		g.answered += bytes
-	}()
+	defer g.answered.Add(bytes)
 	return invoke(ctx, method, request, reply, conn, options...)
 }
 
+// see is intercept for a request of another process. Its reply may never show, so it counts as answered.
+func (g *quotaGuard) see(m wire.Message) error {
+	bytes, err := g.admit(m.Body)
+	g.answered.Add(bytes)
+	return err
+}
+
 // admit counts a request's writes, and returns their estimated size. It never refuses one that only deletes.
-func (g *quotaGuard) admit(w writes) (bytes int64, _ error) {
+func (g *quotaGuard) admit(request any) (bytes int64, _ error) {
+	var w writes
+	if w.add(request); len(w.puts)+len(w.deletes) == 0 {
+		return 0, nil
+	}
 	for _, put := range w.puts {
 		bytes += stored(len(put.Key) + len(put.Value))
 	}

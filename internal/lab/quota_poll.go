@@ -82,9 +82,7 @@ func (l *Lab) usageInMetrics(ctx context.Context, endpoint string) dbUsage {
 func (l *Lab) pollUsage() {
 	var included int64
 	for turn := 0; l.quota.full.Err() == nil; turn++ {
-		l.quota.mu.Lock()
-		answered := l.quota.answered
-		l.quota.mu.Unlock()
+		answered := l.quota.answered.Load()
 		if await.Sleep(l.healthy, l.config.pollPause(sizePoll)) != nil {
 			return
 		}

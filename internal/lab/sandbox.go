@@ -25,6 +25,9 @@ type Sandbox struct {
 	lab    *Lab
 	ctx    context.Context
 	cancel context.CancelCauseFunc
+	// ignoreFull keeps Lab.Full from failing the sandbox.
+	ignoreFull   func() bool
+	outlastsFull atomic.Bool
 
 	mu      sync.Mutex
 	closing bool
@@ -40,7 +43,20 @@ type Sandbox struct {
 func (l *Lab) NewSandbox(ctx context.Context) *Sandbox {
 	s := &Sandbox{Prefix: fmt.Sprintf("%s%d/", l.Prefix(), l.sandboxes.Add(1)), lab: l, links: map[string]string{}}
 	s.ctx, s.cancel = context.WithCancelCause(ctx)
+	s.ignoreFull = context.AfterFunc(l.Full(), func() { s.Fail(context.Cause(l.Full())) })
 	return s
+}
+
+// OutlastFull is for an owner that ends its load by itself at Lab.Full, and then still has to read.
+func (s *Sandbox) OutlastFull() { s.outlastsFull.Store(s.ignoreFull()) }
+
+// Refused returns the cause of Lab.Full, unless the sandbox outlasts that. A client may learn that
+// its write was refused a moment before the sandbox fails, so ask this before blaming the client.
+func (s *Sandbox) Refused() error {
+	if s.outlastsFull.Load() {
+		return nil
+	}
+	return context.Cause(s.lab.Full())
 }
 
 // Context ends when the sandbox fails or is closed.
@@ -123,6 +139,7 @@ func (s *Sandbox) adopt(lease clientv3.LeaseID) {
 
 // Close stops whatever still runs at the sandbox, and then removes its keys and leases.
 func (s *Sandbox) Close() error {
+	s.ignoreFull()
 	s.cancel(nil)
 	s.mu.Lock()
 	s.closing = true

@@ -49,6 +49,10 @@ func (r *run) perform(c *caseRun, t *Trial) (err error) {
 	if t.term, err = t.Lab.Term(ctx); err == nil {
 		err = c.Run(ctx, t)
 	}
+	if full := t.Refused(); full != nil {
+		t.record = only(t.record, unsafe) // A subject whose writes were refused is not to blame for failing.
+		return full
+	}
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}

@@ -108,7 +108,8 @@ func (r *run) prepare(ctx context.Context) error {
 	}
 	r.results.env = report.Env{
 		Etcd: cluster.Version, Members: cluster.Members, Cluster: cluster.ID, TLS: cluster.TLS, Auth: cluster.Auth,
-		Conditions: conditionsOf(cluster), Machine: lab.Machine(), Seed: r.seed, Started: time.Now().UTC().Truncate(time.Second),
+		Storage: storageOf(cluster), Conditions: conditionsOf(cluster, r.results.study.HasPeers(r.lab.Config())),
+		Machine: lab.Machine(), Seed: r.seed, Started: time.Now().UTC().Truncate(time.Second),
 	}
 	var ttls []time.Duration
 	for _, c := range r.results.cases {

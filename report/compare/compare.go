@@ -87,7 +87,7 @@ func Runs(before, after Run, gate Gate) Comparison {
 		return shared && members != before.members[idOf(r)]
 	})
 	switch {
-	case c.Old.Asked() != c.New.Asked():
+	case c.Old.Asked() != c.New.Asked(), c.Old.Storage.Differs(c.New.Storage):
 		c.Unlike = Conditions
 	case !c.SameMachine:
 		c.Unlike = Machines

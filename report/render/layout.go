@@ -176,6 +176,9 @@ var conditionNames = map[string]string{
 
 func describeConditions(e report.Env) string {
 	var texts []string
+	if e.Storage == report.InMemory {
+		texts = append(texts, "etcd's data in memory (tmpfs), where an fsync is free")
+	}
 	for _, condition := range e.Conditions {
 		text := report.Seconds.Format(condition.Asked) + " " + cmp.Or(conditionNames[condition.Name], condition.Name)
 		if condition.Measured != 0 {

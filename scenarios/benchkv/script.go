@@ -63,6 +63,7 @@ func (s Script) run(ctx context.Context, t *runner.Trial) error {
 			t.Check(bench.RepliesTrue, report.Held, history.Violated("a reply contradicted those before it"))
 		}
 	}()
+	t.OutlastFull()
 	own, last, err := keys.load(ctx, t, s.Operation, s.Duration/10)
 	if err == nil && last.Refusal == "" {
 		var timed load.Result

@@ -1,8 +1,10 @@
 package benchlocks
 
 import (
+	"context"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/etcdlab/etcdlab/internal/bench"
 	"github.com/etcdlab/etcdlab/internal/bench/benchtest"
@@ -150,5 +152,20 @@ func TestChecksThatNobodyCouldFailDoNotPass(t *testing.T) {
 		if _, judged := result.Checks["fifo"]; judged {
 			t.Errorf("%s: the order was judged", flags)
 		}
+	}
+}
+
+func TestStallOfEtcdDoesNotGetTwoHoldersTriedAway(t *testing.T) {
+	t.Parallel()
+	l := labtest.Start(t, 1)
+	plan := benchtest.Plan(t, Command, "--lock=careless", "--threads=4", "--hold=50ms", "--duration=2s")
+	run := plan.Cases[0].Run
+	plan.Cases[0].Run = func(ctx context.Context, trial *runner.Trial) error {
+		runnertest.StallLater(ctx, l, time.Second, time.Second)
+		return run(ctx, trial)
+	}
+	file := benchtest.RunPlan(t, l, plan)
+	if runnertest.ExpectOutcome(t, file, report.Finding); strings.Contains(strings.Join(file.Results[0].Notes, " "), "etcd stalled") {
+		t.Errorf("the trial was repeated: %q", file.Results[0].Notes)
 	}
 }

@@ -48,6 +48,7 @@ func (s Script) run(ctx context.Context, t *runner.Trial) error {
 		return err
 	}
 	meter.Take()
+	t.OutlastFull()
 	loading, stop := await.Either(ctx, t.Lab.Full())
 	defer stop()
 	taken, err := threads.takeTurns(loading, s.Pace)

@@ -111,8 +111,20 @@ func probed(result report.Result, metric string) time.Duration {
 }
 
 func answerProbe(results []report.Result) string {
-	return fmt.Sprintf("A write takes %s. The flags on the last line give an etcd on this machine the same delays.",
-		report.Seconds.Format(probed(results[0], "commit").Seconds()))
+	above, most := electionTimeouts(results[0])
+	return fmt.Sprintf("A write takes %s. The election timeout is above %v and at most %v. "+
+		"The flags on the last line give an etcd on this machine similar delays, and the longest of those timeouts.",
+		report.Seconds.Format(probed(results[0], "commit").Seconds()), above, most)
+}
+
+// electionTimeouts returns the range of those that give the cluster's shortest TTL.
+func electionTimeouts(result report.Result) (above, most time.Duration) {
+	// The shortest TTL is one and a half timeouts, counted in whole heartbeats and rounded up to seconds.
+	longestFor := func(ttl time.Duration) time.Duration {
+		return (ttl * 2 / 3).Round(lab.Conditions{}.HeartbeatInterval())
+	}
+	shortest := probed(result, "shortest_ttl")
+	return longestFor(shortest - time.Second), min(longestFor(shortest), lab.MaxElectionTimeout)
 }
 
 // suggestTwin ends the report with the flags that imitate the cluster.
@@ -131,10 +143,7 @@ func TwinFlags(result report.Result, members int) []string {
 			flags = append(flags, delay[0], fmt.Sprintf("%gms", float64(d)/float64(time.Millisecond)))
 		}
 	}
-	// The shortest TTL is 1.5 election timeouts, rounded up. Of the timeouts that give it, this is a round one.
-	election := (probed(result, "shortest_ttl") * 2 / 3).Truncate(500 * time.Millisecond)
-	if election != (lab.Conditions{}).Election() {
-		flags = append(flags, "--election-timeout", election.String())
-	}
-	return flags
+	// The longest timeout is the cautious one: it gives the slowest failovers, and the longest outages to outlast.
+	_, election := electionTimeouts(result)
+	return append(flags, "--election-timeout", election.String())
 }

@@ -1,6 +1,7 @@
 package tune
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -20,9 +21,15 @@ type choice struct {
 	failover float64
 	// A healthy leader can do without etcd for tolerance, and etcd's election can keep it waiting for silence.
 	tolerance, silence float64
-	fits, survives     bool
-	trials             []report.Result
+	fits               bool
+	// threat says what can depose a healthy leader at this TTL. It is empty if nothing that was tried can.
+	threat string
+	trials []report.Result
 }
+
+const etcdsElection = "an election of etcd's can depose a healthy leader"
+
+func (c choice) survives() bool { return c.threat == "" }
 
 // closeCall is the share of the silence by which tolerance can differ from one run to the next.
 const closeCall = 0.2
@@ -57,15 +64,20 @@ func (s *ttlSearch) choices(results []report.Result, election string) (choices [
 	}
 	longestElection := max(s.longestElection().Seconds(), report.Max.Of(bench.Pool(withEtcd, "etcd_election")))
 	for _, ttl := range s.ttls {
-		c := choice{ttl: ttl, failover: ttl.Seconds() + excess, survives: true, trials: bench.Where(alone, "ttl", ttl.String())}
+		c := choice{ttl: ttl, failover: ttl.Seconds() + excess, trials: bench.Where(alone, "ttl", ttl.String())}
 		if c.fits = c.failover <= s.under.Seconds(); s.strikesEtcd {
 			// A client with a longer TTL may be slower to try again, but not quicker.
 			lag = max(lag, report.Max.Of(at(withEtcd, ttl, "renewal_lag")))
 			c.tolerance, c.silence = report.Min.Of(at(alone, ttl, "tolerance")), longestElection+lag
-			c.survives = c.tolerance >= c.silence && report.Sum.Of(at(withEtcd, ttl, "sessions_lost")) == 0
+			if outlasts := c.tolerance >= c.silence && report.Sum.Of(at(withEtcd, ttl, "sessions_lost")) == 0; !outlasts {
+				c.threat = etcdsElection
+			}
+		}
+		if c.survives() && s.survive > 0 && slices.Contains(at(alone, ttl, "deposed"), 1) {
+			c.threat = fmt.Sprintf("a stall of %v deposed a healthy leader in %s at TTL %v", s.survive, deposals(c.trials), ttl)
 		}
 		for i := range choices { // What is too short at this TTL is too short at a shorter one.
-			choices[i].survives = choices[i].survives && c.survives
+			choices[i].threat = cmp.Or(choices[i].threat, c.threat)
 		}
 		choices = append(choices, c)
 	}
@@ -112,7 +124,7 @@ func (s *ttlSearch) recommendation(choices []choice) (_ report.Result, answer st
 	fits := report.Check{Expected: report.Held, Observed: report.Violated, Severity: report.Availability}
 	// The choices that fit end at longest, and those that survive begin at shortest.
 	longest := len(slices.DeleteFunc(slices.Clone(choices), func(c choice) bool { return !c.fits })) - 1
-	shortest := slices.IndexFunc(choices, func(c choice) bool { return c.survives })
+	shortest := slices.IndexFunc(choices, choice.survives)
 	withEtcd := ""
 	if s.strikesEtcd {
 		withEtcd = " if etcd's leader dies too"
@@ -121,9 +133,18 @@ func (s *ttlSearch) recommendation(choices []choice) (_ report.Result, answer st
 	case choices == nil:
 		fits.Observed, fits.Evidence = report.Unknown, "not every candidate was measured in full"
 		answer = "No TTL can be recommended on these figures; run it again."
+	case shortest < 0 && choices[len(choices)-1].threat != etcdsElection:
+		fits.Evidence = fmt.Sprintf("even at TTL %v a failover can take %s%s, and %s", choices[0].ttl, seconds(choices[0].failover), withEtcd, choices[0].threat)
+		if longest >= 0 {
+			fits.Evidence = fmt.Sprintf("%v fits the budget, but %s", choices[longest].ttl, choices[longest].threat)
+		}
+		// Most clients renew after a third of the TTL, so two thirds of it have to outlast the stall.
+		fits.Remedy = fmt.Sprintf("Lower --survive, or raise --under to allow a TTL of %v or more.",
+			max((3*s.survive/2).Truncate(time.Second), choices[len(choices)-1].ttl)+time.Second)
+		answer = "No TTL does both: " + fits.Evidence + ". " + fits.Remedy
 	case shortest < 0:
 		last := choices[len(choices)-1]
-		fits.Evidence = fmt.Sprintf("even at TTL %v, an election of etcd's can depose a healthy leader", last.ttl)
+		fits.Evidence = fmt.Sprintf("even at TTL %v, %s", last.ttl, last.threat)
 		fits.Remedy = "Have the client renew after a third of the TTL, and try again at once, on another member, when a renewal fails. " +
 			"If it does so already, shorten etcd's election timeout, or raise --under to try longer TTLs."
 		answer = "No TTL that was tried is safe: " + fits.Evidence + "."
@@ -133,15 +154,22 @@ func (s *ttlSearch) recommendation(choices []choice) (_ report.Result, answer st
 		fits.Evidence = fmt.Sprintf("even at TTL %v a failover can take %s%s", choices[0].ttl, seconds(choices[0].failover), withEtcd)
 		answer = "No TTL fits: " + fits.Evidence + "."
 		if longest >= 0 {
-			fits.Evidence = fmt.Sprintf("%v fits the budget, but an election of etcd's can depose a healthy leader; %v outlasts that, but a failover can take %s%s",
-				choices[longest].ttl, safe.ttl, seconds(safe.failover), withEtcd)
+			fits.Evidence = fmt.Sprintf("%v fits the budget, but %s; %v outlasts that, but a failover can take %s%s",
+				choices[longest].ttl, choices[longest].threat, safe.ttl, seconds(safe.failover), withEtcd)
 			answer = "No TTL does both: " + fits.Evidence + "."
 		}
 		fits.Remedy = fmt.Sprintf("Allow %v or more and use a TTL of %v, or shorten etcd's election timeout.", enough, safe.ttl)
+		if longest >= 0 && choices[longest].threat != etcdsElection {
+			fits.Remedy = fmt.Sprintf("Allow %v or more and use a TTL of %v, or lower --survive.", enough, safe.ttl)
+		}
 		if hedge := safe.narrowly(); hedge != "" {
 			fits.Remedy += " A healthy leader then outlasts etcd's election" + hedge + "."
 		}
 		answer += " " + fits.Remedy
+	case s.survive > 0 && len(bench.Pool(choices[longest].trials, "deposed")) == 0:
+		fits.Observed = report.Unknown
+		fits.Evidence = fmt.Sprintf("%v fits the budget, but no stall could be timed, because the leader was not seen to renew its lease", choices[longest].ttl)
+		answer = "No TTL can be recommended: " + fits.Evidence + ". Give --survive 0 to leave the stall out."
 	default:
 		best := choices[longest]
 		fits.Observed, fits.Evidence = report.Held, fmt.Sprintf("a crashed leader is replaced within %s", seconds(best.failover))
@@ -178,7 +206,7 @@ func (c choice) result(election string) report.Result {
 	}
 	result.Facts["gives_up"] = []string{map[[2]bool]string{
 		{true, true}: "nothing", {false, true}: "the budget", {true, false}: "healthy leaders", {false, false}: "both",
-	}[[2]bool{c.fits, c.survives}]}
+	}[[2]bool{c.fits, c.survives()}]}
 	return result
 }
 
@@ -202,7 +230,7 @@ func (s *ttlSearch) notCovered(results []report.Result) (caveat, command string)
 	if len(probes) == 0 || len(probes[0].Metrics) == 0 {
 		return gap + "This command covers it, on three members that etcdlab starts:", shellescape.QuoteCommand(append(words, three.Flags()...))
 	}
-	return gap + "etcdlab does not strike your members, so this command covers it on a local cluster with the same delays:",
+	return gap + "etcdlab does not strike your members, so this command covers it on a local cluster with similar delays:",
 		shellescape.QuoteCommand(append(words, probe.TwinFlags(probes[0], three.Members)...))
 }
 
@@ -223,7 +251,7 @@ var recommendationSection = report.Section{
 	Scenario: "tune", Title: "Recommendation", Params: []string{"election", "under"},
 	Tables: []report.Table{{Columns: []report.Column{
 		{Heading: "recommended TTL", Metric: "recommended_ttl"},
-		{Heading: "shortest safe TTL", Metric: "shortest_safe_ttl", Explain: "The shortest of those tried at which a healthy leader outlasts etcd's election."},
+		{Heading: "shortest safe TTL", Metric: "shortest_safe_ttl", Explain: "The shortest of those tried at which a healthy leader outlasts both etcd's election and the stall."},
 		{Heading: "fits", Check: "fits"},
 	}}},
 }

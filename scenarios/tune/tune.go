@@ -30,8 +30,8 @@ const (
 	maxEtcdTrials = 3
 )
 
-// Tuning looks for the longest TTL whose worst failover fits a budget. On a cluster that can lose its
-// leader, that TTL also has to be long enough for a healthy holder to outlast etcd's election.
+// Tuning looks for the longest TTL whose worst failover fits a budget. That TTL also has to be long enough
+// for a healthy leader to outlast a stall and, on a cluster that can lose its leader, etcd's election.
 type Tuning struct {
 	under, survive time.Duration
 	elections      *subject.Selection
@@ -45,7 +45,7 @@ func New(catalogue subject.Catalogue) *Tuning {
 // Flags binds the parameters.
 func (e *Tuning) Flags(flags *pflag.FlagSet) {
 	flags.Var(option.UpTo(maxBudget).One(&e.under), "under", "the longest failover that you can afford (required)")
-	flags.Var(option.UpTo(maxBudget).One(&e.survive), "survive", "a network stall that should not depose a healthy leader")
+	flags.Var(option.UpTo(maxBudget).One(&e.survive), "survive", "a network stall that must not depose a healthy leader; 0 for none")
 	e.elections.Flags(flags, "election", "election, which is etcdlab's, or stock, which is etcd's own")
 }
 

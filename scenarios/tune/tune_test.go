@@ -65,6 +65,36 @@ func TestTuningRecommendsOnTheBoundAndNeverOnLuck(t *testing.T) {
 	}
 }
 
+func TestNoTTLIsRecommendedAtWhichTheStallDeposes(t *testing.T) {
+	const second = time.Second
+	for name, c := range map[string]struct {
+		// The stall deposes a leader at TTLs up to this one. It could not be timed if that is negative.
+		deposesUpTo time.Duration
+		want        report.Outcome
+		says        string
+	}{
+		"every TTL":      {time.Hour, report.Finding, "No TTL does both: 4s fits the budget, but a stall of 5s deposed"},
+		"those that fit": {4 * second, report.Finding, "use a TTL of 5s, or lower --survive"},
+		"shorter ones":   {3 * second, report.AsExpected, "Use a TTL of 4s"},
+		"unknown":        {-1, report.Inconclusive, "no stall could be timed"},
+	} {
+		s := searchOurs(5*second, 5*second, 2*second, lab.Config{})
+		var file report.File
+		for _, ttl := range s.ttls {
+			metrics := map[string]float64{"failover_bound": ttl.Seconds() + 0.61}
+			if ttl <= c.deposesUpTo {
+				metrics["deposed"] = 1
+			} else if c.deposesUpTo > 0 {
+				metrics["deposed"] = 0
+			}
+			file.Results = append(file.Results, candidateResult(candidateSection, ttl, metrics))
+		}
+		if s.recommend(&file); file.Outcome() != c.want || !strings.Contains(last(file.Sections).Answer, c.says) {
+			t.Errorf("%s: %v: %s", name, file.Outcome(), last(file.Sections).Answer)
+		}
+	}
+}
+
 func TestStallAtOneTTLCountsAgainstAll(t *testing.T) {
 	s := searchOurs(5*time.Second, 0, 2*time.Second, lab.Config{})
 	s.ttls = s.ttls[:3]
@@ -122,6 +152,9 @@ func runSearch(t *testing.T, l *lab.Lab, s *ttlSearch) report.File {
 }
 
 func TestTuningSaysThatNothingFitsAndWhatAStallDoes(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for several TTLs")
+	}
 	t.Parallel()
 	for survive, want := range map[time.Duration]float64{0: 0, 7 * time.Second: 1} {
 		t.Run(survive.String(), func(t *testing.T) {
