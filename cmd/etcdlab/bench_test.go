@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
-	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 func TestCaseThatNeedsMoreDescriptorsThanAllowedIsRefusedBeforeEtcdStarts(t *testing.T) {
@@ -17,7 +16,7 @@ func TestCaseThatNeedsMoreDescriptorsThanAllowedIsRefusedBeforeEtcdStarts(t *tes
 		"watch --watchers 300 --streams 300", "locks --threads 300 --connections 300", "kv --threads 300 --connections 300", "discovery --watchers 300",
 	} {
 		// An etcd that cannot start would give another error.
-		cmd := exec.CommandContext(labtest.Context(t), "sh", "-c", `ulimit -n 256 && exec "$0" bench `+bench+" --etcd-bin false", must.Get(os.Executable()))
+		cmd := exec.CommandContext(labtest.Context(t), "sh", "-c", `ulimit -n 256 && exec "$0" bench `+bench+" --etcd-bin false", programFor(nil))
 		cmd.Env = append(os.Environ(), asProgram+"=1", "GORACE=atexit_sleep_ms=0")
 		output, err := cmd.CombinedOutput()
 		if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != int(exitUsage) || !strings.Contains(string(output), "the limit is 256; raise it with ulimit -n") {

@@ -70,6 +70,9 @@ func TestLimitedUserOverMutualTLSLeavesTheRestAlone(t *testing.T) {
 			"password": slices.Concat([]string{"bench", "failover", "--election=etcdlab", "--fault=crash,cut-off", "--ttl=3", "--trials=1"},
 				etcd.as("nobody"), []string{"--user=worker:" + password}),
 		} {
+			if auth == "password" && testing.Short() {
+				continue // It waits for two TTLs.
+			}
 			out := filepath.Join(t.TempDir(), "run.json")
 			p := start(t, append(args, "--out", out)...).expect(exitOK, "About to load the cluster at "+etcd.endpoint, `under "team/`)
 			if env := must.Get(report.Load(out)).Env; !env.TLS || env.Auth != auth || !strings.Contains(p.stdout.String(), "TLS and "+auth) {
@@ -95,28 +98,26 @@ func TestLimitedUserOverMutualTLSLeavesTheRestAlone(t *testing.T) {
 	})
 }
 
-func TestEachWayOfBeingTurnedAwayIsNamed(t *testing.T) {
-	onEachEtcd(t, func(t *testing.T, etcd secured) {
-		_, port, _ := strings.Cut(etcd.endpoint, ":")
-		plain, dead := labtest.Shared().Endpoints()[0], "localhost:"+freePort()
-		for _, test := range []struct {
-			message string
-			args    []string
-		}{
-			{"unknown CA", append(etcd.as("worker"), "--cacert", etcd.file("other-ca.pem"))},
-			{"for another name", slices.Replace(etcd.as("worker"), 0, 1, "--endpoints=127.0.0.1:"+port)},
-			{"wants a client certificate", etcd.as("worker")[:3]},
-			{"rejects the client certificate", etcd.as("stranger")},
-			{"rejects the user name or the password", append(etcd.as("worker"), "--user=worker:wrong")},
-			{"denies this user the prefix", append(etcd.as("worker"), "--prefix=elsewhere")},
-			{"denies this user the prefix", append(etcd.as("worker"), "--prefix=news")},
-			{"speaks TLS", []string{"--endpoints", etcd.endpoint}},
-			{"speaks plain text", []string{"--endpoints=https://" + plain}},
-			{dead + " does not, so repair it", append(etcd.as("worker"), "--endpoints", dead)},
-		} {
-			start(t, slices.Concat(shortRun, test.args)...).expect(exitInconclusive, test.message)
-		}
-	})
+func eachWayOfBeingTurnedAwayIsNamed(t *testing.T, etcd secured) {
+	_, port, _ := strings.Cut(etcd.endpoint, ":")
+	plain, dead := labtest.Shared().Endpoints()[0], "localhost:"+freePort()
+	for _, test := range []struct {
+		message string
+		args    []string
+	}{
+		{"unknown CA", append(etcd.as("worker"), "--cacert", etcd.file("other-ca.pem"))},
+		{"for another name", slices.Replace(etcd.as("worker"), 0, 1, "--endpoints=127.0.0.1:"+port)},
+		{"wants a client certificate", etcd.as("worker")[:3]},
+		{"rejects the client certificate", etcd.as("stranger")},
+		{"rejects the user name or the password", append(etcd.as("worker"), "--user=worker:wrong")},
+		{"denies this user the prefix", append(etcd.as("worker"), "--prefix=elsewhere")},
+		{"denies this user the prefix", append(etcd.as("worker"), "--prefix=news")},
+		{"speaks TLS", []string{"--endpoints", etcd.endpoint}},
+		{"speaks plain text", []string{"--endpoints=https://" + plain}},
+		{dead + " does not, so repair it", append(etcd.as("worker"), "--endpoints", dead)},
+	} {
+		start(t, slices.Concat(shortRun, test.args)...).expect(exitInconclusive, test.message)
+	}
 }
 
 func TestEndpointsOfTwoClustersAreRefused(t *testing.T) {
@@ -147,6 +148,7 @@ func TestPasswordFromAVariableReachesNoChild(t *testing.T) {
 }
 
 func TestOtherEtcdCanBeStartedAndHarmed(t *testing.T) {
+	skipIfShort(t, "starts three members, and waits for their election and a TTL")
 	t.Parallel()
 	start(t, "bench", "raft", "--fault=kill", "--trials=1", "--etcd-bin", labtest.OlderEtcd(t)).expect(exitOK)
 }

@@ -46,6 +46,7 @@ func TestPauseOfEtcdlabIsNoFigure(t *testing.T) {
 		"takeover":    "bench crash --lock queue --ttl 3 --trials 1",
 	} {
 		t.Run(metric, func(t *testing.T) {
+			skipIfShort(t, "waits out a pause, and repeats a trial")
 			t.Parallel()
 			out := filepath.Join(t.TempDir(), "run.json")
 			p := startAndPause(t, append(strings.Fields(command), "--out", out)...)
@@ -59,6 +60,7 @@ func TestPauseOfEtcdlabIsNoFigure(t *testing.T) {
 }
 
 func TestPausedCheckNamesNoFlagThatItLacks(t *testing.T) {
+	skipIfShort(t, "waits out a pause, and repeats a trap")
 	t.Parallel()
 	p := startAndPause(t, "check", "--subject=queue", "--traps=pause", "--ttl=3")
 	p.expect(exitOK)

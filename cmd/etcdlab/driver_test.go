@@ -78,9 +78,7 @@ func TestDriverThatExitsDuringATrapIsQuoted(t *testing.T) {
 }
 
 func TestDriversGetTheVerdictsOfTheLocksThatTheyServe(t *testing.T) {
-	if testing.Short() {
-		t.Skip("runs most of the matrix")
-	}
+	skipIfShort(t, "runs most of the matrix")
 	results := checked(t, exitFinding, "--driver", ourDriver("queue"), "--driver", ourDriver("mutex"), "--subject=queue,mutex")
 	for i, driven := range results[:2] {
 		if driven.Checks["mixed"].Observed != report.Held || len(driven.Checks) != len(results[i+2].Checks)+1 {
@@ -95,9 +93,7 @@ func TestDriversGetTheVerdictsOfTheLocksThatTheyServe(t *testing.T) {
 }
 
 func TestEachFlawOfAPollingScriptIsCaughtByItsTrap(t *testing.T) {
-	if testing.Short() {
-		t.Skip("starts many interpreters")
-	}
+	skipIfShort(t, "starts many interpreters")
 	t.Parallel()
 	for flaw, trap := range map[string]string{
 		"look-then-put": "contend", "no-renewal": "long-hold", "no-lease": "crash", "constant-token": "pause", "plain-delete": "stale-release",

@@ -82,10 +82,8 @@ func TestLockRefusesACommandThatCannotRun(t *testing.T) {
 	start(t, slices.Concat(lock, []string{plain + "-missing"})...).expect(exitNotFound, "missing")
 }
 
-func TestLockWorksOverTLSAndNamesAWrongCA(t *testing.T) {
-	onEachEtcd(t, func(t *testing.T, etcd secured) {
-		lock := slices.Concat([]string{"lock"}, slices.Delete(etcd.as("worker"), 1, 2), []string{"team/job"})
-		start(t, slices.Concat(lock, []string{"--", "true"})...).expect(exitOK)
-		start(t, slices.Concat(lock, []string{"--cacert", etcd.file("other-ca.pem"), "--", "true"})...).expect(exitInconclusive, "unknown CA")
-	})
+func lockWorksOverTLSAndNamesAWrongCA(t *testing.T, etcd secured) {
+	lock := slices.Concat([]string{"lock"}, slices.Delete(etcd.as("worker"), 1, 2), []string{"team/job"})
+	start(t, slices.Concat(lock, []string{"--", "true"})...).expect(exitOK)
+	start(t, slices.Concat(lock, []string{"--cacert", etcd.file("other-ca.pem"), "--", "true"})...).expect(exitInconclusive, "unknown CA")
 }

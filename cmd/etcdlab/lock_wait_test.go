@@ -141,6 +141,7 @@ func TestWaiterGoesOnThroughAnOutage(t *testing.T) {
 }
 
 func TestWaitThatEndsInAnOutageIsNotCalledBusy(t *testing.T) {
+	skipIfShort(t, "waits out --wait and the limits after it")
 	t.Parallel()
 	l := newTestLock(t)
 	defer l.hold().release()

@@ -33,6 +33,14 @@ func TestMain(m *testing.M) {
 	labtest.Main(m)
 }
 
+// skipIfShort is for a test that is slow by nature.
+func skipIfShort(t *testing.T, why string) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip(why)
+	}
+}
+
 // program is a run of etcdlab, with a temporary folder of its own.
 type program struct {
 	*exec.Cmd
@@ -85,10 +93,10 @@ func startCommand(t *testing.T, temp string, command []string) *program {
 	return p
 }
 
-// programFor returns the plain build, if there is one, for the commands that start dozens of processes.
-// The packages beneath those commands meet the race detector in their own tests.
+// programFor returns the plain build, if there is one, for every command but lock. The packages
+// beneath the others meet the race detector in their own tests.
 func programFor(args []string) string {
-	if len(args) > 0 && (args[0] == "lock" || args[0] == "status") {
+	if len(args) > 0 && args[0] == "lock" {
 		return must.Get(os.Executable())
 	}
 	return cmp.Or(os.Getenv("LABTEST_PLAIN"), must.Get(os.Executable()))

@@ -63,6 +63,9 @@ func TestEtcdThatIsLostMidRunIsNamed(t *testing.T) {
 	t.Parallel()
 	for signal, message := range map[syscall.Signal]string{syscall.SIGKILL: "etcd ended", syscall.SIGSTOP: "etcd does not answer"} {
 		t.Run(signal.String(), func(t *testing.T) {
+			if signal == syscall.SIGSTOP {
+				skipIfShort(t, "waits until etcd is given up")
+			}
 			t.Parallel()
 			out := filepath.Join(t.TempDir(), "run.json")
 			p := start(t, slices.Concat(quickThenSlow, []string{"--out", out})...)
@@ -110,6 +113,7 @@ func TestNothingOutlivesASIGKILL(t *testing.T) {
 }
 
 func TestInterruptEndsTheClustersOfTrials(t *testing.T) {
+	skipIfShort(t, "starts three members, and waits until one is struck")
 	t.Parallel()
 	p := start(t, "bench", "raft", "--trials=1", "--fault=freeze-follower")
 	labtest.Eventually(t, "a member is frozen", func() bool {

@@ -39,17 +39,13 @@ func runEach(t *testing.T, target ...string) {
 }
 
 func TestEveryCommandMeasuresThroughAProxy(t *testing.T) {
-	if testing.Short() {
-		t.Skip("takes a minute")
-	}
+	skipIfShort(t, "takes a minute")
 	t.Parallel()
 	runEach(t, "--endpoints", must.Get(labtest.Start(t, 1).StartProxy(labtest.Context(t))))
 }
 
 func TestEveryCommandMeasuresWithShortLivedTokens(t *testing.T) {
-	if testing.Short() {
-		t.Skip("takes a minute")
-	}
+	skipIfShort(t, "takes a minute")
 	t.Parallel()
 	// On a busy machine, a login at the usual cost takes long enough to count as a stall of etcd.
 	l := labtest.Open(t, lab.Config{Passwords: true, BcryptCost: 4, TokenTTL: 3 * time.Second})

@@ -33,7 +33,11 @@ func onSmallClusters(t *testing.T, test func(*testing.T, smallCluster)) {
 		test(t, smallCluster{l, t, labtest.Client(t, labtest.SandboxOn(t, l))})
 	}
 	t.Run("built-in", func(t *testing.T) { t.Parallel(); run(t, "") })
-	t.Run("older", func(t *testing.T) { t.Parallel(); run(t, labtest.OlderEtcd(t)) })
+	t.Run("older", func(t *testing.T) {
+		skipIfShort(t, "repeats the test on a second etcd")
+		t.Parallel()
+		run(t, labtest.OlderEtcd(t))
+	})
 }
 
 // size asks for a snapshot first, which makes etcd commit the writes that it has gathered.

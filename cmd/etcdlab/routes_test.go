@@ -89,9 +89,7 @@ func TestEveryCommandReachesEtcdOnAUnixSocket(t *testing.T) {
 	start(t, "probe", "--endpoints", "unix://"+socket+".missing").expect(exitInconclusive, "cannot connect")
 }
 
-func TestUnixSocketWithTLSIsCheckedAgainstItsName(t *testing.T) {
-	t.Parallel()
-	etcd := startSecured(t, func(config string) { startEmbedded(t, config) })
+func socketWithTLSIsCheckedAgainstItsName(t *testing.T, etcd secured) {
 	_, port, _ := strings.Cut(etcd.endpoint, ":")
 	via := func(name string) []string {
 		return slices.Concat(shortRun, []string{"--lock=queue", "--endpoints=unixs://" + socketTo(t, name, "127.0.0.1:"+port)}, etcd.as("worker")[1:])

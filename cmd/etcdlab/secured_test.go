@@ -34,6 +34,15 @@ type secured struct {
 	root     *clientv3.Client
 }
 
+// These leave the cluster as it was, so they share one.
+func TestSecuredCluster(t *testing.T) {
+	onEachEtcd(t, func(t *testing.T, etcd secured) {
+		t.Run("each way of being turned away is named", func(t *testing.T) { eachWayOfBeingTurnedAwayIsNamed(t, etcd) })
+		t.Run("lock works and names a wrong CA", func(t *testing.T) { lockWorksOverTLSAndNamesAWrongCA(t, etcd) })
+		t.Run("a socket is checked against its name", func(t *testing.T) { socketWithTLSIsCheckedAgainstItsName(t, etcd) })
+	})
+}
+
 // onEachEtcd runs a test against the built-in etcd, and against an older one.
 func onEachEtcd(t *testing.T, test func(*testing.T, secured)) {
 	t.Parallel()
@@ -41,7 +50,8 @@ func onEachEtcd(t *testing.T, test func(*testing.T, secured)) {
 		t.Parallel()
 		test(t, startSecured(t, func(config string) { startEmbedded(t, config) }))
 	})
-	t.Run("other", func(t *testing.T) {
+	t.Run("older", func(t *testing.T) {
+		skipIfShort(t, "repeats the test on a second etcd")
 		t.Parallel()
 		program := labtest.OlderEtcd(t)
 		test(t, startSecured(t, func(config string) {

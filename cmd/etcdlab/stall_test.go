@@ -16,6 +16,7 @@ import (
 
 // With auth on, a renewal waits for a commit of etcd's database, though Raft does not.
 func TestSlowCommitIsNotBlamedOnTheSubject(t *testing.T) {
+	skipIfShort(t, "waits out a stall, and repeats a failover")
 	t.Parallel()
 	// The fault strikes at the leader's second renewal, two seconds after it has joined.
 	for name, delay := range map[string]time.Duration{"before the fault": 0, "after the fault": 2300 * time.Millisecond} {

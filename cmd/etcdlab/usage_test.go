@@ -1,6 +1,7 @@
 package main
 
 import (
+	"io"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -42,7 +43,6 @@ func TestWrongUsageNamesTheWayOut(t *testing.T) {
 		"bench failover --fault crash-with-etcd":    "--members 3",
 		"check --wrap env;env":                      "without a shell",
 		"check --wrap {host}":                       "not {host}",
-		"check --wrap env --traps lost-reply":       "write a driver to meet this trap); leave out --traps",
 		"check --driver {name}":                     "not {name}",
 		"check --token-env T":                       "belongs to a --wrap",
 		"lock --wait 5 name -- true":                "with a unit",
@@ -59,8 +59,15 @@ func TestWrongUsageNamesTheWayOut(t *testing.T) {
 		"report " + missing:                         "missing",
 		"reproduce --endpoints a:1 --etcd-bin env":  "etcd-bin",
 	} {
-		if p := start(t, strings.Fields(args)...).expect(exitUsage, message); p.stdout.String() != "" {
-			t.Errorf("%s printed %q", args, &p.stdout)
+		// These run in this process, since starting fifty would take much longer.
+		root, stdout := rootCommand(), new(output)
+		root.SetArgs(strings.Fields(args))
+		root.SetOut(stdout)
+		root.SetErr(io.Discard)
+		if err := root.ExecuteContext(t.Context()); codeOf(err) != exitUsage || !strings.Contains(err.Error(), message) || stdout.String() != "" {
+			t.Errorf("%s: exit %d with %v, want %q; it printed %q", args, codeOf(err), err, message, stdout)
 		}
 	}
+	// A wrapper's job is etcdlab again, so this one needs the program.
+	start(t, "check", "--wrap=env", "--traps=lost-reply").expect(exitUsage, "write a driver to meet this trap); leave out --traps")
 }

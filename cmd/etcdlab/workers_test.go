@@ -88,7 +88,7 @@ func (m manyHosts) start(workers int, bench ...string) (all []*program) {
 
 // startVia runs one worker under another command, such as env.
 func (m manyHosts) startVia(command []string, workers int, bench ...string) *program {
-	return startCommand(m.t, m.t.TempDir(), slices.Concat(command, []string{must.Get(os.Executable())}, m.args(workers, bench...)))
+	return startCommand(m.t, m.t.TempDir(), slices.Concat(command, []string{programFor(nil)}, m.args(workers, bench...)))
 }
 
 func (m manyHosts) keys() int64 {
@@ -139,9 +139,7 @@ func expectChecks(t *testing.T, result report.Result, want report.Verdict, evide
 }
 
 func TestFourWorkersOfFiveThreadsDoWhatTwentyThreadsDo(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it takes much CPU")
-	}
+	skipIfShort(t, "it takes much CPU")
 	t.Parallel()
 	m := newManyHosts(t)
 	alone := m.results(exitOK, start(t, m.args(0, "locks", "--lock=mutex", "--threads=20", "--iterations=10")...))[0]
@@ -158,9 +156,7 @@ func TestFourWorkersOfFiveThreadsDoWhatTwentyThreadsDo(t *testing.T) {
 }
 
 func TestLockThatIsBrokenOnlyBetweenWorkersIsCaught(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it takes much CPU")
-	}
+	skipIfShort(t, "it takes much CPU")
 	t.Parallel()
 	for _, abilities := range []string{"token", ""} {
 		for suffix, code := range map[string]exitCode{"": exitOK, "-other": exitFinding} {
@@ -176,9 +172,7 @@ func TestLockThatIsBrokenOnlyBetweenWorkersIsCaught(t *testing.T) {
 }
 
 func TestLockThatIsBrokenOnlyWhileItIsTimedIsCaught(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it takes much CPU")
-	}
+	skipIfShort(t, "it takes much CPU")
 	t.Parallel()
 	m := newManyHosts(t)
 	var all []*program
@@ -224,9 +218,7 @@ func TestCopiesThatDifferOrAreOneTooManyAreRefused(t *testing.T) {
 }
 
 func TestPauseOfOneWorkerHasAllRepeatTheTrial(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it takes much CPU")
-	}
+	skipIfShort(t, "it takes much CPU")
 	t.Parallel()
 	m := newManyHosts(t)
 	all := m.start(2, "kv", "--op=put", "--threads=1", "--rate=20", "--duration=5s", "--trials=1")
@@ -241,9 +233,7 @@ func TestPauseOfOneWorkerHasAllRepeatTheTrial(t *testing.T) {
 }
 
 func TestKillingAWorkerAtAnyMomentEndsTheOthersAndLeavesNoKey(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it waits for a worker's lease to expire")
-	}
+	skipIfShort(t, "it waits for a worker's lease to expire")
 	t.Parallel()
 	random := rand.New(rand.NewPCG(1, 1))
 	for i := range 6 {
@@ -277,9 +267,7 @@ func TestKillingAWorkerAtAnyMomentEndsTheOthersAndLeavesNoKey(t *testing.T) {
 }
 
 func TestWorkerThatIsCutOffEndsAndIsNamed(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it waits for a worker's lease to expire")
-	}
+	skipIfShort(t, "it waits for a worker's lease to expire")
 	t.Parallel()
 	m := newManyHosts(t)
 	link, args := must.Get(labtest.Sandbox(t).Link()), m.args(2, "locks", "--lock=queue", "--threads=2", "--duration=5m")
@@ -298,9 +286,7 @@ func TestWorkerThatIsCutOffEndsAndIsNamed(t *testing.T) {
 }
 
 func TestWorkersMeetThroughAProxyAndInAnOlderEtcd(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it takes much CPU")
-	}
+	skipIfShort(t, "it takes much CPU")
 	onSmallClusters(t, func(t *testing.T, c smallCluster) {
 		var all []*program
 		for _, endpoint := range []string{c.Endpoints()[0], must.Get(c.StartProxy(labtest.Context(t)))} {
@@ -321,9 +307,7 @@ func TestFiftyWorkersFinish(t *testing.T) {
 }
 
 func TestWorkersTogetherStayWithinTheQuotaGuard(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it takes much CPU")
-	}
+	skipIfShort(t, "it takes much CPU")
 	t.Parallel()
 	l := labtest.Open(t, lab.Config{Quota: smallQuota})
 	c := smallCluster{l, t, labtest.Client(t, labtest.SandboxOn(t, l))}

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"os/exec"
 	"testing"
 
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -23,12 +25,14 @@ func expectVerdicts(t *testing.T, code exitCode, want map[string]report.Verdict,
 }
 
 func TestOurOwnWrapperHolds(t *testing.T) {
+	skipIfShort(t, "waits for several TTLs")
 	t.Parallel()
 	expectVerdicts(t, exitOK, map[string]report.Verdict{"contend": report.Held, "long-hold": report.Held, "crash": report.Held, "pause": report.Held, "stale-release": report.Held},
 		"--wrap", ourWrapper("{name}"), "--token-env=ETCDLAB_TOKEN", "--traps=contend,long-hold,crash,pause,stale-release")
 }
 
 func TestWrapperThatLocksNothingIsCaught(t *testing.T) {
+	skipIfShort(t, "waits for several TTLs")
 	t.Parallel()
 	expectVerdicts(t, exitFinding, map[string]report.Verdict{
 		"contend": report.Violated, "long-hold": report.Violated, "crash": report.Violated, "pause": report.Violated, "cut-off": report.Violated,
@@ -44,14 +48,13 @@ func TestWrapperThatLocksNothingAndStartsSlowlyIsCaught(t *testing.T) {
 }
 
 func TestOurOwnWrapperStopsItsJobInTimeAndOutlivesFaults(t *testing.T) {
-	if testing.Short() {
-		t.Skip("starts a hundred processes")
-	}
+	skipIfShort(t, "starts a hundred processes")
 	expectVerdicts(t, exitOK, map[string]report.Verdict{"cut-off": report.Held, "short-outage": report.Held, "dead-connection": report.Held, "proxy": report.Held},
 		"--wrap", ourWrapper("{name}"), "--traps=cut-off,short-outage,dead-connection,proxy")
 }
 
 func TestMissingTokenViolatesPauseAndOtherKeysViolateMixed(t *testing.T) {
+	skipIfShort(t, "waits for several TTLs")
 	t.Parallel()
 	expectVerdicts(t, exitFinding, map[string]report.Verdict{"pause": report.Violated}, "--wrap", ourWrapper("{name}"), "--traps=pause")
 	expectVerdicts(t, exitFinding, map[string]report.Verdict{"mixed": report.Violated},
@@ -59,8 +62,11 @@ func TestMissingTokenViolatesPauseAndOtherKeysViolateMixed(t *testing.T) {
 }
 
 func TestEtcdctlExcludesOurWrapperButLetsItsJobOutliveIt(t *testing.T) {
+	skipIfShort(t, "waits for several TTLs")
 	t.Parallel()
-	etcdctl := "'" + labtest.OlderEtcd(t) + "ctl' --endpoints={endpoints} lock --ttl {ttl} {name} --"
+	program, err := exec.LookPath(labtest.OlderEtcd(t) + "ctl")
+	must.Have(t, err == nil, "etcdctl beside the older etcd")
+	etcdctl := "'" + program + "' --endpoints={endpoints} lock --ttl {ttl} {name} --"
 	expectVerdicts(t, exitFinding, map[string]report.Verdict{"mixed": report.Held, "crash": report.Violated},
 		"--wrap", etcdctl, "--wrap", ourWrapper("{name}"), "--traps=mixed,crash")
 }
