@@ -13,8 +13,8 @@ import (
 const (
 	// entryOverhead is what etcd stores beside each version of a key: its revision, and the database's header for an entry.
 	entryOverhead = 17 + 16
-	// replayedRevisions bounds what Growth asks of etcd, whose work for a replay grows with the square of its length.
-	replayedRevisions = 10_000
+	// replayed is the most revisions, and about the most operations, that Growth has etcd replay. Its work grows with the square of that.
+	replayed = 4000
 )
 
 // Revision returns etcd's current revision.
@@ -27,12 +27,13 @@ func (s *Sandbox) Revision(ctx context.Context) (int64, error) {
 }
 
 // Growth returns how many bytes the writes and deletes of the sandbox's keys after a revision have
-// added to etcd's database, where they count towards the quota until they are compacted.
+// added to etcd's database, for each of the operations that made them. They count towards the quota
+// until they are compacted.
 //
 // It replays them, since the size that etcd reports moves by whole pages and follows other people's
 // writes too. Of a long history it replays only the end, and takes the rest to be like it. Keys
 // count as if they were under DefaultPrefix, so that runs with different prefixes can be compared.
-func (s *Sandbox) Growth(ctx context.Context, since int64) (bytes float64, err error) {
+func (s *Sandbox) Growth(ctx context.Context, since, operations int64) (bytes float64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, s.lab.scale(time.Minute))
 	defer cancel()
 	// Only an event can show that a watch has caught up. Its key has a lease so that it goes even if we are killed.
@@ -46,14 +47,15 @@ func (s *Sandbox) Growth(ctx context.Context, since int64) (bytes float64, err e
 		return 0, err
 	}
 	end := marker.Header.Revision
-	from := max(since+1, end-replayedRevisions)
-	for resp := range s.lab.admin.Watch(ctx, s.Prefix, clientv3.WithPrefix(), clientv3.WithRev(from)) {
+	revisions := end - since - 1
+	sample := max(min(revisions, replayed, revisions*replayed/max(operations, 1)), 1)
+	for resp := range s.lab.admin.Watch(ctx, s.Prefix, clientv3.WithPrefix(), clientv3.WithRev(end-min(sample, revisions))) {
 		if err := resp.Err(); err != nil {
 			return 0, err
 		}
 		for _, event := range resp.Events {
 			if event.Kv.ModRevision >= end {
-				return bytes * float64(end-since-1) / float64(max(end-from, 1)), nil
+				return bytes * float64(revisions) / float64(sample*max(operations, 1)), nil
 			}
 			stored := event.Kv
 			if event.Type == mvccpb.DELETE {

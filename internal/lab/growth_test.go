@@ -34,7 +34,11 @@ func TestGrowthMatchesTheSizeThatEtcdReports(t *testing.T) {
 	must.Get(client.Put(ctx, neighbour.Prefix+"key", strings.Repeat("x", 100_000)))
 
 	// etcd leaves a tenth of each page empty.
-	if got := must.Get(sandbox.Growth(ctx, since)); got < 0.8*reported || got > reported {
+	if got := must.Get(sandbox.Growth(ctx, since, 1)); got < 0.8*reported || got > reported {
 		t.Errorf("the growth is %.0f bytes, and etcd reports %.0f", got, reported)
+	}
+	const many = 8000 // Only half of the history is replayed for that many operations.
+	if got := many * must.Get(sandbox.Growth(ctx, since, many)); got < 0.7*reported || got > 1.1*reported {
+		t.Errorf("the growth is estimated at %.0f bytes, and etcd reports %.0f", got, reported)
 	}
 }

@@ -34,7 +34,7 @@ func (e *experiment) section() report.Section {
 			{Heading: "cancel", Metric: "requests_watch_cancel", Explain: "Watches that were cancelled. They are not part of the requests above."},
 			{Heading: "lease", Metric: "requests_lease", Explain: "Grants, renewals and revocations. They are not part of the requests above."},
 			{Heading: "ceiling", Metric: "ceiling", Explain: "Writes a second by one client, one after another. One lock cannot change hands faster."},
-		}}},
+		}}, costTable},
 		Charts: []report.Chart{{Kind: report.Percentiles, Title: "Wait for the lock", Of: "wait"}},
 	}
 	if e.script.Names == 1 {

@@ -43,6 +43,10 @@ func (s Script) run(ctx context.Context, t *runner.Trial) error {
 		return fmt.Errorf("warming up: %w", err)
 	}
 
+	since, err := s.startingRevision(ctx, t)
+	if err != nil {
+		return err
+	}
 	began := time.Now()
 	if err := t.Together(); err != nil {
 		return err
@@ -74,6 +78,7 @@ func (s Script) run(ctx context.Context, t *runner.Trial) error {
 	}
 	t.Measure(maxHolders, float64(sums.MostInside))
 	s.recordRequests(t, sums.Requests, threads.sessions)
+	s.recordCost(ctx, t, since, all.Count, sums.Requests, threads.sessions)
 	s.recordSpeed(t, all, sums, ceiling)
 	return t.Distribute("wait", all.Waits)
 }

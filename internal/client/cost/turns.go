@@ -40,8 +40,7 @@ func HandOffBytes(ctx context.Context, cluster *lab.Lab, library recipe.Library,
 	if err != nil {
 		return 0, err
 	}
-	bytes, err := s.Growth(ctx, since)
-	return bytes / float64(contenders*turns), err
+	return s.Growth(ctx, since, int64(contenders*turns))
 }
 
 // longHold is long enough for a library to start watching over its key.

@@ -21,11 +21,12 @@ const (
 	Watch
 	WatchCancel
 	Lease
+	Login
 	requestKinds
 )
 
 func (k RequestKind) String() string {
-	return [requestKinds]string{"txn", "get", "put", "delete", "watch", "watch_cancel", "lease"}[k]
+	return [requestKinds]string{"txn", "get", "put", "delete", "watch", "watch_cancel", "lease", "login"}[k]
 }
 
 // Requests counts messages by kind.
@@ -73,6 +74,8 @@ func (m *Meter) Hook(message Message) error {
 		}
 	case *pb.LeaseGrantRequest, *pb.LeaseRevokeRequest, *pb.LeaseKeepAliveRequest:
 		m.counts[Lease].Add(1)
+	case *pb.AuthenticateRequest:
+		m.counts[Login].Add(1)
 	}
 	return nil
 }
