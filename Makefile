@@ -70,11 +70,12 @@ dist:
 
 # The rest renew the figures of docs/results.md. Each takes 5 to 15 minutes, on an idle machine.
 
-# Measures our locks against their speed targets, on a quick disk and a slow one. RUNS=results/bench renews the committed runs.
+# Measures our libraries against their targets of cost and speed. RUNS=results/bench renews the committed runs.
+# PARTS chooses among cost, fresh, one-name, gap, crowd, recipes (elections and discovery) and overhead.
 RUNS ?= results/local/bench
 bench: build
 	@mkdir -p $(RUNS)
-	@go run ./scripts/targets $(ETCDLAB) $(RUNS) && rm $(RUNS)/overhead.json
+	@go run ./scripts/targets $(ETCDLAB) $(RUNS) $(PARTS) && rm -f $(RUNS)/overhead.json
 
 cluster-faults: build
 	$(ETCDLAB) bench raft --fault kill,freeze,isolate,stall-disk,restart-all --ttl 5s --trials 4 --out results/raft.json

@@ -1,9 +1,9 @@
-// Targets measures the locks against their speed targets, on a quick disk and on a slow one, and
-// prints the tables of docs/results.md:
+// Targets measures the libraries against their targets of cost and speed, and prints the tables of
+// docs/libraries.md and docs/results.md:
 //
-//	go run ./scripts/targets ETCDLAB FOLDER
+//	go run ./scripts/targets ETCDLAB FOLDER [PART...]
 //
-// Every ratio is between medians of trials that took turns on one etcd. The runs are kept in FOLDER.
+// Ours and stock run on one etcd, and take turns wherever they are timed. The runs of "bench locks" are kept in FOLDER.
 package main
 
 import (
@@ -14,10 +14,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"syscall"
 
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/words"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -31,23 +33,35 @@ func main() {
 		fmt.Println(bareLoop(arguments))
 		return
 	}
-	if len(os.Args) != 3 {
-		log.Fatal("usage: targets ETCDLAB FOLDER")
+	var names []string
+	for _, part := range parts {
+		names = append(names, part.name)
 	}
-	for _, table := range []func(){printFreshNames, printFewClients, printGap, printOneName, printCrowd} {
-		table()
-		fmt.Println()
+	if len(os.Args) < 3 || slices.ContainsFunc(os.Args[3:], func(name string) bool { return !slices.Contains(names, name) }) {
+		log.Fatalf("usage: targets ETCDLAB FOLDER [PART...], where the parts are %s", words.And(names))
 	}
-	withEtcd(printOverhead)
+	for _, part := range parts {
+		if chosen := os.Args[3:]; len(chosen) == 0 || slices.Contains(chosen, part.name) {
+			part.print()
+			fmt.Println()
+		}
+	}
 }
 
-// disk is one of the two that every table is measured on.
+var parts = []struct {
+	name  string
+	print func()
+}{
+	{"cost", printCost}, {"fresh", printFreshNames}, {"one-name", printOneName}, {"gap", printGap}, {"crowd", printCrowd},
+	{"recipes", printRecipes}, {"overhead", func() { withEtcd(printOverhead) }},
+}
+
+// disk is one of the two that the locks are timed on.
 type disk struct{ name, fsync string }
 
 var (
 	quick = disk{"quick", "0s"}
 	slow  = disk{"slow", "4ms"}
-	disks = []disk{quick, slow}
 )
 
 // bench runs "bench locks" on an etcd that etcdlab starts with this disk.
@@ -58,9 +72,12 @@ func (d disk) bench(name string, args ...string) []report.Result {
 
 // withEtcd is for runs whose etcd may not be a child of etcdlab.
 func withEtcd(run func(endpoint string)) {
-	l, err := lab.Open(context.Background(), lab.Config{})
-	check(err)
-	run(l.Endpoints()[0])
+	withLab(lab.Config{}, func(_ context.Context, l *lab.Lab) { run(l.Endpoints()[0]) })
+}
+
+func withLab(config lab.Config, run func(context.Context, *lab.Lab)) {
+	l := get(lab.Open(context.Background(), config))
+	run(l.Healthy(), l)
 	check(l.Close())
 }
 
@@ -115,4 +132,9 @@ func check(err error) {
 	if err != nil {
 		log.Fatal(err)
 	}
+}
+
+func get[T any](value T, err error) T {
+	check(err)
+	return value
 }

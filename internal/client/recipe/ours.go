@@ -54,3 +54,13 @@ func (s ourSession) Campaign(ctx context.Context, name string) (Hold, error) {
 	lead, err := election.New(s.Session, name).Campaign(ctx, candidate)
 	return Hold{lead.Err, lead.Resign}, err
 }
+
+func (s ourSession) Observe(ctx context.Context, name string) iter.Seq2[int64, error] {
+	return func(yield func(int64, error) bool) {
+		for leader, err := range election.Observe(ctx, s.Client(), name) {
+			if (err != nil || !leader.Vacant()) && !yield(int64(leader.Token), err) {
+				return
+			}
+		}
+	}
+}

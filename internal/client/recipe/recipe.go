@@ -32,6 +32,8 @@ type Process interface {
 type Session interface {
 	Lock(ctx context.Context, name string) (Hold, error)
 	Campaign(ctx context.Context, name string) (Hold, error)
+	// Observe yields the token of an election's leader, whenever there is another.
+	Observe(ctx context.Context, name string) iter.Seq2[int64, error]
 	// Err returns nil until the library says that the session is lost.
 	Err() error
 }

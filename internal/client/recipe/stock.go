@@ -75,7 +75,7 @@ func (p stock) Follow(ctx context.Context, service string) iter.Seq2[int, error]
 				return
 			}
 		}
-		yield(0, cmp.Or(ctx.Err(), errors.New("stock's watch has ended")))
+		yield(0, cmp.Or(ctx.Err(), errWatchEnded))
 	}
 }
 
@@ -99,3 +99,18 @@ func (s stockSession) Campaign(ctx context.Context, name string) (Hold, error) {
 	election := concurrency.NewElection(s.Session, name)
 	return Hold{s.Err, election.Resign}, election.Campaign(ctx, candidate)
 }
+
+func (s stockSession) Observe(ctx context.Context, name string) iter.Seq2[int64, error] {
+	return func(yield func(int64, error) bool) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		for leader := range concurrency.NewElection(s.Session, name).Observe(ctx) {
+			if !yield(leader.Kvs[0].CreateRevision, nil) {
+				return
+			}
+		}
+		yield(0, cmp.Or(ctx.Err(), errWatchEnded))
+	}
+}
+
+var errWatchEnded = errors.New("stock's watch has ended")
