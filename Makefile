@@ -75,7 +75,7 @@ dist:
 RUNS ?= results/local/bench
 bench: build
 	@mkdir -p $(RUNS)
-	@go run ./scripts/targets $(ETCDLAB) $(RUNS) $(PARTS) && rm -f $(RUNS)/overhead.json
+	@go run ./scripts/targets $(ETCDLAB) $(RUNS) $(PARTS)
 
 cluster-faults: build
 	$(ETCDLAB) bench raft --fault kill,freeze,isolate,stall-disk,restart-all --ttl 5s --trials 4 --out results/raft.json

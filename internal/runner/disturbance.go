@@ -116,6 +116,17 @@ func (t *Trial) WatchStalls(client *clientv3.Client) (stop func()) {
 	}
 }
 
+// ProbeSparingly is for a trial that times requests, which the search for stalls would slow down.
+// It lasts until the returned function is called.
+func (t *Trial) ProbeSparingly() (stop func()) {
+	stalls := t.stalls
+	if stalls == nil {
+		return func() {}
+	}
+	stalls.sparing.Store(true)
+	return func() { stalls.sparing.Store(false) }
+}
+
 // EtcdTime reads a clock that runs only while both etcdlab and etcd do. Time limits for a subject
 // use it, so that a slow etcd is not held against the subject. WatchStalls sets it anew.
 func (t *Trial) EtcdTime() time.Duration { return cmp.Or(t.stalls, t.pauses).upFor() }

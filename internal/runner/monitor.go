@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/client/await"
@@ -21,6 +22,8 @@ const (
 // monitor calls a probe again and again, and remembers the times when that took too long.
 type monitor struct {
 	limit time.Duration
+	// sparing has the probe called a fifth as often. Every gap over the limit is still seen.
+	sparing atomic.Bool
 
 	mu   sync.Mutex
 	gaps []gap
@@ -55,9 +58,16 @@ func watch(ctx context.Context, limit time.Duration, probe func(context.Context)
 	m := &monitor{limit: limit + interval, answered: clock.Now(), answeredWall: time.Now().Round(0)}
 	m.steady, m.endSteady = context.WithCancel(context.Background())
 	go func() {
-		for await.Sleep(ctx, interval) == nil {
+		for {
+			pause := interval
+			if m.sparing.Load() {
+				pause *= 5
+			}
+			if await.Sleep(ctx, pause) != nil {
+				return
+			}
 			if probe(ctx) == nil {
-				m.noteAnswer(interval)
+				m.noteAnswer(pause)
 			}
 		}
 	}()

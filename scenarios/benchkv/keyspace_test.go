@@ -49,7 +49,7 @@ type hollowTxn struct{ clientv3.Txn }
 func (txn hollowTxn) If(...clientv3.Cmp) clientv3.Txn  { return txn }
 func (txn hollowTxn) Then(...clientv3.Op) clientv3.Txn { return txn.Txn }
 
-func TestKVBelievesOnlyTrueReplies(t *testing.T) {
+func TestKVAcceptsOnlyTrueReplies(t *testing.T) {
 	t.Parallel()
 	cluster := labtest.Start(t, 1) // its load would hold up the leases of other tests
 	script := Script{Threads: 3, Connections: 2, Keys: 60, ValueSize: 8, Duration: 100 * time.Millisecond}

@@ -53,6 +53,7 @@ func (s Script) Case(conditions lab.Conditions) runner.Case {
 
 // run warms up, times the requests, and then reads the keys back to see whether the replies were true.
 func (s Script) run(ctx context.Context, t *runner.Trial) error {
+	defer t.ProbeSparingly()()
 	keys, err := s.newKeyspace(ctx, t)
 	if err != nil {
 		return err

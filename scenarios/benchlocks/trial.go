@@ -21,6 +21,7 @@ import (
 
 // run opens the sessions, lets each thread take one turn to warm up, and then times the turns.
 func (s Script) run(ctx context.Context, t *runner.Trial) error {
+	defer t.ProbeSparingly()()
 	s.Pace.Worker, s.Pace.Workers = t.Worker()
 	ceiling, err := commitRate(ctx, t)
 	if err != nil {

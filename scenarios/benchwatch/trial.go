@@ -66,6 +66,7 @@ type write struct {
 }
 
 func (s Script) run(ctx context.Context, t *runner.Trial) error {
+	defer t.ProbeSparingly()()
 	b := &broadcast{
 		Script: s, key: t.Prefix + "config", feeds: make([]history.Feed, s.Watchers),
 		writes: make([]write, 1+warmUpWrites+s.Writes+burstWrites), delivery: history.NewDurations(),

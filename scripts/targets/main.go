@@ -29,9 +29,8 @@ func main() {
 		check(lab.RunChild())
 		return
 	}
-	if arguments := os.Getenv(bareVariable); arguments != "" {
-		fmt.Println(bareLoop(arguments))
-		return
+	if endpoint := os.Getenv(bareVariable); endpoint != "" {
+		bareLoop(endpoint)
 	}
 	var names []string
 	for _, part := range parts {
