@@ -14,7 +14,7 @@ func probeCommand() *cobra.Command {
 		Use:   "probe",
 		Short: "Measure a cluster's delays gently, and print the flags that imitate it",
 		Long: "Send a few hundred small requests to a cluster, and estimate its round trips, its fsync and its\n" +
-			"election timeout. The last line has the flags that give an etcd on this machine the same delays.\n" +
+			"election timeout. The last line has the flags that give an etcd on this machine similar delays.\n" +
 			"Give those flags in place of --endpoints to probe that twin.",
 		Example: "  etcdlab probe --endpoints etcd-1:2379,etcd-2:2379,etcd-3:2379",
 		Args:    cobra.NoArgs,

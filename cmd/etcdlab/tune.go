@@ -17,7 +17,7 @@ func tuneCommand() *cobra.Command {
 			"With --members 3 or 5, the failover has to fit also when etcd's leader dies too, and the TTL has\n" +
 			"to be long enough for a healthy leader to outlast etcd's election. Both assume an unlucky election.\n" +
 			"With --endpoints no member is struck, and the report ends with the command that covers that on a\n" +
-			"local cluster with the same delays.\n\n" +
+			"local cluster with similar delays.\n\n" +
 			"It takes about a minute, and longer for a long budget. Exits with 1 if no TTL will do.",
 		Example: "  etcdlab tune --under 5s --survive 2s\n" +
 			"  etcdlab tune --under 20s --members 3 --election-timeout 2500ms",

@@ -71,7 +71,7 @@ type Case struct {
 	TTL time.Duration
 	// Limit is the time that one trial may take.
 	Limit time.Duration
-	// Processes is how many victims one trial starts, or what its other work is worth in victims.
+	// Processes is how many child processes one trial starts. Its other load is counted as a number of them too.
 	Processes int
 	// Connections is how many one trial opens to each member, if that is more than a dozen or so.
 	// One that goes through a link counts as three.

@@ -146,6 +146,26 @@ func TestOnlyTheUserMayLeaveSpeedsOut(t *testing.T) {
 	}
 }
 
+func TestOldBaselinePassesDespiteWhatItCouldNotRecord(t *testing.T) {
+	storage := func(kind report.Storage) edit { return func(f *report.File) { f.Env.Storage = kind } }
+	uncontended := func(f *report.File) {
+		leftOut(f)
+		f.Results[0].LeftOut["fifo"] = report.NoContention + "; use several --threads"
+	}
+	for name, c := range map[string]struct {
+		before, after report.File
+		want          report.Outcome
+	}{
+		"a check that could not fail": {baseline(), edited(uncontended), report.AsExpected},
+		"unknown storage":             {baseline(), edited(storage(report.InMemory)), report.AsExpected},
+		"other storage":               {edited(storage(report.OnDisk)), edited(storage(report.InMemory)), report.Inconclusive},
+	} {
+		if got := compare.Runs(pooled(t, c.before), pooled(t, c.after), tenPercent).Outcome(); got != c.want {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}
+
 func TestCopiesOfATrialCountOnce(t *testing.T) {
 	one := edited(samples("throughput", 100), samples("requests", 5))
 	sixInOneFile := one

@@ -29,7 +29,7 @@ const visits = 11
 type Script struct {
 	Registry            subject.Subject
 	Instances, Watchers int
-	// DeliveryLimit is how late news may reach a watcher before it counts as lost.
+	// DeliveryLimit is how late a change may reach a watcher before it counts as lost.
 	TTL, DeliveryLimit time.Duration
 }
 
@@ -94,15 +94,15 @@ func brief(name string) runner.Metric {
 // start registers the standing instances, and waits until every watcher has them.
 func (s *watchedService) start(ctx context.Context, t *runner.Trial) (err error) {
 	s.pool = subject.NewPool(t.Sandbox, 1, wire.Join())
-	registering, whileWell := errgroup.WithContext(ctx)
+	registering, groupCtx := errgroup.WithContext(ctx)
 	registering.SetLimit(64)
 	for i := range s.Instances {
 		addr := fmt.Sprintf("instance-%04d", i)
 		s.standing = append(s.standing, addr)
 		registering.Go(func() error {
-			instance, err := s.instance(whileWell, t, addr, subject.Options{Pool: s.pool})
+			instance, err := s.instance(groupCtx, t, addr, subject.Options{Pool: s.pool})
 			if err == nil {
-				_, err = instance.Acquire(whileWell, s.name)
+				_, err = instance.Acquire(groupCtx, s.name)
 			}
 			return err
 		})
@@ -116,7 +116,7 @@ func (s *watchedService) start(ctx context.Context, t *runner.Trial) (err error)
 			return err
 		}
 	}
-	// Listing is no news: it may take a crowd of watchers a while.
+	// The first listing is not timed, and may take many watchers a while.
 	if _, err := s.spread(ctx, 0, 5*s.DeliveryLimit, "they began"); err != nil {
 		return err
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/etcdlab/etcdlab/report"
 )
 
-func TestNextInLineSucceedsALeader(t *testing.T) {
+func TestLongestWaiterSucceedsALeader(t *testing.T) {
 	t.Parallel()
 	file := benchtest.Run(t, Command, "--ttl=4")
 	runnertest.ExpectOutcome(t, file, report.AsExpected)
@@ -46,6 +46,9 @@ func TestLeaderThatLivesOnIsToldBeforeItsSuccessorEnters(t *testing.T) {
 }
 
 func TestLeaderThatDiesWithEtcdsOutlivesItsTTL(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for an election and several TTLs")
+	}
 	t.Parallel()
 	plan := benchtest.Plan(t, Command, "--election=etcdlab", "--ttl=4", "--fault=crash-with-etcd", "--phase=renewal")
 	file := benchtest.RunPlan(t, labtest.Start(t, 3), plan)

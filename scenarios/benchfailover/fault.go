@@ -19,7 +19,7 @@ type Fault struct {
 	// Expires says that the successor has to wait for the holder's lease.
 	Expires bool
 	// LivesOn says that the holder is still there when its successor enters. Only a subject with the
-	// ability SaysLoss can then tell us for how long it believed that it held.
+	// ability SaysLoss can then tell us until when it claimed to hold.
 	LivesOn  bool
 	SaysLoss subject.Ability
 	// StrikesEtcd says that etcd's leader dies too.
@@ -74,9 +74,9 @@ func killWithEtcd(ctx context.Context, t *runner.Trial, q *queue) (incident *fau
 	return incident, err
 }
 
-// lastBelief returns the last moment at which a holder that lives on believed that it held. One that
-// goes on believing so is given up on after the limit.
-func (f Fault) lastBelief(ctx context.Context, hold *subject.Hold, incident *fault.Incident, limit time.Duration) (clock.Instant, error) {
+// lastHeld returns the last moment at which a holder that lives on claimed to hold. One that
+// goes on claiming so is given up on after the limit.
+func (f Fault) lastHeld(ctx context.Context, hold *subject.Hold, incident *fault.Incident, limit time.Duration) (clock.Instant, error) {
 	if f.victim {
 		// The question is there before it wakes, so that asking is the first thing that it does.
 		hold.Probe()

@@ -27,9 +27,9 @@ type queue struct {
 	returned chan *subject.Call
 }
 
-// lineUp returns once the holder holds, and each waiter in turn has been seen to ask. Waiters that
+// startQueue returns once the holder holds, and each waiter in turn has been seen to ask. Waiters that
 // outlast get a TTL that is longer than the trial, so that only the holder's lease decides when they enter.
-func (s Script) lineUp(ctx context.Context, t *runner.Trial, name string, outlast bool) (*queue, error) {
+func (s Script) startQueue(ctx context.Context, t *runner.Trial, name string, outlast bool) (*queue, error) {
 	q := &queue{returned: make(chan *subject.Call, s.Waiters)}
 	name = t.Prefix + name + s.Name
 	holder := subject.Options{Params: subject.Params{TTL: s.TTL, Backoff: subject.DefaultBackoff}}

@@ -100,7 +100,7 @@ func (s Script) Run(ctx context.Context, t *runner.Trial) (Record, error) {
 	if err != nil {
 		return record, err
 	}
-	believed, err := q.confirmHolder(ctx)
+	heldUntil, err := q.confirmHolder(ctx)
 	if err != nil {
 		return record, err
 	}
@@ -123,15 +123,15 @@ func (s Script) Run(ctx context.Context, t *runner.Trial) (Record, error) {
 	if err != nil {
 		return record, err
 	}
-	if believed <= successor.At && successor.At < record.Struck {
+	if heldUntil <= successor.At && successor.At < record.Struck {
 		return record, errLostEarly
 	}
 	holder := history.Tenure{Who: "c0", From: q.hold.Since, To: record.Struck}
 	if s.Fault.LivesOn && s.Subject.Can(s.Fault.SaysLoss) {
-		if believed, err = s.Fault.lastBelief(ctx, q.hold, incident, limit); err != nil {
+		if heldUntil, err = s.Fault.lastHeld(ctx, q.hold, incident, limit); err != nil {
 			return record, err
 		}
-		holder.To = max(holder.To, believed)
+		holder.To = max(holder.To, heldUntil)
 		// A stall may have kept the successor out until the holder gave up. A later one hides nothing.
 		until := cmp.Or(clock.Instant(gaveUp.Load()), clock.Now())
 		if err := t.StalledBetween(record.Struck.Add(-runner.ExpiryScan), until); err != nil && s.Fault.linked && holder.To <= successor.At {
@@ -167,7 +167,7 @@ func (s Script) prepare(ctx context.Context, t *runner.Trial, record *Record) (*
 
 // awaitMoment sets the queue up, and returns when it is time to strike.
 func (s Script) awaitMoment(ctx context.Context, t *runner.Trial, record *Record) (*queue, error) {
-	q, err := s.lineUp(ctx, t, "lock", s.ownCluster())
+	q, err := s.startQueue(ctx, t, "lock", s.ownCluster())
 	if err != nil {
 		return nil, err
 	}
@@ -195,7 +195,7 @@ func (s Script) awaitMoment(ctx context.Context, t *runner.Trial, record *Record
 			return nil, err
 		}
 	}
-	if q, err = s.lineUp(ctx, t, "fresh", true); err != nil {
+	if q, err = s.startQueue(ctx, t, "fresh", true); err != nil {
 		return nil, err
 	}
 	return q, s.Phase.AwaitInCycle(ctx, t, q.hold.Since, s.TTL/3)
@@ -218,7 +218,7 @@ func (r Record) Successor() history.Tenure { return r.Tenures[1] }
 // Vacancy is the time from the fault until the successor entered.
 func (r Record) Vacancy() time.Duration { return r.Successor().From.Sub(r.Struck) }
 
-// Overlap is the time for which the holder and its successor both believed that they held.
+// Overlap is the time for which the holder and its successor both claimed to hold.
 func (r Record) Overlap() time.Duration {
 	if len(r.Tenures) == 0 {
 		return 0

@@ -2,10 +2,13 @@ package benchfailover
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/bench"
+	"github.com/etcdlab/etcdlab/internal/bench/benchtest"
+	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/fault"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/runner"
@@ -26,6 +29,9 @@ func expectRepeated(t *testing.T, script Script) {
 }
 
 func TestStallThatKeepsTheSuccessorOutProvesNothing(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for several TTLs, twice")
+	}
 	t.Parallel()
 	for name, backlog := range map[string]int{"on the shared cluster": 0, "on its own cluster": 10} {
 		t.Run(name, func(t *testing.T) {
@@ -43,6 +49,9 @@ func TestStallThatKeepsTheSuccessorOutProvesNothing(t *testing.T) {
 }
 
 func TestStallThatBreaksATrialOnItsOwnClusterIsNoFailure(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for several TTLs, twice")
+	}
 	t.Parallel()
 	script := Script{Subject: subject.BuiltIn().Named("election"), TTL: 3 * time.Second, Fault: Crash, Phase: bench.AtRenewal, Waiters: 1, Backlog: 10}
 	script.Fault.strike = func(ctx context.Context, t *runner.Trial, q *queue) (*fault.Incident, error) {
@@ -54,4 +63,14 @@ func TestStallThatBreaksATrialOnItsOwnClusterIsNoFailure(t *testing.T) {
 		return kill(ctx, t, q)
 	}
 	expectRepeated(t, script)
+}
+
+func TestTwoHoldersStandThoughTheTrialThenBreaks(t *testing.T) {
+	t.Parallel()
+	script := Script{Subject: subjecttest.Catalogue().Named("careless-election"), TTL: 4 * time.Second, Fault: Resign, Phase: bench.AtRenewal, Waiters: 1}
+	script.Fault.strike = func(ctx context.Context, t *runner.Trial, q *queue) (*fault.Incident, error) {
+		time.AfterFunc(runner.SettleTime/2, func() { t.Fail(errors.New("bad luck")) })
+		return Resign.strike(ctx, t, q)
+	}
+	runnertest.ExpectCheck(t, benchtest.RunCases(t, report.Section{}, Case(script, lab.Conditions{}))[0], "single_leader", report.Violated)
 }

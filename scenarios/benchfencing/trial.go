@@ -63,7 +63,7 @@ func (s Script) expected() report.Verdict {
 
 func (s Script) run(ctx context.Context, t *runner.Trial) error {
 	var steps history.Timeline
-	victim, a, b, err := s.lineUp(ctx, t, &steps)
+	victim, a, b, err := s.startClients(ctx, t, &steps)
 	if err != nil {
 		return err
 	}
@@ -119,9 +119,9 @@ func (s Script) run(ctx context.Context, t *runner.Trial) error {
 	return nil
 }
 
-// lineUp returns once A holds and B has been seen to ask. B's lease outlasts the trial, and B starts
+// startClients returns once A holds and B has been seen to ask. B's lease outlasts the trial, and B starts
 // first, so that the script also works for a lock that never renews.
-func (s Script) lineUp(ctx context.Context, t *runner.Trial, steps *history.Timeline) (fault.Process, *subject.Hold, *subject.Call, error) {
+func (s Script) startClients(ctx context.Context, t *runner.Trial, steps *history.Timeline) (fault.Process, *subject.Hold, *subject.Call, error) {
 	name, params := t.Prefix+"lock", subject.Params{TTL: s.limit(t.Lab.Config().Conditions), Backoff: subject.DefaultBackoff}
 	waiter, err := s.Lock.Open(ctx, t.Sandbox, subject.Options{Params: params})
 	if err != nil {

@@ -84,7 +84,7 @@ func measureOutage(t *runner.Trial, fault *Fault, r *Record) error {
 	if !ok {
 		return errors.New("no write was acknowledged after the fault")
 	}
-	t.Measure(runner.Lower("write_outage", report.Seconds).Gated().PortableIf(fault.LosesLeader()).WithSlack(Beat), to.Sub(from).Seconds())
+	t.Measure(runner.Lower("write_outage", report.Seconds).Gated().PortableIf(fault.LosesLeader()).WithSlack(Period), to.Sub(from).Seconds())
 	if r.Recovered != 0 {
 		t.Measure(runner.Lower("catch_up", report.Seconds), r.Recovered.Sub(r.Healed).Seconds())
 	}
@@ -118,10 +118,12 @@ func lostUpdates(counters []history.Accesses) (lost int) {
 func judgeOutage(t *runner.Trial, fault *Fault, r *Record) {
 	const etcdsBug = "Try the latest release of etcd, and report it to etcd's maintainers if it fails there too."
 	const fence = "No client can foresee a revocation, so have the resource check fencing tokens."
-	t.Check(runner.Property{
-		Name: "no_lost_write", Severity: report.Safety, Impact: "A write that etcd acknowledged is missing from a member.",
-		Why: "A member lost or skipped part of its log.", Remedy: etcdsBug,
-	}, report.Held, r.Traffic.NoLostWrite(r.Stored))
+	if r.Stored != nil { // The writes of a trial that broke may not have been read back.
+		t.Check(runner.Property{
+			Name: "no_lost_write", Severity: report.Safety, Impact: "A write that etcd acknowledged is missing from a member.",
+			Why: "A member lost or skipped part of its log.", Remedy: etcdsBug,
+		}, report.Held, r.Traffic.NoLostWrite(r.Stored))
+	}
 	t.Check(runner.Property{
 		Name: "linearizable", Severity: report.Safety, Impact: "A client reads a value that had already been overwritten, such as a lock's old holder.",
 		Why: "A member answered from its own copy without asking the leader.", Remedy: etcdsBug,

@@ -43,6 +43,9 @@ func TestHungDiskUpgradeAndPowerCutHaveEveryFigureAndCheck(t *testing.T) {
 }
 
 func TestLocksAndWritesOutliveEtcdsLeader(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it starts a cluster for each fault, and waits for several TTLs")
+	}
 	t.Parallel()
 	file := runRaft(t, newRaft(subject.BuiltIn()))
 	runnertest.ExpectOutcome(t, file, report.AsExpected)

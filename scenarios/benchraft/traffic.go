@@ -16,15 +16,15 @@ import (
 )
 
 const (
-	// Beat is the time between rounds of requests, and so how exact an outage is.
-	Beat = 50 * time.Millisecond
+	// Period is the time between rounds of requests, and so how exact an outage is.
+	Period = 50 * time.Millisecond
 	// requestLimit is far below the 7 s for which etcd sits on a write that went to a dead leader.
 	requestLimit = time.Second
 	// registers are many so that few operations on each overlap, which keeps the checker quick.
 	registers = 16
 )
 
-// traffic is a steady load: on each beat a write through every member, and a read through one.
+// traffic is a steady load: in each round a write through every member, and a read through one.
 // No request waits for another, and the clients are the lab's instruments, so that neither a request
 // that hangs nor a slow reconnection can hide that etcd is back.
 type traffic struct {
@@ -47,16 +47,16 @@ func startTraffic(ctx context.Context, t *runner.Trial, options ...lab.Option) (
 		}
 		l.clients = append(l.clients, client)
 	}
-	l.stop = load.Every(ctx, Beat, func(beat int) {
+	l.stop = load.Every(ctx, Period, func(round int) {
 		var requests sync.WaitGroup
 		sent, n := clock.Now(), len(l.clients)
 		for i, client := range l.clients {
-			value := 1 + beat*n + i
+			value := 1 + round*n + i
 			requests.Go(func() {
 				l.send(ctx, client, history.Op{Register: value % registers, Write: true, Value: int64(value), Sent: sent})
 			})
 		}
-		l.send(ctx, l.clients[beat%n], history.Op{Register: beat % registers, Sent: sent})
+		l.send(ctx, l.clients[round%n], history.Op{Register: round % registers, Sent: sent})
 		requests.Wait()
 	})
 	return l, nil

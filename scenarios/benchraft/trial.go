@@ -69,10 +69,13 @@ func (s Script) Case(params report.Params, target lab.Config, judge func(*runner
 		},
 		Run: func(ctx context.Context, t *runner.Trial) error {
 			record, err := s.run(ctx, t)
-			if err != nil {
-				return err
+			if err == nil {
+				return judge(t, record)
 			}
-			return judge(t, record)
+			if record != nil { // What the clients saw stands, though the trial gives no figures.
+				judgeOutage(t, s.Fault, record)
+			}
+			return err
 		},
 	}
 }
@@ -107,8 +110,8 @@ func (s Script) run(ctx context.Context, t *runner.Trial) (*Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	calm := max(runner.SettleTime, r.began.Add(s.Fault.Needs.Uptime).Sub(clock.Now()))
-	if err := await.Sleep(ctx, calm+time.Duration(t.Spread()*float64(s.TTL/2))); err != nil {
+	beforeFault := max(runner.SettleTime, r.began.Add(s.Fault.Needs.Uptime).Sub(clock.Now()))
+	if err := await.Sleep(ctx, beforeFault+time.Duration(t.Spread()*float64(s.TTL/2))); err != nil {
 		return nil, err
 	}
 
@@ -127,7 +130,7 @@ func (s Script) run(ctx context.Context, t *runner.Trial) (*Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = s.awaitCalm(ctx, t, incident, func() bool { return gone.of(dead.Lease()) != 0 && holders.side().Count(unsettled) == 0 })
+	err = s.awaitSettled(ctx, t, incident, func() bool { return gone.of(dead.Lease()) != 0 && holders.side().Count(unsettled) == 0 })
 	if err != nil {
 		return nil, err
 	}
@@ -144,14 +147,20 @@ func (s Script) run(ctx context.Context, t *runner.Trial) (*Record, error) {
 	default:
 	}
 	r.deadDue, r.deadGone = renewal.Sent.Add(s.TTL), gone.of(dead.Lease())
+	stored, err := writes.stored(ctx, t)
 	switch {
-	case r.deadGone == 0:
-		return nil, errors.New("the dead holder's key never went")
-	case !slices.ContainsFunc(r.sightings, func(s sighting) bool { return s.State == lab.Leading }):
-		return nil, errors.New("no member was seen to lead")
+	case gone.broken() != nil:
+		return nil, gone.broken()
+	case err != nil:
+		return r, err
 	}
-	r.Stored, err = writes.stored(ctx, t)
-	return r, errors.Join(err, gone.broken())
+	switch r.Stored = stored; {
+	case r.deadGone == 0:
+		return r, errors.New("the dead holder's key never went")
+	case !slices.ContainsFunc(r.sightings, func(s sighting) bool { return s.State == lab.Leading }):
+		return r, errors.New("no member was seen to lead")
+	}
+	return r, nil
 }
 
 // unsettled reports whether a holder's lease has yet to expire, or its rival to enter.
@@ -159,9 +168,9 @@ func unsettled(h history.Holder) bool {
 	return h.Lost() && (h.Told == 0 || h.Deleted == 0 || h.RivalEntered == 0)
 }
 
-// awaitCalm waits until all is settled, or has had ample time to. A holder that has stopped renewing
+// awaitSettled waits until all is settled, or has had ample time to. A holder that has stopped renewing
 // may not know it yet, so a fault that did not last for a TTL is followed by one.
-func (s Script) awaitCalm(ctx context.Context, t *runner.Trial, incident *fault.Incident, settled func() bool) error {
+func (s Script) awaitSettled(ctx context.Context, t *runner.Trial, incident *fault.Incident, settled func() bool) error {
 	if s.Fault.WholeCluster {
 		if err := await.Sleep(ctx, incident.Recovered.Add(s.TTL).Sub(clock.Now())); err != nil {
 			return err

@@ -13,7 +13,7 @@ import (
 	"github.com/etcdlab/etcdlab/report"
 )
 
-// Unobserved is an observer that looks away.
+// Unobserved is an observer that ignores the run.
 type Unobserved struct{}
 
 // Advanced does nothing.
