@@ -23,8 +23,8 @@ import (
 
 // The most that our libraries may cost.
 const (
-	// MaxIdleSession and MaxIdleRole are multiples of stock's requests.
-	MaxIdleSession, MaxIdleRole = 2.5, 3.2
+	// maxIdleSession and maxIdleRole are multiples of stock's requests.
+	maxIdleSession, maxIdleRole = 2.5, 3.2
 	// MaxHandOffBytes is a multiple of stock's bytes.
 	MaxHandOffBytes = 3
 	// MaxNewConnections is for each pod, after a pause of etcd.

@@ -22,18 +22,18 @@ type Role struct {
 
 // Roles are those that are measured.
 var Roles = []Role{
-	{"session", MaxIdleSession, func(s site, pod recipe.Process, name string) (func() error, error) {
+	{"session", maxIdleSession, func(s site, pod recipe.Process, name string) (func() error, error) {
 		session, err := pod.Open(s.Context(), ttl)
 		if err != nil {
 			return nil, err
 		}
 		return session.Err, recipe.Lock.Turn(s.Context(), session, name, longHold) // What a hold sets up may stay.
 	}},
-	{"holder", MaxIdleRole, holding(recipe.Lock)},
-	{"waiter", MaxIdleRole, waiting(recipe.Lock)},
-	{"leader", MaxIdleRole, holding(recipe.Campaign)},
-	{"candidate", MaxIdleRole, waiting(recipe.Campaign)},
-	{"instance that follows", MaxIdleRole, func(s site, pod recipe.Process, name string) (func() error, error) {
+	{"holder", maxIdleRole, holding(recipe.Lock)},
+	{"waiter", maxIdleRole, waiting(recipe.Lock)},
+	{"leader", maxIdleRole, holding(recipe.Campaign)},
+	{"candidate", maxIdleRole, waiting(recipe.Campaign)},
+	{"instance that follows", maxIdleRole, func(s site, pod recipe.Process, name string) (func() error, error) {
 		registration, err := s.join(pod, name, "10.1.0.1:80")
 		return registration.Err, err
 	}},

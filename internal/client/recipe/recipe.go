@@ -59,7 +59,10 @@ func (enter Entry) Turn(ctx context.Context, s Session, name string, stay time.D
 }
 
 // The two ways to hold a name.
-var Lock, Campaign Entry = Session.Lock, Session.Campaign
+var (
+	Lock     Entry = Session.Lock
+	Campaign Entry = Session.Campaign
+)
 
 // candidate is the value that everybody campaigns with.
 const candidate = "node-1"

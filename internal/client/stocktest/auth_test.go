@@ -36,8 +36,9 @@ func withEachToken(t *testing.T, test func(rig)) {
 	}
 }
 
-// user adds a user, with a role of the same name that may read and write only under the prefixes.
-func (r rig) user(name string, prefixes ...string) lab.Option {
+// user adds the user app, with a role of the same name that may read and write only under the prefixes.
+func (r rig) user(prefixes ...string) lab.Option {
+	const name = "app"
 	must.Get(r.admin.RoleAdd(r.ctx, name))
 	for _, prefix := range prefixes {
 		must.Get(r.admin.RoleGrantPermission(r.ctx, name, prefix, clientv3.GetPrefixRangeEnd(prefix), clientv3.PermissionType(clientv3.PermReadWrite)))
@@ -51,7 +52,7 @@ func (r rig) user(name string, prefixes ...string) lab.Option {
 func TestAnUnrelatedUserIsAdded(t *testing.T) {
 	t.Parallel()
 	withEachToken(t, func(r rig) {
-		login := r.user("app", r.name)
+		login := r.user(r.name)
 		ours, stock := r.tenant(recipe.Ours, login), r.tenant(recipe.Stock, login)
 		next := r.open(recipe.Ours.On(r.client(login)), ttl)
 		waiter := libtest.Go(r.ctx, func(ctx context.Context) (recipe.Hold, error) { return next.Lock(ctx, r.name+"/ours-lock") })
@@ -81,7 +82,7 @@ func TestAnUnrelatedUserIsAdded(t *testing.T) {
 func TestHoldsOutliveTheirJWTs(t *testing.T) {
 	libtest.Long(t)
 	r := secured(t, lab.Config{TokenTTL: 3 * time.Second})
-	login := r.user("app", r.name)
+	login := r.user(r.name)
 	ours, stock := r.tenant(recipe.Ours, login), r.tenant(recipe.Stock, login)
 	outlastTTL()
 	outlastTTL()
@@ -96,7 +97,7 @@ func TestPermissionForOneOfTenLocksIsWithdrawn(t *testing.T) {
 		for i := range 10 {
 			prefixes = append(prefixes, fmt.Sprint(r.name, i))
 		}
-		login := r.user("app", prefixes...)
+		login := r.user(prefixes...)
 		holds := map[string][]recipe.Hold{}
 		for name, library := range libraries {
 			process := library.On(r.client(login))
@@ -131,7 +132,7 @@ func TestForbiddenNameAmongBusyCallersIsRefused(t *testing.T) {
 	t.Parallel()
 	r := secured(t, lab.Config{})
 	allowed := "allowed/"
-	login := r.user("app", allowed)
+	login := r.user(allowed)
 	for name, library := range libraries {
 		s := r.open(library.On(r.client(login)), libtest.LongTTL)
 		var refused atomic.Bool
@@ -162,7 +163,7 @@ func TestForbiddenNameAmongBusyCallersIsRefused(t *testing.T) {
 func TestHoldsOfALimitedUserOutlastAFullEtcd(t *testing.T) {
 	t.Parallel()
 	r := secured(t, lab.Config{Quota: 1 << 20})
-	login := r.user("app", r.name)
+	login := r.user(r.name)
 	ours, stock := r.tenant(recipe.Ours, login), r.tenant(recipe.Stock, login)
 	labtest.Eventually(t, "etcd is full", func() bool {
 		_, err := r.admin.Put(r.ctx, "ballast", strings.Repeat("x", 128<<10))

@@ -53,11 +53,11 @@ func TestContendersDoNotCrashAnOldEtcd(t *testing.T) {
 		}
 		r.together(len(contenders), func(i int) error {
 			for turn := range 4 {
-				patience := time.Minute
+				limit := time.Minute
 				if turn == 2 { // Each gives up once, at some point of its wait.
-					patience = time.Duration(i*i+1) * time.Millisecond
+					limit = time.Duration(i*i+1) * time.Millisecond
 				}
-				ctx, cancel := context.WithTimeout(r.ctx, patience)
+				ctx, cancel := context.WithTimeout(r.ctx, limit)
 				hold, err := contenders[i](ctx)
 				if cancel(); err == nil {
 					time.Sleep(30 * time.Millisecond)
