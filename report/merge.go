@@ -64,6 +64,7 @@ func merged[V any](first, second map[string]V, combine func(a, b V) V) map[strin
 
 func (m Metric) merge(more Metric) Metric {
 	more.Samples = slices.Concat(m.Samples, more.Samples)
+	more.References = slices.Concat(m.References, more.References)
 	more.Headline = more.Headline || m.Headline
 	more.Percentile = cmp.Or(more.Percentile, m.Percentile)
 	more.Published = cmp.Or(more.Published, m.Published)

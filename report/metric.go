@@ -10,6 +10,8 @@ type Metric struct {
 	Unit    Unit      `json:"unit"`
 	Better  Direction `json:"better"`
 	Samples []float64 `json:"samples"`
+	// References has an entry for each sample of a speed, if the run could time the reference.
+	References []Reference `json:"references,omitempty"`
 	// Headline marks the few metrics of a scenario that a comparison gates on.
 	Headline bool `json:"headline,omitempty"`
 	// Percentile marks a wait or a latency, and says which percentile of a trial each sample is.
@@ -23,6 +25,22 @@ type Metric struct {
 	// Slack is a change too small to matter, in the metric's unit, however large a share it is.
 	Slack     float64    `json:"slack,omitempty"`
 	Published *Published `json:"published,omitempty"`
+}
+
+// Reference says how quick the machine was around one trial.
+type Reference struct {
+	// Round is the seconds that a fixed piece of work took, which involves neither etcd nor the subject.
+	Round float64 `json:"round"`
+	// Share is the part of the trial's time that grows in step with Round. The rest passed on timers.
+	Share float64 `json:"share"`
+}
+
+// Gated reports whether comparisons gate on the metric.
+func (m Metric) Gated() bool { return m.Headline || m.Percentile > 0 }
+
+// Speed reports whether the metric is a gated time or rate that follows the disk or the processor.
+func (m Metric) Speed() bool {
+	return m.Gated() && !m.Portable && (m.Unit == Seconds || m.Unit == PerSecond)
 }
 
 // Comparable reports whether the samples of two metrics mean the same, and so can be pooled or compared.

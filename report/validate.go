@@ -86,6 +86,9 @@ func (r Result) validate() error {
 		if slices.ContainsFunc(metric.Samples, absurd) || metric.Published != nil && slices.ContainsFunc(metric.Published.Samples, absurd) {
 			return fmt.Errorf("metric %q has a sample beyond %g", name, maxMagnitude)
 		}
+		if slices.ContainsFunc(metric.References, Reference.impossible) {
+			return fmt.Errorf("metric %q has a reference whose round is not a positive time, or whose share is not between 0 and 1", name)
+		}
 	}
 	for name, check := range r.Checks {
 		err := cmp.Or(
@@ -128,6 +131,10 @@ func (s Section) validate() error {
 
 func (s Severity) validate() error {
 	return oneOf("severity", cmp.Or(s, Safety), Safety, Liveness, Availability)
+}
+
+func (r Reference) impossible() bool {
+	return r.Round < 1/maxMagnitude || absurd(r.Round) || r.Share < 0 || r.Share > 1
 }
 
 func absurd(value float64) bool { return math.Abs(value) > maxMagnitude }

@@ -98,6 +98,7 @@ type run struct {
 	groupTrouble   error
 	results        *results
 	pauses, stalls *monitor
+	reference      referenceTimer
 }
 
 // prepare describes the cluster, and makes sure that it grants every TTL as asked.
@@ -189,7 +190,7 @@ func (r *run) trial(ctx context.Context, c *caseRun, index, attempt int, window 
 	if await.Sleep(ctx, time.Duration(t.Rand.Float64()*float64(window))) != nil {
 		return false
 	}
-	err := r.attempt(ctx, c, t)
+	err := r.withReference(c, t, func() error { return r.attempt(ctx, c, t) })
 	t.excuseIfPaused(err)
 	violations := only(t.record, unsafe)
 	if cause, disturbed := errors.AsType[disturbance](err); disturbed && ctx.Err() == nil {

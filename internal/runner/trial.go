@@ -36,6 +36,7 @@ type Trial struct {
 	// allStarted is when the trials beside this one have all started.
 	allStarted time.Time
 	record     report.Result
+	turn       Turn
 	// excused is a note on the violations that a pause has explained.
 	excused string
 

@@ -114,10 +114,7 @@ func Runs(before, after Run, gate Gate) Comparison {
 			})
 		}
 	}
-	c.ruleOnMetrics()
-	if slices.ContainsFunc(c.Cases, CaseChange.slower) && !tookTurns(before, after) {
-		c.Notes = append(c.Notes, driftNote)
-	}
+	c.ruleOnMetrics(overlap(before.starts, after.starts))
 	return c
 }
 

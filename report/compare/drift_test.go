@@ -1,37 +1,94 @@
 package compare_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/etcdlab/etcdlab/report"
 	"github.com/etcdlab/etcdlab/report/compare"
+	"github.com/etcdlab/etcdlab/report/render"
 )
 
-func TestSlowdownNamesDriftUnlessTheSidesTookTurns(t *testing.T) {
-	startedAt := func(f report.File, minutes ...int64) (run compare.Run) {
+// timed gives the throughput and the median wait of a workload whose operations each take so many
+// milliseconds, of which work follow the reference's round.
+func timed(operation, work, round float64) edit {
+	return func(f *report.File) {
+		samples("throughput", times(10/operation, steady)...)(f)
+		wait(50, times(operation/5, steady)...)(f)
+		for _, name := range []string{"throughput", "wait"} {
+			m := f.Results[0].Metrics[name]
+			m.References = slices.Repeat([]report.Reference{{Round: round / 1000, Share: work / operation}}, len(steady))
+			f.Results[0].Metrics[name] = m
+		}
+	}
+}
+
+// scattered makes the trials vary as those on a busy machine do.
+func scattered(e edit) edit {
+	return func(f *report.File) {
+		e(f)
+		for _, name := range []string{"throughput", "wait"} {
+			trials := f.Results[0].Metrics[name].Samples
+			trials[3] *= 1.05
+			trials[4] *= 0.95
+		}
+	}
+}
+
+func TestDriftIsToldFromARegression(t *testing.T) {
+	quiet, busy := timed(6, 1, 0.5), timed(9, 4, 2)
+	for _, test := range []struct {
+		name     string
+		old, new edit
+		want     report.Outcome
+		says     string
+	}{
+		{"the machine got busy", quiet, busy, report.AsExpected, "2 moved with the speed of the machine"},
+		{"the machine got quiet", busy, quiet, report.AsExpected, "2 moved with the speed of the machine"},
+		{"a workload that never waits, on a busy machine", timed(1, 1, 0.5), timed(3, 3, 1.5), report.AsExpected, "drift"},
+		{"slower on a steady machine", quiet, timed(7.5, 1, 0.5), report.Finding, "-20.0% REGRESSED"},
+		{"slower, and the machine got busy", quiet, timed(10.5, 4, 2), report.Finding, "-42.9%, or -20.0% without the machine's drift"},
+		{"slower, and the machine got quiet", scattered(timed(7.5, 2.5, 1.25)), timed(7.5, 1, 0.5), report.Finding, "0%, or -20.0% without"},
+		{"paced by a timer, and the machine got quiet", timed(5, 3, 1.5), timed(5, 1, 0.5), report.Inconclusive, "suspect"},
+		{"a busy machine does not excuse time on timers", timed(25, 1, 0.5), timed(35, 4, 2), report.Finding, "REGRESSED"},
+		{"worse only by a correction that may be too large", timed(25, 3.5, 1.75), timed(25.3, 1, 0.5), report.Inconclusive, "suspect"},
+	} {
+		c := compare.Runs(pooled(t, edited(test.old)), pooled(t, edited(test.new)), tenPercent)
+		text := strings.Join(strings.Fields(drawComparison(t, render.Table, c)), " ")
+		if c.Outcome() != test.want || !strings.Contains(text, test.says) {
+			t.Errorf("%s: got %v, want %v and %q:\n%s", test.name, c.Outcome(), test.want, test.says, text)
+		}
+	}
+}
+
+func TestSlowdownWithoutAReferenceIsNoAccusation(t *testing.T) {
+	startedAt := func(f report.File, minutes ...int64) compare.Run {
+		var files []report.File
 		for _, minute := range minutes {
 			f.Env.Started = time.Unix(60*minute, 0)
-			if err := run.Add(f); err != nil {
-				t.Fatal(err)
-			}
+			files = append(files, f)
 		}
-		return run
+		return pooled(t, files...)
 	}
-	slower, costlier := edited(samples("throughput", times(0.8, steady)...)), edited(samples("requests", times(2, fives)...))
-	for name, c := range map[string]struct {
+	slower := edited(samples("throughput", times(0.8, steady)...))
+	for name, test := range map[string]struct {
 		after compare.Run
-		noted bool
+		want  report.Outcome
 	}{
-		"later":         {startedAt(slower, 5, 6), true},
-		"earlier":       {startedAt(slower, 1), true},
-		"in turns":      {startedAt(slower, 3, 5), false},
-		"more requests": {startedAt(costlier, 5, 6), false},
+		"later":                {startedAt(slower, 5, 6), report.Inconclusive},
+		"earlier":              {startedAt(slower, 1), report.Inconclusive},
+		"only NEW has one":     {startedAt(edited(timed(12.5, 1, 0.5)), 5), report.Inconclusive},
+		"in turns":             {startedAt(slower, 3, 5), report.Finding},
+		"too slow to be drift": {startedAt(edited(samples("throughput", times(0.1, steady)...)), 5), report.Finding},
+		"more requests":        {startedAt(edited(samples("requests", times(2, fives)...)), 5), report.Finding},
+		"no slower":            {startedAt(edited(timed(10, 1, 0.5)), 5), report.AsExpected},
 	} {
-		got := compare.Runs(startedAt(baseline(), 2, 4), c.after, tenPercent)
-		if strings.Contains(strings.Join(got.Notes, " "), "drifted") != c.noted || got.Outcome() != report.Finding {
-			t.Errorf("%s: got outcome %v with the notes %q", name, got.Outcome(), got.Notes)
+		c := compare.Runs(startedAt(baseline(), 2, 4), test.after, tenPercent)
+		text := drawComparison(t, render.Table, c)
+		if c.Outcome() != test.want || strings.Contains(text, "maybe drift") != (test.want == report.Inconclusive) {
+			t.Errorf("%s: got %v, want %v:\n%s", name, c.Outcome(), test.want, text)
 		}
 	}
 }

@@ -18,14 +18,23 @@ type MetricChange struct {
 	Percentile float64 `json:"percentile,omitempty"`
 	Old        Summary `json:"old"`
 	New        Summary `json:"new"`
+	// Corrected is set if both runs timed the reference. The ruling and P are then made from it.
+	Corrected *Corrected `json:"corrected,omitempty"`
 	// P is the two-sided p-value of a Mann-Whitney U test, and 1 where none was made.
 	P float64 `json:"p"`
 	// Gates says that the ruling counts towards the outcome.
 	Gates  bool   `json:"gates"`
 	Ruling Ruling `json:"ruling"`
 
-	// oldSamples and newSamples are kept until the ruling has been made.
+	// oldSamples and newSamples are what the ruling is made from.
 	oldSamples, newSamples []float64
+	speed                  bool
+}
+
+// Corrected is a speed in both runs, without the drift of the machine between them.
+type Corrected struct {
+	Old Summary `json:"old"`
+	New Summary `json:"new"`
 }
 
 // Summary is a metric in one run.
@@ -53,10 +62,14 @@ func (c Comparison) compareMetrics(before, after report.Result) []MetricChange {
 			Name: name, Unit: metric.Unit, Better: metric.Better, Slack: min(old.Slack, metric.Slack), P: 1,
 			Old: summarize(old.Samples), New: summarize(metric.Samples),
 			Percentile: cmp.Or(metric.Percentile, old.Percentile),
-			oldSamples: old.Samples, newSamples: metric.Samples,
+			oldSamples: old.Samples, newSamples: metric.Samples, speed: old.Speed() || metric.Speed(),
+		}
+		if c.Unlike == "" && hasReferences(old) && hasReferences(metric) {
+			change.oldSamples, change.newSamples = withoutDrift(old, metric)
+			change.Corrected = &Corrected{summarize(change.oldSamples), summarize(change.newSamples)}
 		}
 		judged := c.GatesSpeed || c.carriesOver(old, metric)
-		change.Gates = (gated(old) || gated(metric)) && (judged || !c.Portable) // Removing a mark must not hide a regression.
+		change.Gates = (old.Gated() || metric.Gated()) && (judged || !c.Portable) // Removing a mark must not hide a regression.
 		switch {
 		case !inNew:
 			change.Ruling = Missing
@@ -68,18 +81,16 @@ func (c Comparison) compareMetrics(before, after report.Result) []MetricChange {
 			change.Ruling = Undecided
 		case min(len(old.Samples), len(metric.Samples)) < MinTrials:
 			change.Ruling = TooFewTrials
-			if change.collapsed(c.Threshold) {
+			if change.corrected().collapsed(c.Threshold) {
 				change.Ruling = Regressed
 			}
 		default:
-			change.P = stats.PValue(old.Samples, metric.Samples)
+			change.P = stats.PValue(change.oldSamples, change.newSamples)
 		}
 		changes = append(changes, change)
 	}
 	return changes
 }
-
-func gated(m report.Metric) bool { return m.Headline || m.Percentile > 0 }
 
 // carriesOver reports whether a metric can be compared between runs that were set up differently.
 // A time that no disk changes, such as an election's, still follows etcd's timers and the delays.
@@ -89,6 +100,14 @@ func (c Comparison) carriesOver(before, after report.Metric) bool {
 
 // Change is the share by which the median moved. It is infinite for any step away from zero.
 func (m MetricChange) Change() float64 { return relativeChange(m.Old.Median, m.New.Median) }
+
+// worsening takes a rate as the time for each operation, which has no bound.
+func (m MetricChange) worsening() float64 {
+	if m.Better == report.Higher {
+		return relativeChange(m.New.Median, m.Old.Median)
+	}
+	return m.Change()
+}
 
 // Margin is the share by which the farther end of the interval lies from the median.
 func (s Summary) Margin() float64 {

@@ -21,6 +21,8 @@ const (
 	// suspectFactor is how many thresholds a change must span to hold up a comparison even though
 	// it is not significant. Among six trials, one stall of the disk can hide any change.
 	suspectFactor = 3
+	// nearMissFactor is how many times the level a p-value may be and still hold up a comparison.
+	nearMissFactor = 3
 	// doublingFactor is how many times longer a median wait must be to count as doubled. It is below
 	// two because half of all true doublings measure as less.
 	doublingFactor = 1.8
@@ -53,7 +55,7 @@ func (m MetricChange) limits() waitLimits {
 
 // ruleOnMetrics shares alpha out among the gating metrics, since each is one more chance of a false
 // alarm. Those too steady to cross the threshold in any order of their samples take no share.
-func (c *Comparison) ruleOnMetrics() {
+func (c *Comparison) ruleOnMetrics(tookTurns bool) {
 	var tested []*MetricChange
 	chances := 0
 	for _, change := range c.Cases {
@@ -70,15 +72,12 @@ func (c *Comparison) ruleOnMetrics() {
 	}
 	c.Level = max(alpha/float64(max(1, chances)), strictestLevel)
 	for _, metric := range tested {
-		metric.Ruling = metric.rule(c.Threshold, c.Level)
+		metric.Ruling = metric.allowForDrift(metric.corrected().rule(c.Threshold, c.Level), c.Threshold, tookTurns)
 	}
 }
 
 func (m MetricChange) rule(threshold, level float64) Ruling {
-	worsening := m.Change()
-	if m.Better == report.Higher { // A rate is taken as time for each operation, which has no bound.
-		worsening = relativeChange(m.New.Median, m.Old.Median)
-	}
+	worsening := m.worsening()
 	if m.Percentile > 0 {
 		threshold = max(threshold, m.limits().threshold)
 	}
@@ -89,7 +88,7 @@ func (m MetricChange) rule(threshold, level float64) Ruling {
 		return Regressed
 	case m.P <= level:
 		return Improved
-	case worsening > suspectFactor*threshold:
+	case worsening > suspectFactor*threshold, worsening > 0 && m.P <= nearMissFactor*level:
 		return Suspect
 	default:
 		return Noise

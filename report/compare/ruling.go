@@ -14,8 +14,10 @@ const (
 
 // The rulings that leave a comparison inconclusive.
 const (
-	// Suspect is a metric that is far worse, but whose trials vary too much to be sure of it.
-	Suspect      Ruling = "suspect"
+	// Suspect is a metric that looks worse, but whose trials or machine varied too much to be sure.
+	Suspect Ruling = "suspect"
+	// MaybeDrift is a speed that is worse, in runs that cannot show whether the machine was slower.
+	MaybeDrift   Ruling = "maybe drift"
 	TooFewTrials Ruling = "too few trials"
 	Missing      Ruling = "missing"
 	// NotJudged is a speed from runs that were set up differently, as on two machines.
@@ -32,6 +34,8 @@ const (
 	Improved Ruling = "improved"
 	// Noise is a change past the threshold that chance explains.
 	Noise Ruling = "noise"
+	// Drift is a change past the threshold that the reference shares.
+	Drift Ruling = "drift"
 	// Tolerated is a check for which either verdict is expected.
 	Tolerated Ruling = "tolerated"
 	Added     Ruling = "added"
@@ -42,7 +46,7 @@ func (r Ruling) Outcome() report.Outcome {
 	switch r {
 	case Regressed, Failing:
 		return report.Finding
-	case Same, Improved, Noise, Tolerated, Added:
+	case Same, Improved, Noise, Drift, Tolerated, Added:
 		return report.AsExpected
 	default:
 		return report.Inconclusive
@@ -51,5 +55,5 @@ func (r Ruling) Outcome() report.Outcome {
 
 // Decisive reports whether the two sides were really compared, so that the ruling could have been a failure.
 func (r Ruling) Decisive() bool {
-	return r == Same || r == Improved || r == Noise || r == Regressed
+	return r == Same || r == Improved || r == Noise || r == Drift || r == Regressed
 }

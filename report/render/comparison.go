@@ -71,11 +71,30 @@ func scenarioPart(comparison compare.Comparison, changes []compare.CaseChange) p
 		g.Keys++
 		g.Columns = append(g.Columns, gridColumn{"measure", false},
 			gridColumn{"old", true}, gridColumn{"", true}, gridColumn{"new", true}, gridColumn{"", true},
-			gridColumn{"change", true}, gridColumn{"p", true}, gridColumn{"verdict", false})
+			gridColumn{"change", true}, gridColumn{netHeading, true}, gridColumn{"p", true}, gridColumn{"verdict", false})
+		g.dropIfEmpty(netHeading)
 		g.Legend = append(g.symbols(report.Table{}), comparisonLegend(comparison, g)...)
 		p.Grids = append(p.Grids, g)
 	}
 	return p
+}
+
+const netHeading = "net"
+
+// column returns the place of a column of figures, or -1.
+func (g *grid) column(heading string) int {
+	return slices.Index(g.Columns, gridColumn{heading, true})
+}
+
+func (g *grid) dropIfEmpty(heading string) {
+	i := g.column(heading)
+	if slices.ContainsFunc(g.Rows, func(r row) bool { return r.Cells[i].Text != "" }) {
+		return
+	}
+	g.Columns = slices.Delete(g.Columns, i, i+1)
+	for r := range g.Rows {
+		g.Rows[r].Cells = slices.Delete(g.Rows[r].Cells, i, i+1)
+	}
 }
 
 func comparisonLegend(c compare.Comparison, g grid) []detail {
@@ -83,12 +102,17 @@ func comparisonLegend(c compare.Comparison, g grid) []detail {
 		{Name: "±", Text: "How far the true median may lie from the one shown, with 95% confidence."},
 		{Name: "p", Text: fmt.Sprintf("How often chance alone gives such a difference (Mann-Whitney). Up to %.2g counts as real.", c.Level)},
 	}
+	if g.column(netHeading) >= 0 {
+		legend = append(legend, detail{Name: netHeading, Text: "The change without the drift that a fixed reference between the trials shows. It decides the verdict."})
+	}
 	meanings := map[string]string{
 		"REGRESSED":      "Worse by more than the threshold and beyond the noise, or a check that no longer passes.",
 		"FAILING":        "The check should pass and fails, but it did not pass in OLD either.",
 		"same":           "Within the threshold of " + report.Share.Format(c.Threshold) + ", which is wider for tails and for short times.",
 		"noise":          "Past the threshold, but the trials vary enough to explain it.",
-		"suspect":        "Far worse, but the trials vary too much to be sure.",
+		"suspect":        "It looks worse, but the trials or the machine varied too much to be sure.",
+		"drift":          "Past the threshold, but the machine's speed changed enough to explain it.",
+		"maybe drift":    "Worse, but without a reference or runs in turns, the machine could be the cause.",
 		"too few trials": fmt.Sprintf("A side has fewer than %d trials.", compare.MinTrials),
 		"not judged":     "The runs were set up differently, so this figure says nothing about NEW.",
 		"tolerated":      "This case does not promise to pass the check.",
@@ -108,18 +132,22 @@ func metricCells(m compare.MetricChange) []cell {
 	if m.Old.Interval != nil && m.New.Interval != nil {
 		p = fmt.Sprintf("%.3f", m.P)
 	}
+	var net string
+	if m.Corrected != nil {
+		net = describeChange(m, m.CorrectedChange())
+	}
 	if !m.Gates {
 		verdict = remark(m.Ruling)
 	}
 	return []cell{
 		{Text: m.Name},
 		{Text: median(m.Old, m.Unit)}, {Text: margin(m.Old)}, {Text: median(m.New, m.Unit)}, {Text: margin(m.New)},
-		{Text: describeChange(m)}, {Text: p}, verdict,
+		{Text: describeChange(m, m.Change())}, {Text: net}, {Text: p}, verdict,
 	}
 }
 
-func describeChange(m compare.MetricChange) string {
-	switch change := m.Change(); {
+func describeChange(m compare.MetricChange, change float64) string {
+	switch {
 	case m.Old.Trials == 0 || m.New.Trials == 0:
 		return ""
 	case math.IsInf(change, 0):
@@ -153,7 +181,7 @@ func checkChangeCells(c compare.CheckChange) []cell {
 		}
 		return cell{Text: map[report.Verdict]string{report.Held: "pass", report.Violated: "fail", report.Unknown: "unknown"}[check.Observed]}
 	}
-	return []cell{{Text: c.Name}, observed(c.Old), {}, observed(c.New), {}, {}, {}, rulingCell(c.Ruling)}
+	return []cell{{Text: c.Name}, observed(c.Old), {}, observed(c.New), {}, {}, {}, {}, rulingCell(c.Ruling)}
 }
 
 func rulingCell(r compare.Ruling) cell {
@@ -172,7 +200,7 @@ func rulingCell(r compare.Ruling) cell {
 // remark words a ruling that does not gate, so that it raises no alarm.
 func remark(r compare.Ruling) cell {
 	switch r {
-	case compare.Regressed:
+	case compare.Regressed, compare.MaybeDrift:
 		return cell{Text: "worse"}
 	case compare.Improved:
 		return cell{Text: "better"}

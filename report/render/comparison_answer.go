@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -60,6 +61,9 @@ func conclusion(c compare.Comparison) string {
 		return fmt.Sprintf("Inconclusive: NEW leaves out %s that OLD ran.", words.Plural(counts[compare.LeftOut], "check"))
 	case counts[compare.Missing] > 0:
 		return "Inconclusive: NEW lacks some of what OLD measured. Measure both with the same flags."
+	case counts[compare.MaybeDrift] > 0:
+		return fmt.Sprintf("Inconclusive: NEW is worse in %s, but a run has no reference to tell that from a slower machine. "+
+			"Save short runs of OLD and NEW in turns to two folders, and compare those.", words.Plural(counts[compare.MaybeDrift], "speed"))
 	case counts[compare.Suspect] > 0:
 		return fmt.Sprintf("Inconclusive: %s may have regressed. Measure both sides with --trials %d.",
 			words.Plural(counts[compare.Suspect], "metric"), 2*suspectTrials(c))
@@ -76,6 +80,9 @@ func conclusion(c compare.Comparison) string {
 	}
 	if counts[compare.Noise] > 0 {
 		text += fmt.Sprintf(" %d moved up or down past the threshold, but within noise.", counts[compare.Noise])
+	}
+	if counts[compare.Drift] > 0 {
+		text += fmt.Sprintf(" %d moved with the speed of the machine.", counts[compare.Drift])
 	}
 	return text
 }
@@ -197,7 +204,11 @@ func describeMetric(m compare.MetricChange) string {
 	case compare.Undecided:
 		return m.Name + " needs the same unit and direction in both runs"
 	default:
-		return fmt.Sprintf("%s went from %s to %s: %s", m.Name, median(m.Old, m.Unit), median(m.New, m.Unit), describeChange(m))
+		text := fmt.Sprintf("%s went from %s to %s: %s", m.Name, median(m.Old, m.Unit), median(m.New, m.Unit), describeChange(m, m.Change()))
+		if math.Abs(m.CorrectedChange()-m.Change()) >= 0.01 {
+			text += ", or " + describeChange(m, m.CorrectedChange()) + " without the machine's drift"
+		}
+		return text
 	}
 }
 

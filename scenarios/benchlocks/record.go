@@ -109,5 +109,13 @@ func (s Script) recordSpeed(t *runner.Trial, taken load.Result, sums totals, cei
 	if s.Names == 1 && s.Pace.Rate == 0 && sums.MostInside == 1 {
 		t.Measure(runner.Lower("gap", report.Seconds), (taken.Elapsed-sums.Inside).Seconds()/float64(taken.Count))
 	}
+	if s.Pace.Rate == 0 {
+		count, atOnce := time.Duration(max(taken.Count, 1)), time.Duration(min(s.allThreads(), s.Names*max(sums.MostInside, 1)))
+		t.TakesTurns(runner.Turn{Length: taken.Elapsed / count, Waiting: sums.Inside / count / atOnce, Rounds: roundsPerTurn})
+	}
 	bench.RecordBacklog(t, s.Pace, taken, s.Hold)
 }
+
+// roundsPerTurn is how many times as much a busy machine delays an acquisition and its release as a
+// round of the runner's reference. It was fitted to runs of the queue lock beside other work.
+const roundsPerTurn = 1.5
