@@ -104,3 +104,14 @@ func TestEachFlawOfAPollingScriptIsCaughtByItsTrap(t *testing.T) {
 		}
 	}
 }
+
+func TestSoundLockIsNotAccusedWhenItsDriverStopsReading(t *testing.T) {
+	skipIfShort(t, "waits out a time limit")
+	t.Parallel()
+	// After the rehearsals, whose TTL is 60 s, only its first line gets through.
+	deaf := `sh -c '[ $4 = 60 ] && exec "$0" "$@"; { read line; echo "$line"; sleep 600; } | "$0" "$@"' ` + ourDriver("queue")
+	p := start(t, "check", "--driver", deaf, "--traps=long-hold", "--ttl=3").expect(exitInconclusive, "has stopped reading its input")
+	if strings.Contains(p.stdout.String(), "FAIL") {
+		t.Errorf("got:\n%s", &p.stdout)
+	}
+}

@@ -42,6 +42,9 @@ func TestEveryTopicShowsWhatItSays(t *testing.T) {
 	t.Parallel()
 	for _, topic := range Topics {
 		t.Run(topic.Name, func(t *testing.T) {
+			if topic.Members > 1 && testing.Short() {
+				t.Skip("starts a cluster, and waits for its elections")
+			}
 			t.Parallel()
 			l := labtest.Shared()
 			if topic.Members > 0 || topic.Name == "revisions" { // it compacts

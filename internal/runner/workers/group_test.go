@@ -219,6 +219,9 @@ func TestWorkersThatNeverComeAreCounted(t *testing.T) {
 }
 
 func TestPartThatEtcdCouldNotTakeEndsTheRun(t *testing.T) {
+	if testing.Short() {
+		t.Skip("compresses megabytes")
+	}
 	t.Parallel()
 	m := newMeeting(t, 2)
 	noise := make([]byte, maxMessage)

@@ -15,6 +15,9 @@ import (
 
 // The manual's sizes for a long run come from this test's log.
 func TestResultOfALongRunOfTheMostWorkersFitsInAMessage(t *testing.T) {
+	if testing.Short() {
+		t.Skip("records a million waits")
+	}
 	t.Parallel()
 	random, waits := rand.New(rand.NewPCG(1, 1)), history.NewDurations()
 	for range 1_000_000 { // They are spread from a microsecond to an hour, which is far wider than a real run's.
