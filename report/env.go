@@ -25,6 +25,8 @@ type Env struct {
 	Auth string `json:"auth,omitempty"`
 	// Storage is where an etcd that etcdlab started kept its data. It is empty where that is not known.
 	Storage Storage `json:"storage,omitempty"`
+	// DriversApart says that no driver has a built-in subject's name, which earlier releases allowed.
+	DriversApart bool `json:"drivers_apart,omitempty"`
 	// Conditions are the delays and timers that the run asked for. Those left alone are not listed.
 	Conditions []Condition `json:"conditions,omitempty"`
 	Started    time.Time   `json:"started,omitzero"`

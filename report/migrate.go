@@ -71,3 +71,15 @@ func (r Result) CurrentParams() Params {
 func (r Result) NoLongerDefault() bool {
 	return r.Params["subject"] == "handoff" || r.Scenario == "locks" && r.Params["lock"] == "handoff"
 }
+
+// AsDriver returns the result under the name that its subject has today, if that was a driver with a
+// built-in subject's name. Only a file without Env.DriversApart can have such a driver.
+func (r Result) AsDriver() Result {
+	r.Params = maps.Clone(r.Params)
+	for _, param := range []string{"subject", "lock", "election"} {
+		if name, ok := r.Params[param]; ok {
+			r.Params[param] = name + DriverSuffix
+		}
+	}
+	return r
+}

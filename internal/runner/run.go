@@ -108,7 +108,8 @@ func (r *run) prepare(ctx context.Context) error {
 		return CannotMeasure(err)
 	}
 	r.results.env = report.Env{
-		Etcd: cluster.Version, Members: cluster.Members, Cluster: cluster.ID, TLS: cluster.TLS, Auth: cluster.Auth,
+		DriversApart: true,
+		Etcd:         cluster.Version, Members: cluster.Members, Cluster: cluster.ID, TLS: cluster.TLS, Auth: cluster.Auth,
 		Storage: storageOf(cluster), Conditions: conditionsOf(cluster, r.results.study.HasPeers(r.lab.Config())),
 		Machine: lab.Machine(), Seed: r.seed, Started: time.Now().UTC().Truncate(time.Second),
 	}

@@ -75,6 +75,7 @@ type Gate struct {
 
 // Runs matches the cases of two runs by scenario and parameters.
 func Runs(before, after Run, gate Gate) Comparison {
+	before = before.withDriversNamedAsIn(after)
 	c := Comparison{
 		Old: before.env, New: after.env, Threshold: gate.Threshold, Portable: gate.Portable,
 		SameMachine: before.env.Machine == after.env.Machine && before.env.Cluster == after.env.Cluster,

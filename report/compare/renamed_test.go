@@ -28,3 +28,19 @@ func TestBaselineSurvivesARenamedElectionAndADroppedDefault(t *testing.T) {
 		t.Error("a run without queue passed")
 	}
 }
+
+func TestDriverMatchesABuiltInSubjectsNameOnlyInAnEarlierRelease(t *testing.T) {
+	runOf := func(subject string, apart bool) (run compare.Run) {
+		must.Do(run.Add(report.File{Env: report.Env{DriversApart: apart}, Results: []report.Result{{
+			Scenario: "check", Params: report.Params{"subject": subject},
+			Checks: map[string]report.Check{"safe": {Expected: report.Held, Observed: report.Held}},
+		}}}))
+		return run
+	}
+	for apart, cases := range map[bool]int{false: 1, true: 2} {
+		c := compare.Runs(runOf("mutex", apart), runOf("mutex-driver", true), compare.Gate{})
+		if len(c.Cases) != cases || (c.Outcome() == report.AsExpected) == apart {
+			t.Errorf("a baseline with drivers apart (%v) gave %+v", apart, c.Cases)
+		}
+	}
+}
