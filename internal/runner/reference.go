@@ -23,11 +23,20 @@ import (
 const (
 	referenceSteps = 40_000
 	referenceBytes = 512
-	// A timing ends after referenceRounds, which a quiet machine gets through in a fifth of a second.
-	// A busy one needs longer to average out, and gets a quarter of the trial's time, within these limits.
-	referenceRounds                     = 500
-	shortestReference, longestReference = 100 * time.Millisecond, 800 * time.Millisecond
+	// referencePause comes before each round and is not timed. A busy machine treats a thread that has
+	// slept, as etcd's and its clients' have, differently from one that never stops.
+	referencePause = 4 * time.Millisecond
+	// A timing takes a sixth of the time of the trial before it, within these limits.
+	shortestReference, longestReference = 150 * time.Millisecond, 500 * time.Millisecond
 )
+
+// QuickTurn is the time from one operation to the next that only a tenth of them beat. Other work
+// delays some operations a lot and leaves the rest alone, so it hardly moves this figure, while a
+// subject that has become slower does. It is held against the quickest tenth of the reference's rounds.
+var QuickTurn = Lower("turn_p10", report.Seconds).Gated()
+
+// QuickPercentile is the percentile of QuickTurn.
+const QuickPercentile = 10
 
 // RateParam is the parameter of a case whose operations arrive at a fixed rate.
 const RateParam = "rate"
@@ -44,10 +53,11 @@ type Turn struct {
 // apart from the delays that the run asked for.
 func (t *Trial) TakesTurns(turn Turn) { t.turn = turn }
 
-// referenceTimer lets the timing after one trial serve as the timing before the next.
-type referenceTimer struct {
-	round time.Duration
-	ended time.Time
+// timing has the seconds that each round of the reference took. The one after a trial also serves
+// as the one before the next.
+type timing struct {
+	rounds []float64
+	ended  time.Time
 }
 
 // withReference makes an attempt, and adds the reference's time around it to each of its speeds.
@@ -58,40 +68,47 @@ func (r *run) withReference(c *caseRun, t *Trial, attempt func() error) error {
 		return attempt()
 	}
 	if time.Since(r.reference.ended) > longestReference {
-		r.reference.measure(shortestReference)
+		r.reference = timeReference(shortestReference)
 	}
-	before, began := r.reference.round, time.Now()
+	before, began := r.reference, time.Now()
 	if err := attempt(); err != nil {
 		return err
 	}
-	r.reference.measure(min(max(time.Since(began)/4, shortestReference), longestReference))
-	if before == 0 || r.reference.round == 0 {
-		return nil
+	r.reference = timeReference(min(max(time.Since(began)/6, shortestReference), longestReference))
+	if rounds := slices.Concat(before.rounds, r.reference.rounds); len(rounds) > 0 {
+		t.addReferences(c, rounds)
 	}
-	round := (before + r.reference.round) / 2
+	return nil
+}
+
+func (t *Trial) addReferences(c *caseRun, rounds []float64) {
+	slices.Sort(rounds)
 	delays := c.cluster.Conditions.RTT + c.cluster.Conditions.PeerRTT + c.cluster.Conditions.FSync
 	for name, metric := range t.record.Metrics {
 		if !metric.Speed() {
 			continue
 		}
-		share := t.turn.machineShare(round, delays)
+		round, turn := report.Sum.Of(rounds)/float64(len(rounds)), t.turn
+		if name == QuickTurn.Name {
+			round, turn.Length = rounds[len(rounds)*QuickPercentile/100], time.Duration(metric.Samples[0]*float64(time.Second))
+		}
+		share := turn.machineShare(round, delays)
 		if metric.Unit == report.PerSecond && c.Params[RateParam] != "" {
 			share = 0
 		}
-		metric.References = []report.Reference{{Round: round.Seconds(), Share: share}}
+		metric.References = []report.Reference{{Round: round, Share: share}}
 		t.record.Metrics[name] = metric
 	}
-	return nil
 }
 
 // machineShare does not count time that it cannot explain, such as a poll's or a backoff's, since
 // a busy machine would then excuse a subject that has begun to wait.
-func (turn Turn) machineShare(round, delays time.Duration) float64 {
+func (turn Turn) machineShare(round float64, delays time.Duration) float64 {
 	if turn.Length <= 0 {
-		return round.Seconds() / (round + delays).Seconds()
+		return round / (round + delays.Seconds())
 	}
-	working := min(turn.Rounds*round.Seconds(), (turn.Length - turn.Waiting).Seconds())
-	return min(max(working/turn.Length.Seconds(), 0), 1)
+	working := min(turn.Rounds*round, (turn.Length - turn.Waiting).Seconds())
+	return max(working/turn.Length.Seconds(), 0)
 }
 
 func remote(endpoint string) bool {
@@ -99,20 +116,12 @@ func remote(endpoint string) bool {
 	return !strings.HasPrefix(endpoint, "unix:") && host != "localhost" && !net.ParseIP(host).IsLoopback()
 }
 
-// measure leaves the round at 0 if no file can be written. Comparisons then say that they cannot rule out drift.
-func (r *referenceTimer) measure(limit time.Duration) {
-	round, err := timeReference(limit)
-	if err != nil {
-		round = 0
-	}
-	r.round, r.ended = round, time.Now()
-}
-
-// timeReference returns the mean time of a round. The file is on the disk that the lab's members use.
-func timeReference(limit time.Duration) (time.Duration, error) {
+// timeReference syncs a file on the disk that the lab's members use. If it cannot, the timing has no
+// rounds, and comparisons say that they cannot rule out drift.
+func timeReference(length time.Duration) timing {
 	file, err := os.CreateTemp("", "etcdlab-reference")
 	if err != nil {
-		return 0, err
+		return timing{}
 	}
 	defer file.Close()
 	entry := make([]byte, referenceBytes)
@@ -121,23 +130,26 @@ func timeReference(limit time.Duration) (time.Duration, error) {
 		return errors.Join(err, fileutil.Fdatasync(file))
 	}
 	// The first write allocates the block, which etcd also does ahead of time.
-	if err := errors.Join(os.Remove(file.Name()), commit()); err != nil {
-		return 0, err
+	if errors.Join(os.Remove(file.Name()), commit()) != nil {
+		return timing{}
 	}
 
 	requests := make(chan error)
 	defer close(requests)
 	replies := onOwnThread(onOwnThread(requests, commit), func() error { return nil })
-	began, rounds := time.Now(), 0
-	for ; rounds < referenceRounds && time.Since(began) < limit; rounds++ {
+	var rounds []float64
+	for end := time.Now().Add(length); time.Now().Before(end); {
+		time.Sleep(referencePause)
+		began := time.Now()
 		compute()
 		requests <- nil
-		if err := <-replies; err != nil {
-			return 0, err
+		if <-replies != nil {
+			return timing{}
 		}
 		compute()
+		rounds = append(rounds, time.Since(began).Seconds())
 	}
-	return time.Since(began) / time.Duration(max(rounds, 1)), nil
+	return timing{rounds, time.Now()}
 }
 
 // onOwnThread computes and performs a step for each message, and passes the message on. The kernel

@@ -98,7 +98,7 @@ type run struct {
 	groupTrouble   error
 	results        *results
 	pauses, stalls *monitor
-	reference      referenceTimer
+	reference      timing
 }
 
 // prepare describes the cluster, and makes sure that it grants every TTL as asked.

@@ -11,7 +11,7 @@ import (
 const (
 	// correctionError is how much of a correction for drift may be wrong, since no workload follows
 	// the reference exactly.
-	correctionError = 0.25
+	correctionError = 0.5
 	// largestDrift is how many times slower other work is taken to make a benchmark at most. On two
 	// shared cores, one that does not wait has been seen to take over three times as long.
 	largestDrift = 4
@@ -29,23 +29,26 @@ func medianRound(m report.Metric) float64 {
 	return report.Median.Of(rounds)
 }
 
-// withoutDrift returns the samples that both sides would have had on the machine as it was during
+// removeDrift works out the samples that both sides would have had on the machine as it was during
 // the quicker one. A change shows most clearly there, since the least of other work is mixed in.
-func withoutDrift(before, after report.Metric) (oldSamples, newSamples []float64) {
+func (m *MetricChange) removeDrift(before, after report.Metric) {
 	round := min(medianRound(before), medianRound(after))
-	return samplesAt(round, before), samplesAt(round, after)
+	m.oldSamples, _ = samplesAt(round, before)
+	var factors []float64
+	m.newSamples, factors = samplesAt(round, after)
+	m.Corrected = &Corrected{summarize(m.oldSamples), summarize(m.newSamples), math.Log(slices.Max(factors) / slices.Min(factors))}
 }
 
-func samplesAt(round float64, m report.Metric) []float64 {
-	samples := slices.Clone(m.Samples)
+// samplesAt also returns the factor by which it corrected each sample.
+func samplesAt(round float64, m report.Metric) (samples, factors []float64) {
 	for i, reference := range m.References {
-		stretch := 1 - reference.Share + reference.Share*round/reference.Round
+		factor := 1 - reference.Share + reference.Share*round/reference.Round
 		if m.Unit == report.PerSecond {
-			stretch = 1 / stretch
+			factor = 1 / factor
 		}
-		samples[i] *= stretch
+		samples, factors = append(samples, factor*m.Samples[i]), append(factors, factor)
 	}
-	return samples
+	return samples, factors
 }
 
 // corrected returns the metric as the rule sees it.
@@ -63,8 +66,8 @@ func (m MetricChange) CorrectedChange() float64 { return m.corrected().Change() 
 func (m MetricChange) allowForDrift(ruling Ruling, threshold float64, tookTurns bool) Ruling {
 	switch {
 	case m.Corrected == nil:
-		speed := m.speed && (m.Unit == report.PerSecond || m.Percentile > 0)
-		if ruling == Regressed && speed && !tookTurns && 1+m.worsening() < largestDrift {
+		// A slack already allows for what a busy machine adds.
+		if ruling == Regressed && m.speed && m.Slack == 0 && !tookTurns && 1+m.worsening() < largestDrift {
 			return MaybeDrift
 		}
 	case ruling == Same && m.matters(m.Old.Median, m.New.Median, threshold):
@@ -75,13 +78,13 @@ func (m MetricChange) allowForDrift(ruling Ruling, threshold float64, tookTurns 
 	return ruling
 }
 
-// restsOnCorrection reports whether a regression that was not measured as one could come from
-// correcting OLD by too much. If OLD's trials hardly vary on a busy machine, a timer may have set
-// their pace, and then the whole correction is wrong.
+// restsOnCorrection reports whether a regression could come from an error in the correction, which
+// grows with how far the machine moved between the runs and during NEW. A timer may set a lock's
+// pace whatever the machine does, so NEW also has to be somewhat worse as it was measured.
 func (m MetricChange) restsOnCorrection(threshold float64) bool {
 	measured, corrected, limit := math.Log1p(m.worsening()), math.Log1p(m.corrected().worsening()), math.Log1p(threshold)
-	doubt := correctionError * (corrected - measured)
-	return measured <= limit && (corrected-doubt <= limit || math.Log(m.Old.Interval[1]/m.Old.Interval[0]) < doubt)
+	doubt := correctionError * (math.Abs(corrected-measured) + m.Corrected.unsteadiness)
+	return measured <= limit/2 || corrected-doubt <= limit
 }
 
 // overlap reports whether neither side was measured wholly before the other.

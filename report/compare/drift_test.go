@@ -25,14 +25,13 @@ func timed(operation, work, round float64) edit {
 	}
 }
 
-// scattered makes the trials vary as those on a busy machine do.
-func scattered(e edit) edit {
+// unsteady has the reference vary from trial to trial.
+func unsteady(e edit) edit {
 	return func(f *report.File) {
 		e(f)
 		for _, name := range []string{"throughput", "wait"} {
-			trials := f.Results[0].Metrics[name].Samples
-			trials[3] *= 1.05
-			trials[4] *= 0.95
+			f.Results[0].Metrics[name].References[0].Round *= 1.2
+			f.Results[0].Metrics[name].References[1].Round /= 2
 		}
 	}
 }
@@ -49,11 +48,12 @@ func TestDriftIsToldFromARegression(t *testing.T) {
 		{"the machine got quiet", busy, quiet, report.AsExpected, "2 moved with the speed of the machine"},
 		{"a workload that never waits, on a busy machine", timed(1, 1, 0.5), timed(3, 3, 1.5), report.AsExpected, "drift"},
 		{"slower on a steady machine", quiet, timed(7.5, 1, 0.5), report.Finding, "-20.0% REGRESSED"},
-		{"slower, and the machine got busy", quiet, timed(10.5, 4, 2), report.Finding, "-42.9%, or -20.0% without the machine's drift"},
-		{"slower, and the machine got quiet", scattered(timed(7.5, 2.5, 1.25)), timed(7.5, 1, 0.5), report.Finding, "0%, or -20.0% without"},
-		{"paced by a timer, and the machine got quiet", timed(5, 3, 1.5), timed(5, 1, 0.5), report.Inconclusive, "suspect"},
+		{"slower, and the machine got busier", quiet, timed(8.5, 2, 1), report.Finding, "-29.4%, or -20.0% without the machine's drift"},
+		{"slower, and the machine got quieter", timed(7, 2, 1), timed(7.5, 1, 0.5), report.Finding, "-6.7%, or -20.0% without"},
 		{"a busy machine does not excuse time on timers", timed(25, 1, 0.5), timed(35, 4, 2), report.Finding, "REGRESSED"},
-		{"worse only by a correction that may be too large", timed(25, 3.5, 1.75), timed(25.3, 1, 0.5), report.Inconclusive, "suspect"},
+		{"slower by less than the correction may be off", quiet, timed(10.5, 4, 2), report.Inconclusive, "suspect"},
+		{"slower on an unsteady machine", timed(6, 6, 0.5), unsteady(timed(7.5, 7.5, 0.5)), report.Inconclusive, "suspect"},
+		{"paced by a timer, and the machine got quiet", timed(5, 3, 1.5), timed(5, 1, 0.5), report.Inconclusive, "suspect"},
 	} {
 		c := compare.Runs(pooled(t, edited(test.old)), pooled(t, edited(test.new)), tenPercent)
 		text := strings.Join(strings.Fields(drawComparison(t, render.Table, c)), " ")

@@ -35,6 +35,9 @@ type MetricChange struct {
 type Corrected struct {
 	Old Summary `json:"old"`
 	New Summary `json:"new"`
+
+	// unsteadiness is the logarithm of the ratio between NEW's largest and smallest correction.
+	unsteadiness float64
 }
 
 // Summary is a metric in one run.
@@ -65,8 +68,7 @@ func (c Comparison) compareMetrics(before, after report.Result) []MetricChange {
 			oldSamples: old.Samples, newSamples: metric.Samples, speed: old.Speed() || metric.Speed(),
 		}
 		if c.Unlike == "" && hasReferences(old) && hasReferences(metric) {
-			change.oldSamples, change.newSamples = withoutDrift(old, metric)
-			change.Corrected = &Corrected{summarize(change.oldSamples), summarize(change.newSamples)}
+			change.removeDrift(old, metric)
 		}
 		judged := c.GatesSpeed || c.carriesOver(old, metric)
 		change.Gates = (old.Gated() || metric.Gated()) && (judged || !c.Portable) // Removing a mark must not hide a regression.

@@ -110,12 +110,19 @@ func (s Script) recordSpeed(t *runner.Trial, taken load.Result, sums totals, cei
 		t.Measure(runner.Lower("gap", report.Seconds), (taken.Elapsed-sums.Inside).Seconds()/float64(taken.Count))
 	}
 	if s.Pace.Rate == 0 {
-		count, atOnce := time.Duration(max(taken.Count, 1)), time.Duration(min(s.allThreads(), s.Names*max(sums.MostInside, 1)))
-		t.TakesTurns(runner.Turn{Length: taken.Elapsed / count, Waiting: sums.Inside / count / atOnce, Rounds: roundsPerTurn})
+		atOnce := min(s.allThreads(), s.Names*max(sums.MostInside, 1))
+		t.TakesTurns(runner.Turn{Length: taken.Elapsed / time.Duration(max(taken.Count, 1)), Waiting: s.Hold / time.Duration(atOnce), Rounds: roundsPerTurn})
 	}
 	bench.RecordBacklog(t, s.Pace, taken, s.Hold)
 }
 
 // roundsPerTurn is how many times as much a busy machine delays an acquisition and its release as a
 // round of the runner's reference. It was fitted to runs of the queue lock beside other work.
-const roundsPerTurn = 1.5
+const roundsPerTurn = 2
+
+// hasEvenTurns reports whether each acquisition takes the same steps, after the one before it. Only
+// then does a longer quick turn mean a slower lock, and not a fairer one.
+func (s Script) hasEvenTurns() bool {
+	inOrder := s.Lock.Can(subject.FIFO) && s.Names == 1 && !s.hasReaders() && !s.sharesSessions()
+	return s.Pace.Workers == 1 && s.Pace.Rate == 0 && (inOrder || s.Pace.Threads == 1)
+}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/etcdlab/etcdlab/internal/client/await"
+	"github.com/etcdlab/etcdlab/internal/clock"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab/wire"
 	"github.com/etcdlab/etcdlab/internal/runner"
@@ -81,6 +82,9 @@ func (s Script) run(ctx context.Context, t *runner.Trial) error {
 	s.recordRequests(t, sums.Requests, threads.sessions)
 	s.recordCost(ctx, t, since, all.Count, sums.Requests, threads.sessions)
 	s.recordSpeed(t, all, sums, ceiling)
+	if s.hasEvenTurns() && taken.Count > 1 {
+		t.Measure(runner.QuickTurn, taken.between.Percentile(runner.QuickPercentile).Seconds())
+	}
 	return t.Distribute("wait", all.Waits)
 }
 
@@ -136,11 +140,14 @@ type turns struct {
 	witness *history.Witness
 	// inside is the time that all holders together spent inside.
 	inside time.Duration
+	// between has the times from one holder's entering until the next one's.
+	between *history.Durations
 }
 
 func (threads *threadGroup) takeTurns(ctx context.Context, pace load.Pace) (turns, error) {
 	witnesses := history.Names{Tokenless: !threads.Lock.Can(subject.Token)}
-	var inside atomic.Int64
+	var inside, lastEntered atomic.Int64
+	between := history.NewDurations()
 	result, err := pace.Run(ctx, func(ctx context.Context, arrival *load.Arrival) error {
 		session := arrival.Thread % len(threads.sessions)
 		number, name := threads.pick(arrival.Thread)
@@ -152,13 +159,16 @@ func (threads *threadGroup) takeTurns(ctx context.Context, pace load.Pace) (turn
 			return fmt.Errorf("acquiring: %w", err)
 		}
 		arrival.Served()
-		entered := time.Now()
+		entered := clock.Now()
+		if last := clock.Instant(lastEntered.Swap(int64(entered))); last != 0 {
+			_ = between.Record(max(entered.Sub(last), 0)) // No trial is long enough to be out of range.
+		}
 		if attempt.Enter(history.Entry{Token: hold.Token, Joined: hold.Joined, Shared: hold.Shared}) && threads.expectedExclusion() == report.Held {
 			threads.sawViolation()
 		}
 		err = stayInside(ctx, hold, threads.Hold)
 		attempt.Leave()
-		inside.Add(int64(time.Since(entered)))
+		inside.Add(int64(clock.Now().Sub(entered)))
 		if err != nil {
 			return err
 		}
@@ -167,7 +177,7 @@ func (threads *threadGroup) takeTurns(ctx context.Context, pace load.Pace) (turn
 		}
 		return nil
 	})
-	return turns{result, witnesses.Total(), time.Duration(inside.Load())}, err
+	return turns{result, witnesses.Total(), time.Duration(inside.Load()), between}, err
 }
 
 // stayInside leaves as soon as the lock says that it may be lost, since the next holder may then enter.
