@@ -61,6 +61,8 @@ func TestUnreadableFilesSayWhy(t *testing.T) {
 		{swap("0.232", `"fast"`), "damaged at line 6"},
 		{swap("0.232", "null"), "not a number"},
 		{swap("0.232", "1e300"), "wait_p99"},
+		{swap(`"samples"`, `"references": [{"round": 0, "share": 1}], "samples"`), "has a reference"},
+		{swap(`"samples"`, `"references": [{"round": 1, "share": 2}], "samples"`), "has a reference"},
 		{swap(`"observed": "held"`, `"observed": "fine"`), `observed is "fine"`},
 		{swap(`"observed": "held"`, `"observed": "held", "severity": "grave"`), `severity is "grave"`},
 		{swap(`"scenario": "locks",`, ""), "no scenario"},

@@ -63,6 +63,19 @@ func TestDriftIsToldFromARegression(t *testing.T) {
 	}
 }
 
+func TestPooledFilesKeepTheirReferences(t *testing.T) {
+	quiet := pooled(t, edited(timed(6, 1, 0.5)))
+	c := compare.Runs(quiet, pooled(t, edited(timed(9, 4, 2)), edited(timed(8, 3, 1.5))), tenPercent)
+	if !slices.Contains(c.Rulings(), compare.Drift) || c.Outcome() != report.AsExpected {
+		t.Errorf("got %v", c.Rulings())
+	}
+	// References that cover only some of the samples cannot be matched to them.
+	c = compare.Runs(quiet, pooled(t, baseline(), edited(timed(9, 4, 2))), tenPercent)
+	if throughput := c.Cases[0].Metrics[1]; throughput.Name != "throughput" || throughput.Corrected != nil {
+		t.Errorf("got %+v", throughput)
+	}
+}
+
 func TestSlowdownWithoutAReferenceIsNoAccusation(t *testing.T) {
 	startedAt := func(f report.File, minutes ...int64) compare.Run {
 		var files []report.File

@@ -26,6 +26,10 @@ func TestLocksExcludeAndQueuesAreFair(t *testing.T) {
 		if _, judged := result.Checks["fifo"]; judged == (result.Params["lock"] == "cas") {
 			t.Errorf("%s: fifo judged: %v", result.Params, judged)
 		}
+		turn, timed := result.Metrics[runner.QuickTurn.Name]
+		if timed == (result.Params["lock"] == "cas") || timed && (turn.Samples[0] < 0.005 || len(turn.References) != 1) {
+			t.Errorf("%s: got the quick turn %+v, want one of at least the hold for each lock that has a queue", result.Params, turn)
+		}
 		if waits := must.Get(result.Distributions["wait"].Histogram()).TotalCount(); waits != 20 {
 			t.Errorf("%s: %d waits recorded, want the 20 after the warm-up", result.Params, waits)
 		}
