@@ -17,9 +17,9 @@ import (
 
 const (
 	// turn is how long one loop runs while the other is frozen. It is too short for the machine's speed to drift much.
-	turn = 25 * time.Millisecond
+	turn = 50 * time.Millisecond
 	// A process can be lucky for all its life, as in how its memory is laid out, so several pairs are started.
-	pairs, roundsPerPair, turnsPerRound = 8, 30, 4
+	pairs, roundsPerPair, turnsPerRound = 8, 30, 2
 )
 
 // printOverhead shows whether the harness is what is being measured. One thread is the hardest
