@@ -6,6 +6,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/clock"
@@ -21,6 +22,8 @@ type connection struct {
 	hangUp context.CancelFunc
 	// forgotten is nil, or the flag of the fault that has silenced the connection.
 	forgotten atomic.Pointer[atomic.Bool]
+	// late is set once a hook or a stall has held up some of its bytes.
+	late atomic.Bool
 }
 
 func (l *Link) serve(ctx context.Context, client *net.TCPConn, address string) {
@@ -40,6 +43,7 @@ func (l *Link) serve(ctx context.Context, client *net.TCPConn, address string) {
 	}()
 	if refusal != nil {
 		refusal.Store(true)
+		l.refused.Add(1)
 		c.reset()
 		return
 	}
@@ -52,14 +56,14 @@ func (l *Link) serve(ctx context.Context, client *net.TCPConn, address string) {
 
 	requests, replies := copyBytes, copyBytes
 	if tapped {
-		decoder := wire.NewConn(l.show, func() { l.opaque.Store(true) })
+		decoder := wire.NewConn(c.show, func() { l.opaque.Store(true) })
 		requests, replies = decoder.Requests, decoder.Replies
 	}
 	// Reading goes on while bytes wait in a pipe, or their delays would add up.
 	up, down := c.newPipe(), c.newPipe()
 	var running sync.WaitGroup
 	running.Go(func() { requests(up, usage{client, &l.used}); up.close(); c.leave(client) })
-	running.Go(func() { copyBytes(gated{server, c}, up); c.finish() })
+	running.Go(func() { copyBytes(gated{server, c}, up); c.linger(); c.finish() })
 	running.Go(func() { copyBytes(down, server); down.close(); c.leave(server) })
 	running.Go(func() { replies(gated{client, c}, down); c.finish() })
 	running.Wait()
@@ -67,11 +71,26 @@ func (l *Link) serve(ctx context.Context, client *net.TCPConn, address string) {
 
 func copyBytes(to io.Writer, from io.Reader) { _, _ = io.Copy(to, from) }
 
-func (l *Link) show(m wire.Message) error {
-	l.mu.Lock()
-	hook := l.hook
-	l.mu.Unlock()
-	return hook(m)
+// lingerTime is ample for etcd to apply a request.
+const lingerTime = 50 * time.Millisecond
+
+func (c *connection) show(m wire.Message) error {
+	c.link.mu.Lock()
+	hook := c.link.hook
+	c.link.mu.Unlock()
+	began, err := clock.Now(), hook(m)
+	if err == nil && clock.Now().Sub(began) > lingerTime {
+		c.late.Store(true)
+	}
+	return err
+}
+
+// linger lets etcd act on a request that was held up until its client had given up. etcd would drop
+// it if the end of the connection came right behind it.
+func (c *connection) linger() {
+	if c.late.Load() {
+		_ = await.Sleep(c.ctx, lingerTime)
+	}
 }
 
 // finish passes on the end of a connection, which travels and waits as its bytes do.
@@ -101,6 +120,7 @@ func (c *connection) admit() (bool, error) {
 	c.link.mu.Unlock()
 	if stall != nil {
 		stall.Store(true)
+		c.late.Store(true)
 		_, _ = await.Receive(c.ctx, resumed)
 	}
 	forgotten := c.forgotten.Load()

@@ -17,6 +17,7 @@ type Link struct {
 	endpoints    []string
 	running      sync.WaitGroup
 	used, opaque atomic.Bool
+	refused      atomic.Int64
 	end          context.CancelFunc
 
 	mu          sync.Mutex
@@ -68,6 +69,9 @@ func (l *Link) Endpoints() []string { return l.endpoints }
 
 // Used reports whether any client has sent a byte.
 func (l *Link) Used() bool { return l.used.Load() }
+
+// Refused counts the connections that have been turned away.
+func (l *Link) Refused() int { return int(l.refused.Load()) }
 
 // Tap adds a hook for the messages of any client, gRPC's or the HTTP gateway's. Only connections that
 // open after the first Tap can be decoded, so call that before the client starts.

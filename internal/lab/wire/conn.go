@@ -88,6 +88,7 @@ type relay struct {
 	buffer        []byte
 	passed, taken int  // offsets in buffer
 	seen          bool // a message that the hook has seen is not passed on yet
+	refills       int  // how often buffer has been read into, which moves its offsets
 	sinceMessage  int  // bytes taken since the last call of progress
 	ended         bool // the connection failed, or the hook lost a message
 	readErr       error
@@ -125,6 +126,7 @@ func (r *relay) peek(n int) ([]byte, error) {
 			r.buffer = make([]byte, size)
 		}
 		r.buffer, r.passed, r.taken = append(r.buffer[:0], rest...), 0, 0
+		r.refills++
 		var read int
 		read, r.readErr = r.from.Read(r.buffer[len(rest):cap(r.buffer)])
 		r.buffer = r.buffer[:len(rest)+read]
@@ -150,6 +152,16 @@ func (r *relay) show(m Message, n int) error {
 	}
 	err := r.conn.hook(m)
 	r.seen, r.ended = true, err != nil
+	return err
+}
+
+// replace passes on other bytes in place of the last n that were taken, which have not been passed on.
+func (r *relay) replace(n int, with []byte) error {
+	err := r.pass(r.taken - n)
+	if err == nil {
+		_, err = r.to.Write(with)
+	}
+	r.passed, r.seen, r.ended = r.taken, false, err != nil
 	return err
 }
 

@@ -4,11 +4,14 @@ import (
 	"bufio"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httputil"
 	"net/textproto"
 	"regexp"
+
+	"google.golang.org/grpc/status"
 
 	statuspb "google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/grpc/codes"
@@ -87,6 +90,7 @@ func (c *Conn) gatewayReplies(r *relay, in *bufio.Reader) error {
 			return errUndecodable
 		}
 		e := unanswered[0]
+		start, refills := r.taken, r.refills
 		head, err := http.ReadResponse(in, e.head)
 		if err != nil || head.StatusCode == http.StatusSwitchingProtocols {
 			return errUndecodable
@@ -100,10 +104,22 @@ func (c *Conn) gatewayReplies(r *relay, in *bufio.Reader) error {
 		if head.Body == http.NoBody {
 			continue
 		}
-		if err := readBody(in, head.TransferEncoding, head.ContentLength, func(body io.Reader) error { return e.replies(r, head, body) }); err != nil {
+		err = readBody(in, head.TransferEncoding, head.ContentLength, func(body io.Reader) error { return e.replies(r, head, body) })
+		// A response of which the client has had a part can only be broken off.
+		if failure, madeUp := status.FromError(err); err != nil && madeUp && r.refills == refills && r.passed <= start {
+			_ = r.replace(r.taken-start, unavailable(failure))
+			r.ended = true
+		}
+		if err != nil {
 			return err
 		}
 	}
+}
+
+// unavailable is the gateway's response to a call that etcd could not serve. It ends the connection.
+func unavailable(failure *status.Status) []byte {
+	body, _ := json.Marshal(map[string]any{"error": failure.Message(), "code": failure.Code(), "message": failure.Message()})
+	return fmt.Appendf(nil, "HTTP/1.1 503 Service Unavailable\r\nContent-Type: application/json\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", len(body), body)
 }
 
 func (e *exchange) replies(r *relay, head *http.Response, body io.Reader) error {

@@ -1,11 +1,14 @@
 package wire
 
 import (
+	"bytes"
 	"encoding/binary"
 	"io"
 	"net/url"
 	"strconv"
 	"strings"
+
+	"google.golang.org/grpc/status"
 
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
@@ -26,6 +29,8 @@ type stream struct {
 	call
 	method                 *method
 	partRequest, partReply []byte
+	// failed is set once a hook has answered the call with an error. The rest of etcd's answer is dropped.
+	failed bool
 }
 
 func (c *Conn) grpcRequests(r *relay) error {
@@ -52,25 +57,62 @@ func (c *Conn) grpcRequests(r *relay) error {
 }
 
 func (c *Conn) grpcReplies(r *relay) error {
+	// Once a frame of headers has been dropped, the client's table of headers is no longer etcd's. So
+	// from the first error that a hook makes up, all headers are written out in full.
+	spellOut := false
 	return c.eachFrame(r, func(frame http2.Frame, s *stream) error {
-		if s == nil {
-			return nil
+		id, size := frame.Header().StreamID, frameHeaderSize+int(frame.Header().Length)
+		headers, _ := frame.(*http2.MetaHeadersFrame)
+		if headers != nil && headers.StreamEnded() {
+			c.forget(id)
 		}
-		switch frame := frame.(type) {
-		case *http2.DataFrame:
-			return eachMessage(r, frame, &s.partReply, s.method.reply, s.reply)
-		case *http2.MetaHeadersFrame:
-			if !frame.StreamEnded() {
-				return nil
-			}
-			c.forget(frame.StreamID)
-			if code, _ := strconv.ParseInt(header(frame, "grpc-status"), 10, 32); code != 0 && s.unary {
-				text, _ := url.PathUnescape(header(frame, "grpc-message"))
-				return r.show(s.reply(&statuspb.Status{Code: int32(code), Message: text}), frameHeaderSize+int(frame.Length))
-			}
+		if s != nil && s.failed {
+			return r.replace(size, nil)
 		}
-		return nil
+		err := s.showReplies(r, frame)
+		if failure, madeUp := status.FromError(err); err != nil && madeUp {
+			s.failed, spellOut = true, true
+			return r.replace(size, headersFrame(id, true, []hpack.HeaderField{
+				{Name: "grpc-status", Value: strconv.Itoa(int(failure.Code()))}, {Name: "grpc-message", Value: failure.Message()},
+			}))
+		}
+		if err == nil && spellOut && headers != nil {
+			return r.replace(size, headersFrame(id, headers.StreamEnded(), headers.Fields))
+		}
+		return err
 	})
+}
+
+func (s *stream) showReplies(r *relay, frame http2.Frame) error {
+	if s == nil {
+		return nil
+	}
+	switch frame := frame.(type) {
+	case *http2.DataFrame:
+		return eachMessage(r, frame, &s.partReply, s.method.reply, s.reply)
+	case *http2.MetaHeadersFrame:
+		if code, _ := strconv.ParseInt(header(frame, "grpc-status"), 10, 32); code != 0 && s.unary {
+			text, _ := url.PathUnescape(header(frame, "grpc-message"))
+			err := r.show(s.reply(&statuspb.Status{Code: int32(code), Message: text}), frameHeaderSize+int(frame.Length))
+			if _, madeUp := status.FromError(err); !madeUp {
+				return err
+			}
+			r.ended = false // It is an error already.
+		}
+	}
+	return nil
+}
+
+// headersFrame encodes headers without using or changing the table that the two ends share.
+func headersFrame(id uint32, last bool, fields []hpack.HeaderField) []byte {
+	var block, frame bytes.Buffer
+	encoder := hpack.NewEncoder(&block)
+	for _, field := range fields {
+		field.Sensitive = true
+		_ = encoder.WriteField(field) // A buffer takes anything.
+	}
+	_ = http2.NewFramer(&frame, nil).WriteHeaders(http2.HeadersFrameParam{StreamID: id, BlockFragment: block.Bytes(), EndStream: last, EndHeaders: true})
+	return frame.Bytes()
 }
 
 // eachFrame calls handle with each frame and its call, which is nil if it belongs to none of etcd's.

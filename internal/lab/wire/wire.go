@@ -4,7 +4,6 @@ package wire
 
 import (
 	"iter"
-	"slices"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -30,7 +29,8 @@ type Message struct {
 }
 
 // Hook sees a request before etcd does and a reply before the client does. It may block, which holds
-// the message up. An error loses the message, as a broken connection would.
+// the message up. An error loses the message, as a broken connection would. If that error is a gRPC
+// status and the message is a reply, the client gets the status in its place.
 //
 // A hook is called from many goroutines at once, and must not block past the end of its trial.
 type Hook func(Message) error
@@ -54,16 +54,9 @@ func (m Message) IsWrite() bool {
 		*v3electionpb.CampaignRequest, *v3electionpb.ProclaimRequest, *v3electionpb.ResignRequest:
 		return true
 	case *pb.TxnRequest:
-		return writes(request)
+		return requestKind(request) != "txn-get"
 	}
 	return false
-}
-
-func writes(txn *pb.TxnRequest) bool {
-	write := func(op *pb.RequestOp) bool {
-		return op.GetRequestPut() != nil || op.GetRequestDeleteRange() != nil || writes(op.GetRequestTxn())
-	}
-	return slices.ContainsFunc(txn.GetSuccess(), write) || slices.ContainsFunc(txn.GetFailure(), write)
 }
 
 // Put is a write of one key that etcd has applied.
