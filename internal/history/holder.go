@@ -22,14 +22,11 @@ type Holder struct {
 // Lost reports whether the fault cost the holder its lock in any way.
 func (h Holder) Lost() bool { return h.Told != 0 || h.Deleted != 0 || h.RivalEntered != 0 }
 
-// ackSlack allows for an acknowledgement that came from a leader about to step down.
-const ackSlack = 500 * time.Millisecond
-
 // Left is how much acknowledged TTL the lease had when its key went.
 func (h Holder) Left() time.Duration { return h.Renewed.Add(h.TTL).Sub(h.Deleted) }
 
 // Revoked reports whether etcd ended the lease well before the time that it had promised.
-func (h Holder) Revoked() bool { return h.Deleted != 0 && h.Renewed != 0 && h.Left() > ackSlack }
+func (h Holder) Revoked() bool { return EndedEarly(h.Renewed, h.Deleted, h.TTL) }
 
 // Holders each have a lock of their own.
 type Holders []Holder

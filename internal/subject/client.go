@@ -45,6 +45,11 @@ type Options struct {
 	Hook wire.Hook
 	// Pool has the connections that linked-in clients share. Its hook then stands in for Hook.
 	Pool *Pool
+	// Tap sees the messages at the client's link, where it can hold up or lose those of any form. It implies Linked.
+	Tap wire.Hook
+	// Recorder, if set, records what the client does under the name Who.
+	Recorder *Recorder
+	Who      string
 }
 
 // Client is one session of a subject. It ends with its sandbox.
@@ -52,7 +57,7 @@ type Client struct {
 	// Process and Link are nil unless the options asked for them, or the subject's form needs them.
 	fault.Process
 	Link *link.Link
-	// KillHolder is set for a subject with the ability Job. It kills only the process that has the lock.
+	// KillHolder kills only the process that has the lock, and spares what it started. It is set for a command.
 	KillHolder func() (clock.Instant, error)
 	*Traffic
 
@@ -79,6 +84,11 @@ func (s Subject) Open(ctx context.Context, sandbox *lab.Sandbox, options Options
 	if err != nil {
 		c.Close()
 		return nil, err
+	}
+	if acquire := c.acquire; options.Recorder != nil {
+		c.acquire = func(ctx context.Context, name string) (*Hold, error) {
+			return options.Recorder.acquire(ctx, options.Who, name, acquire)
+		}
 	}
 	return c, nil
 }
@@ -108,10 +118,14 @@ func (c *Client) failTrial(cause error) {
 
 // hook is what the client's form attaches to its connection.
 func (c *Client) hook(options Options) wire.Hook {
-	if options.Hook == nil {
-		return c.see
+	hook := c.see
+	if options.Recorder != nil {
+		hook = wire.Join(options.Recorder.hook(options.Who), hook)
 	}
-	return wire.Join(options.Hook, c.see)
+	if options.Hook != nil {
+		hook = wire.Join(options.Hook, hook)
+	}
+	return hook
 }
 
 // Startup is how long the subject takes from the call to Acquire until it asks etcd. For a wrapper,

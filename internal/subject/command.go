@@ -18,7 +18,6 @@ import (
 	"github.com/etcdlab/etcdlab/internal/clock"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/tether"
-	"github.com/etcdlab/etcdlab/internal/lab/wire"
 )
 
 // This file has what drivers and wrappers share: both are somebody else's command.
@@ -79,7 +78,11 @@ func (c *Client) openLink(options Options) (err error) {
 	if c.Link, err = c.sandbox.Link(options.Via...); err != nil {
 		return err
 	}
-	c.Link.Tap(wire.Join(c.sandbox.Adopt, c.hook(options)))
+	// A reply that is lost may have granted a lease, so the sandbox sees it first.
+	if c.Link.Tap(c.sandbox.Adopt); options.Tap != nil {
+		c.Link.Tap(options.Tap)
+	}
+	c.Link.Tap(c.hook(options))
 	c.log = &logTail{redact: c.sandbox.Redact}
 	return nil
 }

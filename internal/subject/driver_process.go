@@ -3,6 +3,7 @@ package subject
 import (
 	"context"
 	"errors"
+	"io"
 	"os"
 	"sync/atomic"
 	"time"
@@ -38,6 +39,15 @@ func (p *driverProcess) Kill() (clock.Instant, error) {
 	return at, err
 }
 
+// killAlone spares the driver's children, which find their input closed.
+func (p *driverProcess) killAlone(input io.Closer) (clock.Instant, error) {
+	p.killed.Store(true)
+	at, err := p.kill(p.Signal)
+	p.remote.endHolds(at)
+	_ = input.Close()
+	return at, err
+}
+
 // startDriver runs a driver until the sandbox closes. Whatever it does wrong meanwhile fails the client.
 func startDriver(c *Client, words []string, readLimit time.Duration) (*remote, error) {
 	stdin, to, err := os.Pipe()
@@ -56,7 +66,7 @@ func startDriver(c *Client, words []string, readLimit time.Duration) (*remote, e
 	r := newRemote(c.sandbox.Context(), to, nil)
 	r.abilities = c.subject.Abilities
 	p := &driverProcess{family: f, remote: r, stdin: stdin}
-	c.Process = p
+	c.Process, c.KillHolder = p, func() (clock.Instant, error) { return p.killAlone(to) }
 	c.sandbox.OnClose(f.close)
 	// A write to a full pipe knows no context, and returns only when the pipe is closed.
 	keepOpen := context.AfterFunc(c.sandbox.Context(), func() { _ = to.Close() })

@@ -3,6 +3,7 @@ package subject
 import (
 	"cmp"
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,6 +22,32 @@ type Library func(context.Context, Connection, Params) (Session, error)
 type Session struct {
 	Lease   clientv3.LeaseID
 	Acquire func(ctx context.Context, name string) (Handle, error)
+}
+
+// replacing returns the Acquire of a program that opens a new session when its last has ended.
+func replacing[S any](
+	current S, ended func(S) bool, open func(context.Context) (S, error), acquire func(context.Context, S, string) (Handle, error),
+) func(context.Context, string) (Handle, error) {
+	var mu sync.Mutex
+	live := func(ctx context.Context) (S, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if ended(current) {
+			next, err := open(ctx)
+			if err != nil {
+				return next, err
+			}
+			current = next
+		}
+		return current, nil
+	}
+	return func(ctx context.Context, name string) (Handle, error) {
+		s, err := live(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return acquire(ctx, s, name)
+	}
 }
 
 // Handle is an acquisition as a library gives it. A *locks.Held is one.
@@ -63,11 +90,13 @@ func (Library) abilities() []Ability { return []Ability{Resident, Endpoints, Log
 func (Library) cost() int            { return 0 }
 
 func (library Library) open(ctx context.Context, c *Client, options Options) (err error) {
-	if options.Linked {
+	if options.Linked || options.Tap != nil {
 		if c.Link, err = c.sandbox.Link(options.Via...); err != nil {
 			return err
 		}
-		options.Via = c.Link.Endpoints()
+		if options.Via = c.Link.Endpoints(); options.Tap != nil {
+			c.Link.Tap(options.Tap)
+		}
 	}
 	if options.Victim {
 		return startVictim(ctx, c, options)

@@ -15,11 +15,12 @@ import (
 // These fit our own libraries to the experiments, as stock.go does for etcd's.
 
 func ourSession(ctx context.Context, via Connection, p Params, acquire func(context.Context, *session.Session, string) (Handle, error)) (Session, error) {
-	s, err := via.Keeper.Open(ctx, p.TTL)
+	open := func(ctx context.Context) (*session.Session, error) { return via.Keeper.Open(ctx, p.TTL) }
+	s, err := open(ctx)
 	if err != nil {
 		return Session{}, err
 	}
-	return Session{s.Lease(), func(ctx context.Context, name string) (Handle, error) { return acquire(ctx, s, name) }}, nil
+	return Session{s.Lease(), replacing(s, func(s *session.Session) bool { return s.Err() != nil }, open, acquire)}, nil
 }
 
 func ourLock(newLock func(*session.Session, string, Params) locks.Lock) Library {

@@ -12,6 +12,7 @@ import (
 	"go.etcd.io/etcd/client/v3/concurrency"
 	"go.etcd.io/etcd/client/v3/naming/endpoints"
 
+	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/locks"
 )
 
@@ -29,12 +30,13 @@ var (
 
 // OnStockSession returns a library whose sessions are those of etcd's concurrency package.
 func OnStockSession(acquire func(ctx context.Context, s *concurrency.Session, name string) (Handle, error)) Library {
-	return func(_ context.Context, via Connection, p Params) (Session, error) {
-		s, err := stockSession(via, p.TTL)
+	return func(ctx context.Context, via Connection, p Params) (Session, error) {
+		open := func(context.Context) (*concurrency.Session, error) { return stockSession(via, p.TTL) }
+		s, err := open(ctx)
 		if err != nil {
 			return Session{}, err
 		}
-		return Session{s.Lease(), func(ctx context.Context, name string) (Handle, error) { return acquire(ctx, s, name) }}, nil
+		return Session{s.Lease(), replacing(s, func(s *concurrency.Session) bool { return await.Closed(s.Done()) }, open, acquire)}, nil
 	}
 }
 

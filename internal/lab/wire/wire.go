@@ -4,6 +4,7 @@ package wire
 
 import (
 	"iter"
+	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -140,4 +141,22 @@ func (m Message) Renewed() (Renewal, bool) {
 func (m Message) Err() error {
 	failure, _ := m.Body.(*statuspb.Status)
 	return status.ErrorProto(failure)
+}
+
+// GrantedTTL returns the TTL of the lease that a reply grants.
+func (m Message) GrantedTTL() time.Duration {
+	reply, _ := m.Body.(*pb.LeaseGrantResponse)
+	return time.Duration(reply.GetTTL()) * time.Second
+}
+
+// IsSerializableRead reports whether m answers a read that a member may serve from old data.
+func (m Message) IsSerializableRead() bool {
+	request, _ := m.Request.(*pb.RangeRequest)
+	return request.GetSerializable() && m.Err() == nil
+}
+
+// Clone returns a copy that can be kept, since a client may go on to change a reply.
+func (m Message) Clone() Message {
+	m.Body = proto.Clone(m.Body)
+	return m
 }

@@ -1,0 +1,262 @@
+package history
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
+	"github.com/etcdlab/etcdlab/internal/lab/wire"
+)
+
+const (
+	// longestRest is the longest pause between two calls of a client that counts as asking all the time.
+	longestRest = time.Second
+	// mostRetries is how often a second a client may try again during an outage.
+	mostRetries = 100
+)
+
+type interval struct{ from, to clock.Instant }
+
+// progress finds, for each name, the first client that asked for longer than it takes to recover
+// while the lock was free and no fault was on. Those behind it are stuck for its sake.
+func (r *Record) progress() (findings []Finding) {
+	stuck := map[string]bool{}
+	for i := range r.Calls {
+		c := &r.Calls[i]
+		if c.Releasing != 0 && c.Released == 0 && r.first(Kills, c.Who) == never {
+			if since := max(c.Releasing, r.lastFault(c.Who, r.End)); r.End.Sub(since) > r.Recovery {
+				findings = append(findings, Finding{
+					Promise: Progress, Cause: HungRelease, Evidence: fmt.Sprintf("%s's release had not returned after %s", c.Who, seconds(r.End.Sub(since))),
+					calls: []*Call{c}, keys: []*KeyLife{r.KeyOf(c)}, from: since, to: r.End,
+				})
+			}
+		}
+		last := r.lastTry(i)
+		wait := interval{c.Asked, min(cmp.Or(last.Returned, r.End), r.first(Kills, c.Who))}
+		if stuck[c.Name] || wait.to.Sub(wait.from) <= r.Recovery {
+			continue
+		}
+		if free := r.longestFree(c.Name, wait); free.to.Sub(free.from) > r.Recovery {
+			stuck[c.Name] = true
+			findings = append(findings, r.explainWait(c, last, free))
+		}
+	}
+	return findings
+}
+
+// lastTry returns the last of the calls with which a client went on asking after the i-th had failed.
+func (r *Record) lastTry(i int) *Call {
+	last := &r.Calls[i]
+	for i++; i < len(r.Calls) && last.Err != nil && r.Calls[i].Asked.Sub(last.Returned) <= longestRest; i++ {
+		if next := &r.Calls[i]; next.Who == last.Who && next.Name == last.Name {
+			last = next
+		}
+	}
+	return last
+}
+
+// longestFree returns the longest part of a wait in which nobody held the lock and no fault was on.
+func (r *Record) longestFree(name string, wait interval) (longest interval) {
+	busy := []interval{{wait.to, never}}
+	for _, f := range r.Faults {
+		busy = append(busy, interval{f.From, f.settled()})
+	}
+	for _, c := range r.entries() {
+		if c.Name == name {
+			busy = append(busy, interval{c.Returned, max(c.HeldUntil, min(c.left(), r.first(Kills, c.Who)))})
+		}
+	}
+	slices.SortFunc(busy, func(a, b interval) int { return cmp.Compare(a.from, b.from) })
+	from := wait.from
+	for _, b := range busy {
+		if b.from <= wait.to && b.from-from > longest.to-longest.from {
+			longest = interval{from, b.from}
+		}
+		from = max(from, b.to)
+	}
+	return longest
+}
+
+// explainWait says why a client did not get a free lock.
+func (r *Record) explainWait(first, last *Call, free interval) Finding {
+	f := Finding{
+		Promise: Progress, Evidence: fmt.Sprintf("%s did not get the lock in the %s that it was free", first.Who, seconds(free.to.Sub(free.from))),
+		calls: slices.Compact([]*Call{first, last}), from: free.from, to: free.to,
+	}
+	var own *KeyLife
+	for i := range r.Keys {
+		k := &r.Keys[i]
+		if !k.livesAt(free.from.Add(r.Recovery/2)) || !k.livesAt(free.to.Add(-watchLag)) || !r.isFor(k, first.Name) {
+			continue
+		}
+		switch writer := r.writerOf(k); {
+		case writer == nil:
+		case writer.Name != first.Name:
+			if writer.Entered() && writer.HeldUntil > free.from.Add(r.Recovery/2) {
+				f.calls, f.keys = append(f.calls, writer), append(f.keys, k)
+				return f.because(Neighbour)
+			}
+		case min(writer.left(), r.first(Kills, writer.Who)) < free.from.Add(r.Recovery/2):
+			return r.explainLeftover(k, writer, f)
+		case writer.Who == first.Who:
+			own = k
+		}
+	}
+	recent := func(meets func(wire.Message) bool) *Message {
+		return r.lastMessage(first.Who, free.from.Add(r.Recovery/2), free.to, meets)
+	}
+	noLease := recent(func(m wire.Message) bool { return strings.Contains(fmt.Sprint(m.Err()), "lease not found") })
+	polled := recent(func(m wire.Message) bool { return m.IsReply() && !strings.HasPrefix(m.Kind(), "renew") })
+	switch {
+	case noLease != nil || first.Err != nil && first != last:
+		return f.because(DeadSession, noLease)
+	case own != nil && polled != nil:
+		f.keys = append(f.keys, own)
+		return f.because(WaitsForItself, polled)
+	case r.lastMessage(first.Who, first.Asked, free.to, ofKind("watch")) != nil:
+		f.keys = append(f.keys, own)
+		return f.because(MissedWakeUp, r.lastMessage(first.Who, first.Asked, free.to, ofKind("watch")), r.lastMessage(first.Who, first.Asked, free.to, ofKind("watch-ended")))
+	default:
+		return f.because(HungCall, r.lastMessage(first.Who, 0, free.to, func(m wire.Message) bool { return !strings.HasPrefix(m.Kind(), "renew") }))
+	}
+}
+
+// writerOf returns the call for which a key was put, or nil.
+func (r *Record) writerOf(k *KeyLife) (writer *Call) {
+	for i := range r.Calls {
+		c := &r.Calls[i]
+		if c.Who == k.Owner && c.AskedAtRevision < k.Revision && r.isFor(k, c.Name) && (writer == nil || len(c.Name) >= len(writer.Name)) {
+			writer = c
+		}
+	}
+	return writer
+}
+
+// explainLeftover is for a key that blocks others although the call that put it is over.
+func (r *Record) explainLeftover(k *KeyLife, writer *Call, f Finding) Finding {
+	f.Promise, f.calls, f.keys = CleanUp, append(f.calls, writer), append(f.keys, k)
+	f.Evidence += fmt.Sprintf(", behind a key that %s had left", k.Owner)
+	switch killed := r.first(Kills, k.Owner); {
+	case k.Lease == 0:
+		return f.because(NoLease)
+	case killed < never:
+		return f.because(OrphanRenewer, r.lastMessage(k.Owner, killed, r.End, ofKind("renew-ok")))
+	case writer.Entered():
+		return f.because(LeftByRelease)
+	default:
+		return f.because(LeftByWaiter)
+	}
+}
+
+// leftLeases finds leases that are still renewed well over a TTL after their owner died, or after
+// it had moved on to a newer lease.
+func (r *Record) leftLeases() (findings []Finding) {
+	ttl := r.RealTTL()
+	lastKeys, granted, renewals := map[int64]*KeyLife{}, map[int64]clock.Instant{}, map[int64]*Message{}
+	for i, k := range r.Keys {
+		if last := lastKeys[k.Lease]; last == nil || orNever(k.Gone) > orNever(last.Gone) {
+			lastKeys[k.Lease] = &r.Keys[i]
+		}
+	}
+	for i, m := range r.Messages {
+		if lease, ok := m.Granted(); ok {
+			granted[int64(lease)] = m.Sent
+		} else if renewal, ok := m.Renewed(); ok {
+			renewals[int64(renewal.Lease)] = &r.Messages[i]
+		}
+	}
+	for i := range r.Keys {
+		k := &r.Keys[i]
+		renewal := renewals[k.Lease]
+		if renewal == nil || lastKeys[k.Lease] != k {
+			continue
+		}
+		since, cause := r.first(Kills, k.Owner), OrphanRenewer
+		for _, newer := range r.Keys {
+			if newer.Owner == k.Owner && granted[newer.Lease] > orNever(k.Gone) && newer.Put < since {
+				since, cause = newer.Put, LeakedLease
+			}
+		}
+		if since = max(since, r.lastFault(k.Owner, renewal.Sent)); renewal.Sent.Sub(since) > ttl+longestStarvation {
+			findings = append(findings, Finding{
+				Promise: CleanUp, Evidence: fmt.Sprintf("%s's lease was still renewed %s after it was last needed", k.Owner, seconds(renewal.Sent.Sub(since))),
+				calls: []*Call{r.writerOf(k)}, keys: []*KeyLife{k}, from: since, to: renewal.At,
+			}.because(cause, renewal))
+		}
+	}
+	return findings
+}
+
+// tenure finds clients that lost a lock or got an error, although no fault had struck them.
+func (r *Record) tenure() (findings []Finding) {
+	for i := range r.Calls {
+		c := &r.Calls[i]
+		at, what := c.Lost, "lost its lock"
+		switch {
+		case c.Err != nil && c.Cancelled == 0:
+			at, what = c.Returned, fmt.Sprint("got an error: ", c.Err)
+		case at == 0 && c.ReleaseErr != nil:
+			at, what = c.Released, fmt.Sprint("could not release: ", c.ReleaseErr)
+		}
+		if at == 0 {
+			continue
+		}
+		f := Finding{Promise: Keeping, Cause: GivesUp, Evidence: fmt.Sprintf("with no fault on it, %s %s", c.Who, what), calls: []*Call{c}, from: at, to: at}
+		// A session that has met a fault may end at any time after it, so the time without faults counts from its start.
+		since := clock.Instant(0)
+		if k := r.KeyOf(c); k != nil {
+			f.keys, since = []*KeyLife{k}, min(c.Asked, r.granted(k.Lease))
+			switch end, request := r.endOf(k); {
+			case end == stillThere || k.Gone > at.Add(watchLag) || end == deleted && (r.gaveUp(c, request) || request.Who == c.Who && request.Sent > min(at, orNever(c.Releasing)).Add(-watchLag)):
+			case end == taken:
+				continue
+			case end == overwritten:
+				f, since = f.because(UnconditionalWrite, r.messageAt(k.GoneRevision)), c.Asked
+			case end == deleted:
+				f, since = f.because(r.causeOfDeletion(c, request), request), c.Asked
+			default:
+				f = f.because(NotRenewed)
+			}
+		}
+		if settled := r.lastFault(c.Who, at); settled == 0 || settled < since {
+			findings = append(findings, f)
+		}
+	}
+	return findings
+}
+
+// granted returns when a lease was asked for, or 0 if that was not seen.
+func (r *Record) granted(lease int64) clock.Instant {
+	for _, m := range r.Messages {
+		if id, ok := m.Granted(); ok && int64(id) == lease {
+			return m.Sent
+		}
+	}
+	return 0
+}
+
+// restraint counts the tries that failed during each outage, and those that etcd refused in the second after a fault.
+func (r *Record) restraint() (findings []Finding) {
+	for _, f := range r.Faults {
+		if f.Who == "" || f.To == 0 {
+			continue
+		}
+		until, tries := max(f.To, f.From.Add(time.Second)), 0
+		var last *Message
+		for i, m := range r.Messages {
+			if m.Who == f.Who && f.From <= m.At && m.At <= until && (m.Err() != nil || m.Kind() == "renew-expired") {
+				tries, last = tries+1, &r.Messages[i]
+			}
+		}
+		// A refused connection may show as an error too.
+		if rate := float64(max(tries, f.Refused)) / until.Sub(f.From).Seconds(); rate > mostRetries {
+			findings = append(findings, Finding{
+				Promise: Restraint, Evidence: fmt.Sprintf("%s tried again %.0f times a second", f.Who, rate), from: f.From, to: until,
+			}.because(HotRetry, last))
+		}
+	}
+	return findings
+}

@@ -1,0 +1,322 @@
+package history
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/etcdlab/etcdlab/internal/clock"
+	"github.com/etcdlab/etcdlab/internal/lab/wire"
+	"github.com/etcdlab/etcdlab/report"
+)
+
+const (
+	// wakeTime is how long after a freeze a client has only just woken.
+	wakeTime = time.Second
+	// NoticeSlack is added to the TTL within which a holder has to notice its loss, for a client that looks once a TTL.
+	NoticeSlack = 500 * time.Millisecond
+	// longestStarvation is how late a busy machine can make a healthy client.
+	longestStarvation = time.Second
+)
+
+// Excludes reports whether two holders may not be inside together, which only two readers may.
+func Excludes(shared, otherShared bool) bool { return !shared || !otherShared }
+
+// entries returns the calls that got a lock, in the order in which they did.
+func (r *Record) entries() (entries []*Call) {
+	for i := range r.Calls {
+		if c := &r.Calls[i]; c.Entered() {
+			entries = append(entries, c)
+		}
+	}
+	slices.SortStableFunc(entries, func(a, b *Call) int { return cmp.Compare(a.Returned, b.Returned) })
+	return entries
+}
+
+// overlaps yields each holder with one that entered while it still held by its own word.
+func (r *Record) overlaps() iter.Seq2[*Call, *Call] {
+	return func(yield func(holder, intruder *Call) bool) {
+		var inside []*Call
+		for _, c := range r.entries() {
+			inside = slices.DeleteFunc(inside, func(holder *Call) bool { return holder.HeldUntil <= c.Returned })
+			for _, holder := range inside {
+				if holder.Name == c.Name && Excludes(holder.Shared, c.Shared) && !yield(holder, c) {
+					return
+				}
+			}
+			inside = append(inside, c)
+		}
+	}
+}
+
+func (r *Record) exclusion() (findings []Finding) {
+	for holder, intruder := range r.overlaps() {
+		if r.excused(holder, intruder.Returned) || r.excused(intruder, intruder.Returned) {
+			continue
+		}
+		findings = append(findings, r.explainOverlap(holder, intruder, Finding{
+			Promise: Exclusion, Evidence: fmt.Sprintf("%s entered while %s held", intruder.Who, holder.Who), Certain: true,
+			calls: []*Call{holder, intruder}, keys: []*KeyLife{r.KeyOf(holder), r.KeyOf(intruder)},
+			from: intruder.Returned, to: max(intruder.Returned, min(holder.HeldUntil, intruder.HeldUntil)),
+		}))
+	}
+	return findings
+}
+
+// excused reports whether a client could not help being inside at a moment: it was frozen or had only
+// just woken, or its key was taken from it once the lock was its own.
+func (r *Record) excused(c *Call, at clock.Instant) bool {
+	for _, f := range r.Faults {
+		if f.Who == c.Who && f.Effect == Freezes && f.From <= at && at <= orNever(f.To).Add(wakeTime) {
+			return true
+		}
+	}
+	k := r.KeyOf(c)
+	if k == nil || k.Gone == 0 || k.Gone > at.Add(watchLag) {
+		return false
+	}
+	end, _ := r.endOf(k)
+	return end == taken && !r.waitedAt(c, k.Gone)
+}
+
+// waitedAt reports whether a call was surely still waiting at a moment, since a rightful holder was inside.
+func (r *Record) waitedAt(c *Call, at clock.Instant) bool {
+	return at < c.Returned && slices.ContainsFunc(r.entries(), func(other *Call) bool {
+		if other.Name != c.Name || !Excludes(c.Shared, other.Shared) || other.Returned > at.Add(-watchLag) || other.HeldUntil < at {
+			return false
+		}
+		k := r.KeyOf(other)
+		return k != nil && k.livesAt(at)
+	})
+}
+
+// explainOverlap finds out which of the two had no right to be inside, and why.
+func (r *Record) explainOverlap(holder, intruder *Call, f Finding) Finding {
+	held, own := r.KeyOf(holder), r.KeyOf(intruder)
+	heard := func(kinds ...string) *Message {
+		return r.lastMessage(intruder.Who, intruder.Asked, intruder.Returned, ofKind(kinds...))
+	}
+	lastReply := r.lastMessage(intruder.Who, intruder.Asked, intruder.Returned, func(m wire.Message) bool {
+		return m.IsReply() && !strings.HasPrefix(m.Kind(), "renew")
+	})
+	lostFirst := func(k *KeyLife) bool { return k != nil && k.Gone != 0 && k.Gone < f.from.Add(watchLag) }
+	switch {
+	case r.first(Kills, holder.Who) < f.from:
+		return f.because(OrphanWork)
+	case r.lastMessage(holder.Who, 0, r.End, wire.Message.IsReply) == nil && lastReply == nil:
+		f.Certain = false
+		return f.because(Unexplained)
+	case held == nil:
+		return r.explainKeyless(holder, f)
+	case holder.Who == intruder.Who && own == held:
+		return f.because(SharedKey)
+	case lostFirst(held) && (own == nil || !lostFirst(own) || own.Gone > held.Gone):
+		return r.explainLoss(holder, held, f)
+	case own == nil:
+		return r.explainKeyless(intruder, f)
+	case lostFirst(own) && own.Gone < intruder.Returned:
+		if end, _ := r.endOf(own); end == expired && r.Renewed(own.Lease, r.End) != 0 && !r.waitedAt(intruder, own.Put.Add(watchLag)) {
+			f.Certain = false
+			return f.because(LateEntry, lastReply)
+		}
+		return f.because(DeadWaiter, lastReply)
+	case heard("watch-ended") != nil:
+		return f.because(EndedWatch, heard("watch"), heard("watch-ended"))
+	case r.lastFault(intruder.Who, f.from) > intruder.Asked && (lastReply == nil || lastReply.At < r.latestStrike(intruder) || lastReply.Err() != nil):
+		return f.because(FailsOpen, lastReply)
+	case lastReply != nil && lastReply.Kind() == "watch-event":
+		return f.because(SkipsQueue, lastReply)
+	default:
+		return f.because(IgnoresHolder, lastReply)
+	}
+}
+
+// latestStrike returns when the last fault struck a client before its call returned.
+func (r *Record) latestStrike(c *Call) clock.Instant {
+	for _, f := range slices.Backward(r.Faults) {
+		if f.strikes(c.Who) && f.From < c.Returned {
+			return f.From
+		}
+	}
+	return 0
+}
+
+// explainKeyless is for a client that entered although it had no key.
+func (r *Record) explainKeyless(c *Call, f Finding) Finding {
+	if r.lastFault(c.Who, c.Returned) > c.Asked {
+		ended := r.lastMessage(c.Who, c.Asked, c.Returned, ofKind("watch-ended"))
+		if ended != nil {
+			return f.because(EndedWatch, ended)
+		}
+		return f.because(FailsOpen)
+	}
+	return f.because(IgnoresHolder, r.lastMessage(c.Who, c.Asked, c.Returned, wire.Message.IsReply))
+}
+
+// explainLoss is for a holder that went on although its key had gone.
+func (r *Record) explainLoss(c *Call, k *KeyLife, f Finding) Finding {
+	end, request := r.endOf(k)
+	switch {
+	case end == overwritten:
+		return f.because(UnconditionalWrite, r.messageAt(k.GoneRevision))
+	case end == deleted && !r.gaveUp(c, request):
+		return f.because(r.causeOfDeletion(c, request), request)
+	case !r.TellsLoss:
+		return f.because(NeverTold)
+	}
+	f.Certain = c.HeldUntil.Sub(k.Gone) > longestStarvation
+	renewed := r.Renewed(k.Lease, r.End)
+	// It has to have gone on for a while after it was told, or it may have been about to stop.
+	notFound := r.lastMessage(c.Who, k.Put, c.HeldUntil.Add(-watchLag), ofKind("renew-expired"))
+	staleRead := r.lastMessage(c.Who, renewed, c.HeldUntil, func(m wire.Message) bool { return m.IsSerializableRead() })
+	switch {
+	case end == deleted:
+		return f.because(ReleasesEarly, request)
+	case end == taken && renewed > k.Gone:
+		return f.because(UnwatchedKey)
+	case end == expired && r.lastFault(c.Who, k.Gone) < renewed.Add(-r.RealTTL()/2):
+		return f.because(NotRenewed)
+	case staleRead != nil && notFound == nil:
+		return f.because(StaleRead, staleRead)
+	case notFound != nil && (end == taken || c.HeldUntil.Sub(notFound.At) > longestStarvation):
+		return f.because(IgnoredExpiry, notFound)
+	case k.Gone < c.Returned:
+		return f.because(LateEntry)
+	default:
+		return f.because(LateNotice)
+	}
+}
+
+// gaveUp reports whether a holder itself ended its lease during the hold, as one does that has given up on it.
+func (r *Record) gaveUp(c *Call, request *Message) bool {
+	return request.Who == c.Who && request.Sent > c.Returned && strings.HasPrefix(request.Kind(), "revoke")
+}
+
+// causeOfDeletion explains a request that deleted a key which another acquisition was using.
+func (r *Record) causeOfDeletion(c *Call, request *Message) Cause {
+	for _, other := range r.Calls {
+		switch {
+		case other.Who != request.Who || other.Asked == c.Asked:
+		case other.ReleaseErr != nil && other.Released < request.Sent:
+			return RetriedRelease
+		case other.Who == c.Who && other.Name != c.Name && other.Releasing != 0:
+			return SharedLease
+		}
+	}
+	return StaleRelease
+}
+
+// messageAt returns the reply to the write that made a revision, or nil.
+func (r *Record) messageAt(revision int64) *Message {
+	for i, m := range r.Messages {
+		for range m.Puts() {
+			if m.Revision() == revision {
+				return &r.Messages[i]
+			}
+		}
+	}
+	return nil
+}
+
+func ofKind(kinds ...string) func(wire.Message) bool {
+	return func(m wire.Message) bool { return slices.Contains(kinds, m.Kind()) }
+}
+
+// NoticeDue returns by when a holder has to have said that it lost its key, or 0 if it still has it.
+// The time does not run during faults, since a client that is cut off cannot learn of a deletion.
+func (r *Record) NoticeDue(c *Call) clock.Instant {
+	k := r.KeyOf(c)
+	if k == nil || k.Gone == 0 {
+		return 0
+	}
+	due := max(k.Gone, c.Returned).Add(r.RealTTL() + NoticeSlack)
+	for _, f := range r.Faults {
+		if f.strikes(c.Who) && f.From < due {
+			due = max(due, f.settled().Add(r.RealTTL()+NoticeSlack))
+		}
+	}
+	return due
+}
+
+func (r *Record) notice() (findings []Finding) {
+	for _, c := range r.entries() {
+		if c.HeldUntil.Sub(c.Returned) < r.TTL/2 || r.first(Kills, c.Who) < never {
+			continue
+		}
+		if due := r.NoticeDue(c); due != 0 && c.HeldUntil > due {
+			k := r.KeyOf(c)
+			findings = append(findings, r.explainLoss(c, k, Finding{
+				Promise: Notice, Evidence: fmt.Sprintf("%s still held %s after its key had gone", c.Who, seconds(c.HeldUntil.Sub(k.Gone))),
+				calls: []*Call{c}, keys: []*KeyLife{k}, from: max(k.Gone, c.Returned), to: c.HeldUntil,
+			}))
+		}
+	}
+	return findings
+}
+
+// tokens holds each holder's token against the highest of those that etcd admitted before it.
+func (r *Record) tokens() (findings []Finding) {
+	type highest struct{ ofAll, ofWriters *Call }
+	byName := map[string]highest{}
+	for _, c := range r.entries() {
+		if !r.Tokens || r.mayBeStale(c) {
+			continue
+		}
+		h := byName[c.Name]
+		earlier := h.ofAll
+		if c.Shared {
+			earlier = h.ofWriters
+		}
+		// Of two that were inside together, etcd admitted at most one.
+		if earlier != nil && earlier.HeldUntil <= c.Returned && !TokenGrows(earlier.Token, c.Token, c.Shared) && r.admitted(earlier) && r.admitted(c) {
+			cause := TokenShrinks
+			if c.Asked < earlier.Returned && r.tokenPrecedesKey(c) {
+				cause = EarlyToken
+			}
+			findings = append(findings, Finding{
+				Promise: Tokens, Cause: cause, Certain: true,
+				Evidence: fmt.Sprintf("%s entered with token %d, after %s had held with token %d", c.Who, c.Token, earlier.Who, earlier.Token),
+				calls:    []*Call{earlier, c}, keys: []*KeyLife{r.KeyOf(earlier), r.KeyOf(c)}, from: c.Returned, to: c.Returned,
+			})
+		}
+		if h.ofAll == nil || c.Token > h.ofAll.Token {
+			h.ofAll = c
+		}
+		if !c.Shared && (h.ofWriters == nil || c.Token > h.ofWriters.Token) {
+			h.ofWriters = c
+		}
+		byName[c.Name] = h
+	}
+	return findings
+}
+
+// TokenGrows reports whether a token may follow an earlier holder's. A reader may have the token of the writer before it.
+func TokenGrows(earlier, later int64, shared bool) bool {
+	return later > earlier || later == earlier && shared
+}
+
+// admitted reports whether a holder had a key, or could not be seen to. One that had none broke exclusion instead.
+func (r *Record) admitted(c *Call) bool {
+	return r.KeyOf(c) != nil || r.lastFault(c.Who, c.Returned) < c.Asked
+}
+
+// mayBeStale reports whether etcd may have admitted a client before another that entered earlier. A
+// fault can keep a client from saying so until its key has gone.
+func (r *Record) mayBeStale(c *Call) bool {
+	if r.lastFault(c.Who, c.Returned) < c.Asked {
+		return false
+	}
+	k := r.KeyOf(c)
+	return k == nil || orNever(k.Gone) < min(c.Returned.Add(watchLag), orNever(c.Releasing))
+}
+
+// tokenPrecedesKey reports whether a token is a revision from the time of the wait, before the key was written.
+func (r *Record) tokenPrecedesKey(c *Call) bool {
+	k := r.KeyOf(c)
+	return k != nil && c.AskedAtRevision <= c.Token && c.Token < k.Revision
+}
+
+func seconds(d time.Duration) string { return report.Seconds.Format(d.Seconds()) }
