@@ -1,6 +1,9 @@
 package report
 
-import "cmp"
+import (
+	"cmp"
+	"slices"
+)
 
 // Verdict says whether a property held.
 type Verdict string
@@ -30,11 +33,17 @@ type Check struct {
 	// Why gives the usual cause of a failure, and Remedy says what to do about it.
 	Why    string `json:"why,omitempty"`
 	Remedy string `json:"remedy,omitempty"`
+	// Story tells in a few lines what led to a failure.
+	Story []string `json:"story,omitempty"`
 	// Log holds the last lines that the subject logged.
 	Log []string `json:"log,omitempty"`
 	// Repeat is the command that runs this one check again.
 	Repeat string `json:"repeat,omitempty"`
 }
+
+// CauseSeparator joins a promise and one cause of its breach in the name of a check, as in
+// "exclusion/fails-open". The check of the promise itself then only sums those up.
+const CauseSeparator = "/"
 
 // Severity is the kind of harm that the failure of a check does.
 type Severity string
@@ -45,6 +54,12 @@ const (
 	Liveness     Severity = "liveness"     // somebody waits for a free lock, or keeps a wrong list
 	Availability Severity = "availability" // a healthy holder loses its lock
 )
+
+// Graver reports whether s does more harm than other.
+func (s Severity) Graver(other Severity) bool {
+	order := []Severity{Availability, Liveness, Safety}
+	return slices.Index(order, s) > slices.Index(order, other)
+}
 
 // Outcome compares what was observed with what was expected. A check that was meant to fail and
 // passed is inconclusive, because it shows that the experiment could not have seen a failure.

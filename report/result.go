@@ -48,6 +48,16 @@ func (r Result) Outcome() Outcome {
 	return outcome
 }
 
+// SumsUp reports whether a check only sums up others, which name the causes of its failure.
+func (r Result) SumsUp(check string) bool {
+	for name := range r.Checks {
+		if strings.HasPrefix(name, check+CauseSeparator) {
+			return true
+		}
+	}
+	return false
+}
+
 // Params name a case within its scenario. Durations are written as Go prints them.
 type Params map[string]string
 

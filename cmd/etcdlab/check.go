@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+
 	"github.com/spf13/cobra"
 
 	"github.com/etcdlab/etcdlab/internal/subject"
@@ -28,8 +30,10 @@ func checkCommand() *cobra.Command {
 			"    --token-env ETCD_LOCK_REV",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if checks.Soaks() && !cmd.Flags().Changed("members") && !cmd.Flags().Changed("endpoints") {
-				m.target.Members = 3
+			if seed, known := checks.Seed(); known && !cmd.Flags().Changed("seed") {
+				if err := cmd.Flags().Set("seed", fmt.Sprint(seed)); err != nil {
+					return err
+				}
 			}
 			return m.run(cmd, checks.Study)
 		},

@@ -61,3 +61,9 @@ func (f Finding) because(cause Cause, messages ...*Message) Finding {
 	f.Cause, f.messages = cause, slices.Concat(f.messages, messages)
 	return f
 }
+
+// Detached returns the finding without what Tell needs, so that keeping it does not keep the whole record.
+func (f Finding) Detached() Finding {
+	f.calls, f.keys, f.messages = nil, nil, nil
+	return f
+}

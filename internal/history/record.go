@@ -270,3 +270,34 @@ const ackSlack = 500 * time.Millisecond
 func EndedEarly(renewed, ended clock.Instant, ttl time.Duration) bool {
 	return renewed != 0 && ended != 0 && renewed.Add(ttl).Sub(ended) > ackSlack
 }
+
+// Open returns a client's call for a name if it holds now, or nil.
+func (r *Record) Open(who, name string) *Call {
+	for i := len(r.Calls) - 1; i >= 0; i-- {
+		if c := &r.Calls[i]; c.Who == who && c.Name == name {
+			if c.Entered() && c.left() == never {
+				return c
+			}
+			break
+		}
+	}
+	return nil
+}
+
+// Settled returns when the last fault could do no more. That is far in the future while one is on.
+func (r *Record) Settled() (at clock.Instant) {
+	for _, f := range r.Faults {
+		at = max(at, f.settled())
+	}
+	return at
+}
+
+// RenewedSince reports whether etcd has acknowledged a renewal of a lease that was sent after a moment.
+func (r *Record) RenewedSince(lease int64, since clock.Instant) bool {
+	for _, m := range slices.Backward(r.Messages) {
+		if renewal, ok := m.Renewed(); m.At < since || ok && int64(renewal.Lease) == lease {
+			return m.Sent >= since
+		}
+	}
+	return false
+}

@@ -22,10 +22,12 @@ type caseRun struct {
 	// verdicts counts, for each check, the trials that came out each way.
 	verdicts map[string]map[report.Verdict]int
 	leftOut  map[string]int
-	clean    int
-	broken   []error
-	repeats  map[disturbance]int
-	doubted  []int
+	// innerEnded and innerPlanned are what Trial.Advance was last told.
+	innerEnded, innerPlanned int
+	clean                    int
+	broken                   []error
+	repeats                  map[disturbance]int
+	doubted                  []int
 	// earlier has, for each trial, the safety violations of its attempts that were thrown away.
 	earlier map[int][]report.Result
 }

@@ -80,6 +80,12 @@ func (t *Trial) StalledBetween(from, to clock.Instant) error {
 	return nil
 }
 
+// DisturbedBetween reports whether etcdlab stood still or etcd stalled, whatever the trial tolerates.
+// It is for one that runs many of its own, and any goroutine may call it.
+func (t *Trial) DisturbedBetween(from, to clock.Instant) bool {
+	return t.pauses.longest(from, to) > 0 || t.stalls != nil && t.stalls.longest(from, to) > 0
+}
+
 // sensitiveUntil is the moment after which a disturbance no longer matters.
 func (t *Trial) sensitiveUntil() clock.Instant {
 	return cmp.Or(clock.Instant(t.decided.Load()), clock.Now())

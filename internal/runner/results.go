@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/report"
@@ -21,6 +22,7 @@ type results struct {
 
 	mu          sync.Mutex
 	done, total int
+	announced   time.Time
 }
 
 func newResults(study Study, target lab.Config, observer Observer) *results {
@@ -37,7 +39,21 @@ func newResults(study Study, target lab.Config, observer Observer) *results {
 }
 
 func (r *results) announce() {
-	r.observer.Advanced(r.done, r.total, func() report.File { return r.file("still running when this was saved") })
+	done, total := r.done, r.total
+	for _, c := range r.cases {
+		done, total = done+c.innerEnded, total+c.innerPlanned
+	}
+	r.announced = time.Now()
+	r.observer.Advanced(done, total, func() report.File { return r.file("still running when this was saved") })
+}
+
+// advance counts the trials that one of a case's trials runs itself.
+func (r *results) advance(c *caseRun, ended, planned int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if c.innerEnded, c.innerPlanned = ended, planned; time.Since(r.announced) > time.Second {
+		r.announce()
+	}
 }
 
 func (r *results) casesOf(plan *Plan) []*caseRun {

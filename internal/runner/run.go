@@ -188,6 +188,7 @@ func (r *run) trial(ctx context.Context, c *caseRun, index, attempt int, window 
 		Seed: r.seed, Rand: rand.New(rand.NewPCG(uint64(r.seed), uint64(c.number)<<32|uint64(index))), Index: index, Attempt: attempt, Doubted: r.results.doubted(c, index),
 		of: c.planned(), allStarted: time.Now().Add(window), record: NewResult(c.plan.Section.Scenario, c.Params),
 	}
+	t.Advance = func(ended, planned int) { r.results.advance(c, ended, planned) }
 	if await.Sleep(ctx, time.Duration(t.Rand.Float64()*float64(window))) != nil {
 		return false
 	}

@@ -32,6 +32,9 @@ type Trial struct {
 	// Doubted says that an earlier attempt returned Doubt.
 	Doubted bool
 
+	// Advance is for a trial that runs many of its own, to show how far it has come. Any goroutine may call it.
+	Advance func(ended, planned int)
+
 	of int
 	// allStarted is when the trials beside this one have all started.
 	allStarted time.Time
@@ -91,7 +94,7 @@ type Property struct {
 	Severity report.Severity
 	// The rest is as in report.Check.
 	Impact, Why, Remedy, Repeat string
-	Log                         []string
+	Story, Log                  []string
 }
 
 // Check records a judgement of a property. An earlier violation of it stands, unless that was
@@ -105,7 +108,7 @@ func (t *Trial) Check(p Property, expected report.Verdict, judgement history.Jud
 		check.Impact, check.Why, check.Remedy = p.Impact, p.Why, p.Remedy
 	}
 	if check.Observed != report.Held {
-		check.Repeat, check.Log = p.Repeat, p.Log
+		check.Repeat, check.Story, check.Log = p.Repeat, p.Story, p.Log
 	}
 	t.record.Checks[p.Name] = check
 	if check.Outcome() == report.Finding {

@@ -204,7 +204,7 @@ var errNeverAsked = errors.New("was never seen to ask etcd for the lock; it has 
 func (call *Call) AwaitAsked(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, askLimit+2*call.client.Startup(), fmt.Errorf("%s %w", call.client.subject.Name, errNeverAsked))
 	defer cancel()
-	for !call.hasAsked() {
+	for !call.HasAsked() {
 		if err := await.Sleep(ctx, 5*time.Millisecond); err != nil {
 			return err
 		}
@@ -212,7 +212,8 @@ func (call *Call) AwaitAsked(ctx context.Context) error {
 	return nil
 }
 
-func (call *Call) hasAsked() bool {
+// HasAsked reports whether AwaitAsked would return at once.
+func (call *Call) HasAsked() bool {
 	switch c := call.client; {
 	case await.Closed(call.Done):
 		return true

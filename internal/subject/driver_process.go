@@ -90,7 +90,9 @@ func startDriver(c *Client, words []string, readLimit time.Duration) (*remote, e
 	}()
 	go func() {
 		<-f.Exited() // Its children may keep its output open, which would pass for a driver that still holds.
-		f.close()
+		if !p.killed.Load() {
+			f.close()
+		}
 		_ = from.SetReadDeadline(time.Now().Add(drainLimit))
 	}()
 	return r, nil

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/etcdlab/etcdlab/driver"
+	"github.com/etcdlab/etcdlab/report"
 )
 
 // Subject is a lock, an election or a registry. All three are acquired and released: to campaign
@@ -26,6 +27,10 @@ type Subject struct {
 	Observe func(ctx context.Context, via Connection, name string) iter.Seq2[[]string, error]
 	// Flaws are the traps and checks that it is known to fail.
 	Flaws []string
+	// Mistakes are the causes for which the search is known to fail it.
+	Mistakes []string
+	// Accepted has the traps that it failed in the user's baseline, each with the severity of that failure.
+	Accepted map[string]report.Severity
 	// Control marks a subject that is broken on purpose. It meets only the traps that it has to fail.
 	Control bool
 	// Flags are the words of a command line that name the subject, if it is not built in.
@@ -81,6 +86,14 @@ func (s Subject) Lacks(abilities ...Ability) []Ability {
 	return slices.DeleteFunc(slices.Clone(abilities), func(a Ability) bool {
 		return slices.Contains(s.Abilities, a) || slices.Contains(s.Form.abilities(), a)
 	})
+}
+
+// Naming returns the flags with which check names the subject.
+func (s Subject) Naming() []string {
+	if s.Flags != nil {
+		return s.Flags
+	}
+	return []string{"--subject", s.Name}
 }
 
 // HasFlaw reports whether the subject is known to fail a trap or a check.

@@ -158,6 +158,15 @@ func compareChecks(before, after report.Result) []CheckChange {
 	var changes []CheckChange
 	for _, name := range namesIn(before.Checks, after.Checks) {
 		old, check := before.Checks[name], after.Checks[name]
+		if after.SumsUp(name) {
+			continue
+		}
+		if _, cause, found := strings.Cut(name, report.CauseSeparator); found {
+			if check.Observed == "" { // The check of the promise says whether that is an improvement.
+				continue
+			}
+			old = checkOfCause(before, cause)
+		}
 		change := CheckChange{Name: name, Old: old, New: check, Ruling: ruleOnCheck(old, check)}
 		if reason, ok := after.LeftOut[name]; ok && change.Ruling == Missing {
 			if strings.HasPrefix(reason, report.NoContention) {
@@ -170,6 +179,17 @@ func compareChecks(before, after report.Result) []CheckChange {
 	return changes
 }
 
+// checkOfCause finds a mistake under whichever promise it broke, which can differ from run to run.
+func checkOfCause(result report.Result, cause string) report.Check {
+	for name, check := range result.Checks {
+		if strings.HasSuffix(name, report.CauseSeparator+cause) {
+			check.Severity = report.Safety
+			return check
+		}
+	}
+	return report.Check{}
+}
+
 func ruleOnCheck(before, after report.Check) Ruling {
 	// What OLD promised counts too, so that lowering an expectation does not hide a regression.
 	promised := before.Expected == report.Held || after.Expected == report.Held
@@ -178,6 +198,9 @@ func ruleOnCheck(before, after report.Check) Ruling {
 		return Missing
 	case promised && before.Observed == report.Held && after.Observed == report.Violated:
 		return Regressed
+	// A trap or a schedule that a lock failed before is a known failure. Figures of a lock that fails a benchmark's check mean nothing.
+	case after.Repeat != "" && before.Observed == report.Violated && after.Observed == report.Violated && !after.Severity.Graver(before.Severity):
+		return Tolerated
 	case after.Outcome() == report.Finding:
 		return Failing
 	case after.Outcome() == report.Inconclusive:

@@ -64,7 +64,9 @@ func (c cases) checks() []caseCheck {
 	for _, result := range c.results {
 		caseName := c.name(result)
 		for _, name := range slices.Sorted(maps.Keys(result.Checks)) {
-			checks = append(checks, caseCheck{result.Checks[name], name, result, caseName})
+			if !result.SumsUp(name) {
+				checks = append(checks, caseCheck{result.Checks[name], name, result, caseName})
+			}
 		}
 	}
 	slices.SortStableFunc(checks, bySeverity)
@@ -231,6 +233,7 @@ func (c caseCheck) trace(owner string) []detail {
 	}
 	return present(
 		detail{Name: "steps", Text: steps},
+		detail{Name: "story", Text: strings.Join(c.Story, "\n"), Verbatim: true},
 		detail{Name: "log", Text: strings.Join(c.Log, "\n"), Verbatim: true},
 		detail{Name: "repeat", Text: c.Repeat, Verbatim: true},
 	)

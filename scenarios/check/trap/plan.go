@@ -15,6 +15,9 @@ import (
 	"github.com/etcdlab/etcdlab/report"
 )
 
+// Scenario is what results call the traps.
+const Scenario = "check"
+
 // Matrix is which subjects are to meet which traps.
 type Matrix struct {
 	Subjects []subject.Subject
@@ -57,7 +60,7 @@ func (m Matrix) Study() (runner.Study, error) {
 		}
 		plan.Cases = append(plan.Cases, cases...)
 	}
-	return runner.Study{Plans: []runner.Plan{plan}, Interpret: m.interpret}, nil
+	return runner.Study{Plans: []runner.Plan{plan}}, nil
 }
 
 // Possible fails if one of the named traps cannot be set on the target. It starts nothing.
@@ -150,10 +153,7 @@ func (m Matrix) expected(t trap, s subject.Subject) report.Verdict {
 }
 
 func (m Matrix) repeatCommand(t trap, s subject.Subject) string {
-	words := []string{"etcdlab", "check", "--subject", s.Name}
-	if s.Flags != nil {
-		words = append(words[:2], s.Flags...)
-	}
+	words := append([]string{"etcdlab", "check"}, s.Naming()...)
 	if t.name == mixed.name {
 		for _, other := range m.others(s) {
 			words = append(words, other.Flags...)
@@ -183,7 +183,7 @@ func (m Matrix) section() report.Section {
 	}
 	tables := slices.DeleteFunc([]report.Table{contenders, registries}, func(t report.Table) bool { return t.Only == nil })
 	return report.Section{
-		Scenario: "check",
+		Scenario: Scenario,
 		Title:    "The trap matrix",
 		About: "Each trap recreates one way in which locks, elections or service discovery fail in the field. " +
 			"Some traps use a TTL of their own, which their evidence gives. " +
@@ -191,4 +191,17 @@ func (m Matrix) section() report.Section {
 		Params: []string{"subject", "ttl"},
 		Tables: tables,
 	}
+}
+
+// SkippedForSafety returns the traps for safety that a subject would have met, had the user not named others.
+func (m Matrix) SkippedForSafety() (names []string) {
+	for _, t := range traps {
+		meets := func(s subject.Subject) bool {
+			return len(t.variantsFor(s, m.others(s))) > 0 && len(s.Lacks(t.needs...)) == 0
+		}
+		if t.severity == report.Safety && !m.includes(t) && slices.ContainsFunc(m.Subjects, meets) {
+			names = append(names, t.name)
+		}
+	}
+	return names
 }

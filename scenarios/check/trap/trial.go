@@ -64,6 +64,9 @@ func (t *trial) run(expected report.Verdict, repeatCommand string) error {
 		return nil
 	}
 	severity := cmp.Or(t.severity, t.trap.severity)
+	if accepted, known := t.subject.Accepted[t.trap.name]; known && !severity.Graver(accepted) {
+		expected = report.Either
+	}
 	// The machine may have starved one client alone, which no monitor of ours would notice.
 	lostByChance := end.Verdict == report.Violated && expected == report.Held && severity == report.Availability
 	if (end.Verdict == report.Unknown || lostByChance) && !t.Doubted {

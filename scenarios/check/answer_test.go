@@ -1,4 +1,4 @@
-package trap
+package check
 
 import (
 	"testing"

@@ -1,0 +1,196 @@
+package search
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/etcdlab/etcdlab/internal/client/await"
+	"github.com/etcdlab/etcdlab/internal/clock"
+	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/lab/wire"
+	"github.com/etcdlab/etcdlab/internal/subject"
+)
+
+// actor is a client that plays a part in a workload.
+type actor struct {
+	*trial
+	// role is what schedules call it. who is what the record does, which differs for one that replaces a dead one.
+	role, who string
+	client    *subject.Client
+
+	phase   atomic.Pointer[phase]
+	call    atomic.Pointer[subject.Call]
+	abandon atomic.Pointer[context.CancelFunc]
+	calls   atomic.Int64
+	// playing is set by its first call. What it sends as it starts is not struck, since a program may well give up then.
+	playing, struck, frozen, dead, done atomic.Bool
+}
+
+// turn is a hold of an actor.
+type turn struct {
+	*subject.Hold
+	name string
+	// joinedAt is when somebody else was last inside too.
+	joinedAt atomic.Int64
+}
+
+const theLock = "lock"
+
+func (t *trial) newActor(role, who string) (a *actor, err error) {
+	a = &actor{trial: t, role: role, who: who}
+	a.setPhase(idle)
+	a.client, err = t.subject.Open(t.ctx, t.sandbox, subject.Options{
+		Params: subject.Params{TTL: t.givenTTL, Backoff: subject.DefaultBackoff, Reads: 0.3, Seed: uint64(role[0])},
+		Via:    t.site.endpointsFor(role), Victim: t.schedule.strikesProcess(role), Recorder: t.recorder, Who: who,
+		Tap: func(m wire.Message) error {
+			if m.IsReply() {
+				return t.reach(a, atReply, m)
+			}
+			return t.reach(a, atRequest, m)
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	t.startup.Store(int64(a.client.Startup()))
+	return a, nil
+}
+
+func (a *actor) setPhase(p phase)    { a.phase.Store(&p) }
+func (a *actor) currentPhase() phase { return *a.phase.Load() }
+func (a *actor) holds() bool         { return a.currentPhase() == holding }
+func (a *actor) callOff()            { (*a.abandon.Load())() }
+func (a *actor) out() bool           { return a.dead.Load() || a.ctx.Err() != nil }
+
+// hasAsked reports whether etcd has answered the actor's latest call.
+func (a *actor) hasAsked() bool {
+	call := a.call.Load()
+	return call != nil && call.HasAsked()
+}
+
+// acquire returns nil if the call fails.
+func (a *actor) acquire(name string) *turn {
+	if a.out() {
+		return nil
+	}
+	ctx, abandon := context.WithCancel(a.ctx)
+	defer abandon()
+	a.abandon.Store(&abandon)
+	a.calls.Add(1)
+	a.setPhase(acquiring)
+	a.playing.Store(true)
+	call := a.client.Begin(ctx, a.sandbox.Prefix+name)
+	a.call.Store(call)
+	if _, err := await.Receive(a.ctx, call.Done); err != nil || call.Err != nil {
+		a.setPhase(idle)
+		return nil
+	}
+	held := &turn{Hold: call.Hold, name: name}
+	a.mu.Lock()
+	for _, other := range a.inside {
+		if other.name == name && history.Excludes(other.Shared, held.Shared) {
+			other.joinedAt.Store(int64(clock.Now()))
+			held.joinedAt.Store(int64(clock.Now()))
+		}
+	}
+	a.inside = append(a.inside, held)
+	a.mu.Unlock()
+	a.getOn()
+	a.setPhase(holding)
+	_ = a.reach(a, atLine, wire.Message{})
+	return held
+}
+
+// insist asks until the actor holds, as a program does that needs the lock. It returns nil only if the actor is out.
+func (a *actor) insist(name string) *turn {
+	for {
+		if held := a.acquire(name); held != nil || a.out() {
+			return held
+		}
+		_ = await.Sleep(a.ctx, settleTime)
+	}
+}
+
+// work stays inside until done says so and nothing more can be learnt, and then releases.
+func (a *actor) work(held *turn, done func() bool) {
+	if held == nil {
+		return
+	}
+	a.until(func() bool {
+		a.getOn()
+		return held.Err() != nil || done() && !a.worthStaying(held)
+	})
+	a.release(held)
+}
+
+// worthStaying keeps a holder inside for as long as a broken promise could still show.
+func (a *actor) worthStaying(held *turn) (stay bool) {
+	now, faults := clock.Now(), a.faultsSoFar()
+	if now.Sub(clock.Instant(held.joinedAt.Load())) < settleTime { // An overlap has to last to be seen.
+		return true
+	}
+	a.recorder.Read(func(r *history.Record) {
+		call := r.Open(a.who, a.sandbox.Prefix+held.name)
+		switch {
+		case call == nil:
+		case r.NoticeDue(call) != 0:
+			stay = now < r.NoticeDue(call).Add(settleTime) && now.Sub(held.Since) < 4*a.long()+requestTimeout
+		case !faults.struck || now.Sub(held.Since) > 3*a.long():
+		case !faults.calm || now.Sub(faults.healedAt) < a.ttl*3/4: // A late message or a retry may still come.
+			stay = true
+		case a.struck.Load() && !a.schedule.workload.endless: // The fault may have ended its renewals.
+			key := r.KeyOf(call)
+			stay = key != nil && key.Lease != 0 && !r.RenewedSince(key.Lease, faults.healedAt) && now.Sub(held.Since) < a.long()
+		}
+	})
+	return stay
+}
+
+func (a *actor) release(held *turn) {
+	a.setPhase(releasing)
+	_ = a.reach(a, atLine, wire.Message{})
+	a.mu.Lock()
+	a.inside = slices.DeleteFunc(a.inside, func(other *turn) bool { return other == held })
+	a.mu.Unlock()
+	_ = held.Release(a.ctx) // The record has the error.
+	a.getOn()
+	a.setPhase(idle)
+}
+
+// after returns a condition that is met some time after it is first asked about.
+func after(d time.Duration) func() bool {
+	var since clock.Instant
+	return func() bool {
+		if since == 0 {
+			since = clock.Now()
+		}
+		return clock.Now().Sub(since) >= d
+	}
+}
+
+// briefly is long enough for a rival to ask, and for a fault at the end of its turn to land.
+func (a *actor) briefly() func() bool { return after(settleTime/2 + a.slack()) }
+
+// lingering is briefly, unless a client's renewals in some phase are to be recorded or struck.
+func (t *trial) lingering(role string, p phase) func() bool {
+	brief, cycle := after(settleTime+t.slack()), after(t.ttl*3/5+t.slack())
+	// The trials that share a fault on etcd keep the pace of the recording, so that they reach their steps together.
+	unhurried := len(t.schedule.strikes) == 0 || t.schedule.strikesEtcd()
+	return func() bool {
+		briefOver, cycleOver := brief(), cycle()
+		return cycleOver || briefOver && !t.awaits(role, p) && (!unhurried || t.faultsSoFar().struck)
+	}
+}
+
+// holderLostKey reports whether somebody holds whose key has gone, which is a rival's chance.
+func (t *trial) holderLostKey() (lost bool) {
+	t.recorder.Read(func(r *history.Record) {
+		for _, a := range t.actors {
+			call := r.Open(a.who, t.sandbox.Prefix+theLock)
+			lost = lost || call != nil && r.NoticeDue(call) != 0
+		}
+	})
+	return lost
+}

@@ -1,0 +1,74 @@
+package search
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/etcdlab/etcdlab/internal/client/await"
+	"github.com/etcdlab/etcdlab/internal/runner"
+)
+
+const (
+	// fewestTrials run side by side however busy the machine is, since trials mostly wait.
+	fewestTrials = 6
+	mostTrials   = runner.MaxProcesses / 3
+	// tolerableLag is how much slower than at its best etcd may answer while more trials are started.
+	tolerableLag = 8 * time.Millisecond
+	startGap     = 25 * time.Millisecond
+	// longestStart is how long a trial that is starting its clients holds up the next one.
+	longestStart = time.Second
+)
+
+// pacer starts as many trials side by side as the machine can run without starving their clients.
+// It tells that by how quickly etcd answers, which suffers from a busy processor and a busy disk alike.
+type pacer struct {
+	starting chan struct{}
+	running  atomic.Int64
+
+	mu     sync.Mutex
+	best   time.Duration
+	recent []time.Duration
+}
+
+func newPacer(ctx context.Context, ping func(context.Context) error) *pacer {
+	p := &pacer{starting: make(chan struct{}, runtime.NumCPU()), best: time.Hour}
+	go func() {
+		for await.Sleep(ctx, 2*startGap) == nil {
+			began := time.Now()
+			_ = ping(ctx) // A failure takes long, which is all that matters here.
+			took := time.Since(began)
+			p.mu.Lock()
+			p.best, p.recent = min(p.best, took), append(p.recent[max(0, len(p.recent)-7):], took)
+			p.mu.Unlock()
+		}
+	}()
+	return p
+}
+
+// admit waits until there is room for a trial. It has to call started once its clients are ready, and then ended.
+func (p *pacer) admit(ctx context.Context) (started, ended func()) {
+	for await.Sleep(ctx, startGap) == nil && !p.hasRoom() {
+	}
+	return p.admitAnyway()
+}
+
+// admitAnyway is for a trial that others are waiting for. It waits only for its turn to start.
+func (p *pacer) admitAnyway() (started, ended func()) {
+	p.starting <- struct{}{}
+	started = sync.OnceFunc(func() { <-p.starting })
+	time.AfterFunc(longestStart, started)
+	p.running.Add(1)
+	return started, func() { p.running.Add(-1) }
+}
+
+func (p *pacer) hasRoom() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	slow := slices.DeleteFunc(slices.Clone(p.recent), func(took time.Duration) bool { return took < 2*p.best+tolerableLag })
+	running := p.running.Load()
+	return running < fewestTrials || running < mostTrials && len(slow) <= len(p.recent)/2
+}
