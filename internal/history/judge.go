@@ -17,15 +17,15 @@ type Promise struct {
 
 // The promises. docs/search.md says when each is broken.
 var (
-	Exclusion = Promise{"exclusion", report.Safety, "Two clients do the protected work at once."}
-	Notice    = Promise{"notice", report.Safety, "A client goes on working without the lock, and anybody may join it."}
-	Tokens    = Promise{"tokens", report.Safety, "A resource that checks tokens refuses the rightful holder, and accepts a stale one."}
-	Progress  = Promise{"progress", report.Liveness, "A client waits for good, although the lock is free and etcd is well."}
-	CleanUp   = Promise{"clean-up", report.Liveness, "What a client left behind stays in etcd, and can block everybody else."}
-	Keeping   = Promise{"tenure", report.Availability, "A healthy client loses its lock or its place."}
-	Restraint = Promise{"restraint", report.Availability, "During an outage the clients' retries keep etcd from recovering."}
+	Exclusion   = Promise{"exclusion", report.Safety, "Two clients do the protected work at once."}
+	Notice      = Promise{"notice", report.Safety, "A client goes on working without the lock, and anybody may join it."}
+	Tokens      = Promise{"tokens", report.Safety, "A resource that checks tokens refuses the rightful holder, and accepts a stale one."}
+	Progress    = Promise{"progress", report.Liveness, "A client waits for good, although the lock is free and etcd is well."}
+	CleanUp     = Promise{"clean-up", report.Liveness, "What a client left behind stays in etcd, and can block everybody else."}
+	KeepsTenure = Promise{"tenure", report.Availability, "A healthy client loses its lock or its place."}
+	Restraint   = Promise{"restraint", report.Availability, "During an outage the clients' retries keep etcd from recovering."}
 
-	Promises = []Promise{Exclusion, Notice, Tokens, Progress, CleanUp, Keeping, Restraint}
+	Promises = []Promise{Exclusion, Notice, Tokens, Progress, CleanUp, KeepsTenure, Restraint}
 )
 
 // Finding is one breach of a promise.

@@ -3,6 +3,7 @@ package history
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -152,10 +153,10 @@ func (r *Record) explainLeftover(k *KeyLife, writer *Call, f Finding) Finding {
 }
 
 // leftLeases finds leases that are still renewed well over a TTL after their owner died, or after
-// it had moved on to a newer lease.
+// it had put a key on a lease that it got when this one had none.
 func (r *Record) leftLeases() (findings []Finding) {
 	ttl := r.RealTTL()
-	lastKeys, granted, renewals := map[int64]*KeyLife{}, map[int64]clock.Instant{}, map[int64]*Message{}
+	lastKeys, granted, lastRenewals := map[int64]*KeyLife{}, map[int64]clock.Instant{}, map[int64]*Message{}
 	for i, k := range r.Keys {
 		if last := lastKeys[k.Lease]; last == nil || orNever(k.Gone) > orNever(last.Gone) {
 			lastKeys[k.Lease] = &r.Keys[i]
@@ -165,26 +166,23 @@ func (r *Record) leftLeases() (findings []Finding) {
 		if lease, ok := m.Granted(); ok {
 			granted[int64(lease)] = m.Sent
 		} else if renewal, ok := m.Renewed(); ok {
-			renewals[int64(renewal.Lease)] = &r.Messages[i]
+			lastRenewals[int64(renewal.Lease)] = &r.Messages[i]
 		}
 	}
-	for i := range r.Keys {
-		k := &r.Keys[i]
-		renewal := renewals[k.Lease]
-		if renewal == nil || lastKeys[k.Lease] != k {
-			continue
+	for _, lease := range slices.Sorted(maps.Keys(lastRenewals)) {
+		renewal, unused, k := lastRenewals[lease], orNever(granted[lease]), lastKeys[lease]
+		f := Finding{Promise: CleanUp, Cause: OrphanRenewer, messages: []*Message{renewal}, from: r.first(Kills, renewal.Who), to: renewal.At}
+		if k != nil {
+			unused, f.calls, f.keys = orNever(k.Gone), []*Call{r.writerOf(k)}, []*KeyLife{k}
 		}
-		since, cause := r.first(Kills, k.Owner), OrphanRenewer
 		for _, newer := range r.Keys {
-			if newer.Owner == k.Owner && granted[newer.Lease] > orNever(k.Gone) && newer.Put < since {
-				since, cause = newer.Put, LeakedLease
+			if newer.Owner == renewal.Who && granted[newer.Lease] > unused && newer.Put < f.from {
+				f.from, f.Cause = newer.Put, LeakedLease
 			}
 		}
-		if since = max(since, r.lastFault(k.Owner, renewal.Sent)); renewal.Sent.Sub(since) > ttl+longestStarvation {
-			findings = append(findings, Finding{
-				Promise: CleanUp, Evidence: fmt.Sprintf("%s's lease was still renewed %s after it was last needed", k.Owner, seconds(renewal.Sent.Sub(since))),
-				calls: []*Call{r.writerOf(k)}, keys: []*KeyLife{k}, from: since, to: renewal.At,
-			}.because(cause, renewal))
+		if f.from = max(f.from, r.lastFault(renewal.Who, renewal.Sent)); renewal.Sent.Sub(f.from) > ttl+longestStarvation {
+			f.Evidence = fmt.Sprintf("a lease of %s was still renewed %s after it was last needed", renewal.Who, seconds(renewal.Sent.Sub(f.from)))
+			findings = append(findings, f)
 		}
 	}
 	return findings
@@ -195,22 +193,20 @@ func (r *Record) tenure() (findings []Finding) {
 	for i := range r.Calls {
 		c := &r.Calls[i]
 		at, what := c.Lost, "lost its lock"
-		switch {
-		case c.Err != nil && c.Cancelled == 0:
+		if c.Err != nil && c.Cancelled == 0 {
 			at, what = c.Returned, fmt.Sprint("got an error: ", c.Err)
-		case at == 0 && c.ReleaseErr != nil:
-			at, what = c.Released, fmt.Sprint("could not release: ", c.ReleaseErr)
 		}
 		if at == 0 {
 			continue
 		}
-		f := Finding{Promise: Keeping, Cause: GivesUp, Evidence: fmt.Sprintf("with no fault on it, %s %s", c.Who, what), calls: []*Call{c}, from: at, to: at}
+		f := Finding{Promise: KeepsTenure, Cause: GivesUp, Evidence: fmt.Sprintf("with no fault on it, %s %s", c.Who, what), calls: []*Call{c}, from: at, to: at}
 		// A session that has met a fault may end at any time after it, so the time without faults counts from its start.
 		since := clock.Instant(0)
 		if k := r.KeyOf(c); k != nil {
 			f.keys, since = []*KeyLife{k}, min(c.Asked, r.granted(k.Lease))
 			switch end, request := r.endOf(k); {
-			case end == stillThere || k.Gone > at.Add(watchLag) || end == deleted && (r.gaveUp(c, request) || request.Who == c.Who && request.Sent > min(at, orNever(c.Releasing)).Add(-watchLag)):
+			case end == stillThere || k.Gone > at.Add(watchLag):
+			case end == deleted && (r.gaveUp(c, request) || request.Who == c.Who && request.Sent > min(at, orNever(c.Releasing))): // It was cleaning up.
 			case end == taken:
 				continue
 			case end == overwritten:

@@ -36,11 +36,12 @@ func (r *Record) entries() (entries []*Call) {
 	return entries
 }
 
-// overlaps yields each holder with one that entered while it still held by its own word.
-func (r *Record) overlaps() iter.Seq2[*Call, *Call] {
+// overlaps is the definition of exclusion. It yields each holder with one that entered while it still
+// held by its own word. The entries are in the order in which they came.
+func overlaps(entries []*Call) iter.Seq2[*Call, *Call] {
 	return func(yield func(holder, intruder *Call) bool) {
 		var inside []*Call
-		for _, c := range r.entries() {
+		for _, c := range entries {
 			inside = slices.DeleteFunc(inside, func(holder *Call) bool { return holder.HeldUntil <= c.Returned })
 			for _, holder := range inside {
 				if holder.Name == c.Name && Excludes(holder.Shared, c.Shared) && !yield(holder, c) {
@@ -53,7 +54,7 @@ func (r *Record) overlaps() iter.Seq2[*Call, *Call] {
 }
 
 func (r *Record) exclusion() (findings []Finding) {
-	for holder, intruder := range r.overlaps() {
+	for holder, intruder := range overlaps(r.entries()) {
 		if r.excused(holder, intruder.Returned) || r.excused(intruder, intruder.Returned) {
 			continue
 		}

@@ -25,10 +25,12 @@ func OneAtATime(tenures []Tenure) Judgement {
 		return Unknown("nobody took over")
 	}
 	tenures = slices.SortedFunc(slices.Values(tenures), ByStart)
-	for i, later := range tenures[1:] {
-		if earlier := tenures[i]; later.From < earlier.To {
-			return Violated("%s entered %v before %s had stopped", later.Who, earlier.To.Sub(later.From), earlier.Who)
-		}
+	var entries []*Call
+	for _, t := range tenures {
+		entries = append(entries, &Call{Who: t.Who, Returned: t.From, HeldUntil: t.To})
+	}
+	for holder, intruder := range overlaps(entries) {
+		return Violated("%s entered %v before %s had stopped", intruder.Who, holder.HeldUntil.Sub(intruder.Returned), holder.Who)
 	}
 	return Held("%s entered only after %s had stopped", tenures[1].Who, tenures[0].Who)
 }

@@ -38,7 +38,7 @@ func JudgeTurns(turns []Turn, workers int, tokens bool) TurnsJudged {
 				witness.Leave(earlier.Entry)
 				return true
 			}
-			if !earlier.Shared || !turn.Shared {
+			if Excludes(earlier.Shared, turn.Shared) {
 				overlap = cmp.Or(overlap, Violated("worker %d was inside at revision %d, while worker %d was inside from revision %d to %d",
 					turn.Worker, turn.Entered, earlier.Worker, earlier.Entered, earlier.Left))
 			}

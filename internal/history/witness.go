@@ -75,7 +75,7 @@ func (w *Witness) Enter(entry Entry) (violated bool) {
 	}
 	w.highest.raiseTo(entry)
 	w.mostInside = max(w.mostInside, w.readers+w.writers)
-	w.overlapped = w.overlapped || w.writers > 0 && w.readers+w.writers > 1
+	w.overlapped = w.overlapped || w.readers+w.writers > 1 && Excludes(w.writers == 0, entry.Shared)
 	return w.overlapped || w.staleToken != ""
 }
 
@@ -92,7 +92,7 @@ func (w *Witness) countOrder(entry Entry) {
 
 // follow holds an entry against the highest of those that it has to come after.
 func (w *Witness) follow(earlier, entry Entry) {
-	stale := entry.Token < earlier.Token || entry.Token == earlier.Token && !entry.Shared
+	stale := !TokenGrows(earlier.Token, entry.Token, entry.Shared)
 	if stale && !w.Tokenless && w.successions > 0 && w.staleToken == "" {
 		w.staleToken = fmt.Sprintf("entry %d had token %d, after token %d", w.entries, entry.Token, earlier.Token)
 	}

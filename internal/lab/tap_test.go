@@ -18,6 +18,7 @@ import (
 	"testing"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3lock/v3lockpb"
 	"google.golang.org/grpc/codes"
@@ -295,6 +296,47 @@ func TestTapPassesWhatItCannotDecode(t *testing.T) {
 	} {
 		if err := bounce(dial(), text); err != nil || !link.Opaque() {
 			t.Errorf("%.20q: %v, opaque: %t", text, err, link.Opaque())
+		}
+	}
+}
+
+// failFirstPut answers the first put with an error, after etcd has applied it.
+func failFirstPut() wire.Hook {
+	var failed atomic.Bool
+	return func(m wire.Message) error {
+		if m.Kind() == "put-ok" && !failed.Swap(true) {
+			return rpctypes.ErrGRPCTimeout
+		}
+		return nil
+	}
+}
+
+func TestHookAnswersAGoClientWithAnError(t *testing.T) {
+	eachTap(t, func(t *testing.T, sandbox *lab.Sandbox, connect func(wire.Hook) *clientv3.Client) {
+		client, ctx := connect(failFirstPut()), labtest.Context(t)
+		events := client.Watch(ctx, sandbox.Prefix, clientv3.WithPrefix())
+		if _, err := client.Put(ctx, sandbox.Prefix+"key", "applied"); !errors.Is(err, rpctypes.ErrTimeout) {
+			t.Errorf("the put returned %v", err)
+		}
+		// The connection goes on, with its streams and with the headers of later calls.
+		if _, err := client.Revoke(ctx, 1); !errors.Is(err, rpctypes.ErrLeaseNotFound) || len((<-events).Events) != 1 {
+			t.Errorf("the next call returned %v", err)
+		}
+		if got := must.Get(client.Get(ctx, sandbox.Prefix+"key")); got.Count != 1 {
+			t.Error("the put was not applied")
+		}
+	})
+}
+
+func TestHookAnswersAClientOfTheGatewayWithAnError(t *testing.T) {
+	t.Parallel()
+	sandbox := labtest.Sandbox(t)
+	url := "http://" + tappedLink(t, sandbox, failFirstPut()) + "/v3/kv/put"
+	for _, want := range []int{http.StatusServiceUnavailable, http.StatusOK} {
+		response := must.Get(http.Post(url, "", strings.NewReader(fmt.Sprintf(`{"key": %q}`, encoded(sandbox.Prefix+"key")))))
+		body := must.Get(io.ReadAll(response.Body))
+		if _ = response.Body.Close(); response.StatusCode != want || bytes.Contains(body, []byte("timed out")) != (want != http.StatusOK) {
+			t.Errorf("got %s with %s, want %d", response.Status, body, want)
 		}
 	}
 }

@@ -337,3 +337,28 @@ func TestPoolingKeepsTheWorst(t *testing.T) {
 	reporttest.WantError(t, run.Add(edited(func(f *report.File) { f.Env.Members = 3 })), "3 members")
 	reporttest.WantError(t, run.Add(edited(fsync(0.01, 0))), "fsync 10ms")
 }
+
+func TestKnownFailureOfALockIsNoRegressionButANewOneIs(t *testing.T) {
+	failing := func(names ...string) compare.Run {
+		return pooled(t, edited(func(f *report.File) {
+			for _, name := range names {
+				promise, _, _ := strings.Cut(name, report.CauseSeparator)
+				failed := report.Check{Expected: report.Held, Observed: report.Violated, Severity: report.Safety}
+				f.Results[0].Checks[promise] = failed
+				failed.Repeat = "etcdlab check"
+				f.Results[0].Checks[name] = failed
+			}
+		}))
+	}
+	known := failing("cut-off", "exclusion/late-notice")
+	for want, runs := range map[report.Outcome][]compare.Run{
+		report.AsExpected: {known},
+		report.Finding:    {failing("cut-off", "exclusion/late-notice", "exclusion/fails-open"), failing("cut-off", "pause", "exclusion/late-notice")},
+	} {
+		for i, run := range runs {
+			if got := compare.Compare(known, run, tenPercent).Outcome(); got != want {
+				t.Errorf("run %d is %v, want %v", i, got, want)
+			}
+		}
+	}
+}

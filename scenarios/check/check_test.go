@@ -31,7 +31,9 @@ func TestCheckRefusesWhatWouldProveNothing(t *testing.T) {
 		"--soak=2s":                               "proves nothing",
 		"--soak=0s":                               "above zero",
 		"--soak=30s --traps=crash":                "instead of",
-		"--soak=30s --subject=election":           "cannot be soaked",
+		"--soak=30s --subject=discovery":          "only locks and elections",
+		"--replay=holder":                         "needs the subject",
+		"--replay=holder --search=1m":             "instead of",
 	} {
 		_, err := runnertest.Plan(t, New(subject.BuiltIn()), lab.Config{}, strings.Fields(args)...)
 		if err == nil || !strings.Contains(err.Error(), want) {

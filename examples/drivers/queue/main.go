@@ -9,6 +9,7 @@ import (
 	"log"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -39,15 +40,27 @@ func run(ctx context.Context, endpoints []string, seconds string) error {
 	defer client.Close()
 	keeper := session.NewKeeper(client)
 	defer keeper.Close()
-	s, err := keeper.Open(ctx, ttl)
-	if err != nil {
-		return err
+
+	// A session that has ended stays so, and the next acquisition needs a new one.
+	var mu sync.Mutex
+	var current *session.Session
+	live := func(ctx context.Context) (s *session.Session, err error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if current == nil || current.Err() != nil {
+			current, err = keeper.Open(ctx, ttl)
+		}
+		return current, err
 	}
 
 	return driver.Serve(driver.Lock{
 		Name:      "go-queue",
 		Abilities: []driver.Ability{driver.Token, driver.Lost, driver.Cancel, driver.Concurrent, driver.FIFO},
 		Acquire: func(ctx context.Context, name string) (driver.Held, error) {
+			s, err := live(ctx)
+			if err != nil {
+				return driver.Held{}, err
+			}
 			held, err := locks.New(s, name).Acquire(ctx)
 			if err != nil {
 				return driver.Held{}, err

@@ -21,7 +21,7 @@ const (
 	guardName = "tether"
 )
 
-// IsGuard toParent whether Start started this process. If so, main must call RunGuard and no more.
+// IsGuard reports whether Start started this process. If so, main must call RunGuard and no more.
 func IsGuard() bool { return len(os.Args) == 3 && os.Args[1] == guardCommand }
 
 // RunGuard starts the command, and returns once its whole family has ended.

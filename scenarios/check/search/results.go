@@ -135,7 +135,7 @@ func (s *search) whyUnfinished() string {
 		return fmt.Sprintf("it was stopped after %s: %v", words.Plural(c.schedules, "schedule"), context.Cause(s.ctx))
 	case s.lastErr != nil:
 		return fmt.Sprint("a schedule could not be run: ", s.lastErr)
-	case c.undone > 0 && s.reason != nil:
+	case c.undone > 0 && s.reason != nil && !s.closing():
 		return fmt.Sprintf("%s could not be judged, because %v", words.Plural(c.undone, "schedule"), s.reason)
 	case c.undone > 0:
 		return fmt.Sprintf("its time was up with %s still to run; give it more with --search", words.Plural(c.undone, "schedule"))

@@ -40,6 +40,7 @@ func (t *trial) clientOf(s subject.Subject, who string, options subject.Options)
 	if who == t.variant.reader {
 		options.Reads = 1
 	}
+	options.Recorder, options.Who = t.recorder, who
 	opening, opened := context.WithCancel(t.ctx) // As with a user's request, it ends long before the session should.
 	defer opened()
 	c, err := s.Open(opening, t.Sandbox, options)

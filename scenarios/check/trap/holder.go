@@ -174,8 +174,7 @@ var cutOff = trap{
 		case !b.enters(2*t.ttl + 3*promptly + b.slack()):
 			return history.Unknown("the lock did not pass on, so either it has no lease or its holder does not use the link that was stalled")
 		case !t.subject.Can(subject.Lost):
-			t.trap.why = "The subject does not say when its lock is lost, so its work cannot stop."
-			t.trap.remedy = "Report the loss before the lease can expire, if the library tells you of it. If it does not, only a resource that checks tokens is safe."
+			t.trap.why, t.trap.remedy = history.NeverTold.Why, history.NeverTold.Remedy
 			return history.Violated(`B entered, and A has no way to be told to stop; add the ability "lost"`)
 		case !b.overlaps(a):
 			t.must(stall.Heal(t.ctx))

@@ -72,6 +72,7 @@ var restore = trap{
 		return nil
 	},
 	script: func(t *trial) history.Judgement {
+		t.recorder = nil // The revisions go back, and the tokens with them.
 		a := t.client("A").hold()
 		backup, err := t.Lab.Snapshot(t.ctx)
 		t.must(err)

@@ -34,6 +34,10 @@ type trial struct {
 	// name is that of the lock, the election or the service.
 	name string
 
+	// recorder is nil where the judge has nothing to say: for a registry, and across a restore.
+	recorder *subject.Recorder
+	healed   map[*fault.Incident]func(refused int)
+
 	clients []*client
 	calls   []*call
 	events  history.Timeline
@@ -63,7 +67,12 @@ func (t *trial) run(expected report.Verdict, repeatCommand string) error {
 		t.LeaveOut(t.trap.name, end.Evidence)
 		return nil
 	}
-	severity := cmp.Or(t.severity, t.trap.severity)
+	property := runner.Property{Name: t.trap.name, Severity: cmp.Or(t.severity, t.trap.severity), Repeat: t.Redact(repeatCommand), Log: t.log()}
+	if property.Severity == t.trap.severity {
+		property.Impact, property.Why, property.Remedy = t.trap.impact, t.trap.why, t.trap.remedy
+	}
+	timeline := t.consultJudge(&end.Judgement, &property)
+	severity := property.Severity
 	if accepted, known := t.subject.Accepted[t.trap.name]; known && !severity.Graver(accepted) {
 		expected = report.Either
 	}
@@ -72,16 +81,13 @@ func (t *trial) run(expected report.Verdict, repeatCommand string) error {
 	if (end.Verdict == report.Unknown || lostByChance) && !t.Doubted {
 		return runner.Doubt
 	}
-	property := runner.Property{Name: t.trap.name, Severity: severity, Repeat: t.Redact(repeatCommand), Log: t.log()}
-	if severity == t.trap.severity {
-		property.Impact = t.trap.impact
-	}
-	property.Why, property.Remedy = t.trap.why, t.trap.remedy
 	if end.Verdict == report.Violated {
-		for _, call := range t.calls {
-			call.draw()
+		if timeline.Spans == nil {
+			for _, call := range t.calls {
+				call.draw()
+			}
+			timeline = t.events.Draw(t.trap.name, clock.Now())
 		}
-		timeline := t.events.Draw(t.trap.name, clock.Now())
 		timeline.Check = t.trap.name
 		t.Draw(timeline)
 	}
@@ -100,6 +106,9 @@ func (t *trial) play() (end ending) {
 			panic(reason)
 		}
 	}()
+	if t.subject.Kind != subject.Registry {
+		t.recorder = subject.NewRecorder(t.subject, t.Sandbox, t.etcd(), t.ttl, promptly-runner.SettleTime)
+	}
 	return ending{Judgement: t.variant.script(t)}
 }
 
@@ -181,8 +190,13 @@ func (t *trial) begin(who, what string, kind report.SpanKind) {
 
 // inject strikes a target, which the timeline calls who.
 func inject[T any](t *trial, f fault.Fault[T], who string, target T) *fault.Incident {
+	healed := t.noteFault(f.Name, who, f.Verb)
 	incident, err := f.Inject(t.ctx, target)
 	t.must(err)
+	t.healed[incident] = healed
+	if f.Name == fault.Revoke.Name {
+		healed(0)
+	}
 	t.events.Add(history.Step{Who: who, What: f.Verb, Kind: report.SpanFault, At: incident.Struck, Lasting: true})
 	return incident
 }
@@ -190,6 +204,7 @@ func inject[T any](t *trial, f fault.Fault[T], who string, target T) *fault.Inci
 // heal ends the script if the fault turns out to have missed.
 func (t *trial) heal(who string, incident *fault.Incident) {
 	t.must(incident.Heal(t.ctx))
+	t.healed[incident](0)
 	t.events.Add(history.Step{Who: who, What: "is back", Kind: report.SpanActive, At: incident.Healed})
 }
 

@@ -87,6 +87,7 @@ var mixed = trap{
 	variants: func(_ subject.Subject, others []subject.Subject) (variants []variant) {
 		for _, other := range others {
 			variants = append(variants, variant{name: "B is " + other.Name, script: func(t *trial) history.Judgement {
+				t.recorder = nil // Two locks need not have keys or tokens that can be compared.
 				a := t.client("A").hold()
 				rival := t.clientOf(other, "B", subject.Options{})
 				b := rival.ask(t.ctx)
