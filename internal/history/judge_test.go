@@ -85,7 +85,7 @@ func TestJudgeNamesEachBrokenPromiseAndExcusesWhatNoClientCanPrevent(t *testing.
 			r.Messages = append(r.Messages, renewal("B", 2, 15, 2))
 		}, "clean-up/orphan-renewer"},
 		"an idle session":        {func(r *Record) { r.Messages = append(r.Messages, renewal("A", 1, 29, 2)) }, ""},
-		"an error with no fault": {func(r *Record) { r.Calls[1].Err = errors.New("timed out") }, "tenure/not-renewed"},
+		"an error with no fault": {func(r *Record) { r.Calls[1].Err = errors.New("timed out") }, "tenure/gives-up"},
 		"an error under a fault": {func(r *Record) { r.Calls[1].Err = errors.New("timed out"); struck(r, "B", Disrupts, 3, 4) }, ""},
 		"retries with a pause":   {func(r *Record) { struck(r, "B", Disrupts, 10, 13); r.Faults[0].Refused = 200 }, ""},
 		"retries with none":      {func(r *Record) { struck(r, "B", Disrupts, 10, 13); r.Faults[0].Refused = 400 }, "restraint/hot-retry"},

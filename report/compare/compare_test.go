@@ -356,7 +356,7 @@ func TestKnownFailureOfALockIsNoRegressionButANewOneIs(t *testing.T) {
 		report.Finding:    {failing("cut-off", "exclusion/late-notice", "exclusion/fails-open"), failing("cut-off", "pause", "exclusion/late-notice")},
 	} {
 		for i, run := range runs {
-			if got := compare.Compare(known, run, tenPercent).Outcome(); got != want {
+			if got := compare.Runs(known, run, tenPercent).Outcome(); got != want {
 				t.Errorf("run %d is %v, want %v", i, got, want)
 			}
 		}
