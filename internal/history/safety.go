@@ -100,9 +100,7 @@ func (r *Record) explainOverlap(holder, intruder *Call, f Finding) Finding {
 	heard := func(kinds ...string) *Message {
 		return r.lastMessage(intruder.Who, intruder.Asked, intruder.Returned, ofKind(kinds...))
 	}
-	lastReply := r.lastMessage(intruder.Who, intruder.Asked, intruder.Returned, func(m wire.Message) bool {
-		return m.IsReply() && !strings.HasPrefix(m.Kind(), "renew")
-	})
+	lastReply := r.lastReply(intruder)
 	lostFirst := func(k *KeyLife) bool { return k != nil && k.Gone != 0 && k.Gone < f.from.Add(watchLag) }
 	switch {
 	case r.first(Kills, holder.Who) < f.from:
@@ -119,11 +117,7 @@ func (r *Record) explainOverlap(holder, intruder *Call, f Finding) Finding {
 	case own == nil:
 		return r.explainKeyless(intruder, f)
 	case lostFirst(own) && own.Gone < intruder.Returned:
-		if end, _ := r.endOf(own); end == expired && r.Renewed(own.Lease, r.End) != 0 && !r.waitedAt(intruder, own.Put.Add(watchLag)) {
-			f.Certain = false
-			return f.because(LateEntry, lastReply)
-		}
-		return f.because(DeadWaiter, lastReply)
+		return r.explainDeadEntry(intruder, own, f)
 	case heard("watch-ended") != nil:
 		return f.because(EndedWatch, heard("watch"), heard("watch-ended"))
 	case r.lastFault(intruder.Who, f.from) > intruder.Asked && (lastReply == nil || lastReply.At < r.latestStrike(intruder) || lastReply.Err() != nil):
@@ -132,6 +126,29 @@ func (r *Record) explainOverlap(holder, intruder *Call, f Finding) Finding {
 		return f.because(SkipsQueue, lastReply)
 	default:
 		return f.because(IgnoresHolder, lastReply)
+	}
+}
+
+// lastReply returns what a client last heard from etcd before it entered, apart from renewals.
+func (r *Record) lastReply(c *Call) *Message {
+	return r.lastMessage(c.Who, c.Asked, c.Returned, func(m wire.Message) bool { return m.IsReply() && !strings.HasPrefix(m.Kind(), "renew") })
+}
+
+// explainDeadEntry is for a client that entered after its key had gone.
+func (r *Record) explainDeadEntry(c *Call, k *KeyLife, f Finding) Finding {
+	reply := r.lastReply(c)
+	switch {
+	case reply == nil || reply.Err() != nil:
+		return f.because(FailsOpen, reply)
+	case reply.Kind() == "watch-ended":
+		return f.because(EndedWatch, reply)
+	case reply.Revision() >= k.GoneRevision:
+		return f.because(DeadWaiter, reply)
+	case reply.At < r.latestStrike(c) && c.Returned.Sub(reply.At) > longestStarvation:
+		return f.because(FailsOpen, reply)
+	default:
+		f.Certain = false
+		return f.because(LateEntry, reply)
 	}
 }
 
@@ -165,6 +182,8 @@ func (r *Record) explainLoss(c *Call, k *KeyLife, f Finding) Finding {
 		return f.because(UnconditionalWrite, r.messageAt(k.GoneRevision))
 	case end == deleted && !r.gaveUp(c, request):
 		return f.because(r.causeOfDeletion(c, request), request)
+	case k.Gone < c.Returned && r.lastFault(c.Who, c.Returned) > c.Asked && (end == expired || r.waitedAt(c, k.Gone)):
+		return r.explainDeadEntry(c, k, f)
 	case !r.TellsLoss:
 		return f.because(NeverTold)
 	}
@@ -184,8 +203,6 @@ func (r *Record) explainLoss(c *Call, k *KeyLife, f Finding) Finding {
 		return f.because(StaleRead, staleRead)
 	case notFound != nil && (end == taken || c.HeldUntil.Sub(notFound.At) > longestStarvation):
 		return f.because(IgnoredExpiry, notFound)
-	case k.Gone < c.Returned:
-		return f.because(LateEntry)
 	default:
 		return f.because(LateNotice)
 	}

@@ -29,20 +29,16 @@ const (
 func answer(file *report.File, skipped []string) {
 	var names []string
 	results, blind := map[string][]report.Result{}, false
-	for i := range file.Results {
-		result := &file.Results[i]
-		if len(result.Checks) == 0 && result.Unfinished == "" {
-			result.Unfinished = "no trap could land on it"
-		}
+	for _, result := range file.Results {
 		name := result.Params["subject"]
 		switch {
 		case result.Control:
-			blind = len(failures(*result, "")) == 0
+			blind = len(failures(result, "")) == 0
 			continue
 		case results[name] == nil:
 			names = append(names, name)
 		}
-		results[name] = append(results[name], *result)
+		results[name] = append(results[name], result)
 	}
 	var groups [unsafe + 1][]string
 	var covered []string

@@ -159,7 +159,13 @@ func (c *Check) plan(matrix trap.Matrix, setup runner.Setup) (study runner.Study
 		plan, err = search.Plan(searched, settings, setup)
 		study.Plans = append(study.Plans, plan)
 	}
-	study.Interpret = func(file *report.File) { answer(file, skipped) }
+	ofTraps := study.Interpret
+	study.Interpret = func(file *report.File) {
+		if ofTraps != nil {
+			ofTraps(file)
+		}
+		answer(file, skipped)
+	}
 	return study, err
 }
 

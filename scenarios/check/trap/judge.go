@@ -50,6 +50,8 @@ func (t *trial) noteFault(name fault.Name, target, what string) (healed func(ref
 	f := history.Fault{Who: who, What: what, Effect: effects[name]}
 	if part != "" {
 		f.What = fmt.Sprintf("has its %s %s", part, what)
+	} else if f.Effect == history.Freezes || f.Effect == history.Kills {
+		f.What = "is " + what
 	}
 	if part == "member" {
 		f.Effect = history.Disrupts

@@ -61,7 +61,16 @@ func (m Matrix) Study() (runner.Study, error) {
 		}
 		plan.Cases = append(plan.Cases, cases...)
 	}
-	return runner.Study{Plans: []runner.Plan{plan}}, nil
+	return runner.Study{Plans: []runner.Plan{plan}, Interpret: flagUntried}, nil
+}
+
+// flagUntried keeps a subject that met no trap from passing.
+func flagUntried(file *report.File) {
+	for i, result := range file.Results {
+		if len(result.Checks) == 0 && result.Unfinished == "" {
+			file.Results[i].Unfinished = "no trap could land on it"
+		}
+	}
 }
 
 // Possible fails if one of the named traps cannot be set on the target. It starts nothing.

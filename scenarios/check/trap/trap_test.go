@@ -71,7 +71,7 @@ func TestEveryTrapCatchesASubject(t *testing.T) {
 	}
 	for name, result := range spring(t, violators, report.Violated) {
 		runnertest.ExpectCheck(t, result, name, report.Violated)
-		drawn := slices.ContainsFunc(result.Timelines, func(l report.Timeline) bool { return l.Check == name && l.Caption != "" })
+		drawn := slices.ContainsFunc(result.Timelines, func(l report.Timeline) bool { return l.Check == name && len(l.Spans) > 0 })
 		check := result.Checks[name]
 		if check.Severity == "" || check.Why == "" || check.Remedy == "" || !strings.Contains(check.Repeat, "--traps "+name) || !drawn {
 			t.Errorf("%s is not explained: %+v", name, check)

@@ -194,7 +194,7 @@ func inject[T any](t *trial, f fault.Fault[T], who string, target T) *fault.Inci
 	incident, err := f.Inject(t.ctx, target)
 	t.must(err)
 	t.healed[incident] = healed
-	if f.Name == fault.Revoke.Name {
+	if f.Name == fault.Revoke.Name || f.Name == fault.Kill.Name {
 		healed(0)
 	}
 	t.events.Add(history.Step{Who: who, What: f.Verb, Kind: report.SpanFault, At: incident.Struck, Lasting: true})
