@@ -55,7 +55,8 @@ func overlaps(entries []*Call) iter.Seq2[*Call, *Call] {
 
 func (r *Record) exclusion() (findings []Finding) {
 	for holder, intruder := range overlaps(r.entries()) {
-		if r.excused(holder, intruder.Returned) || r.excused(intruder, intruder.Returned) {
+		// One that said at once that it had lost the lock was never seen to hold.
+		if intruder.HeldUntil <= intruder.Returned || r.excused(holder, intruder.Returned) || r.excused(intruder, intruder.Returned) {
 			continue
 		}
 		findings = append(findings, r.explainOverlap(holder, intruder, Finding{
@@ -138,7 +139,9 @@ func (r *Record) lastReply(c *Call) *Message {
 func (r *Record) explainDeadEntry(c *Call, k *KeyLife, f Finding) Finding {
 	reply := r.lastReply(c)
 	switch {
-	case reply == nil || reply.Err() != nil:
+	case reply == nil:
+		return f.because(DeadWaiter)
+	case reply.Err() != nil:
 		return f.because(FailsOpen, reply)
 	case reply.Kind() == "watch-ended":
 		return f.because(EndedWatch, reply)
@@ -289,7 +292,7 @@ func (r *Record) tokens() (findings []Finding) {
 			earlier = h.ofWriters
 		}
 		// Of two that were inside together, etcd admitted at most one.
-		if earlier != nil && earlier.HeldUntil <= c.Returned && !TokenGrows(earlier.Token, c.Token, c.Shared) && r.admitted(earlier) && r.admitted(c) {
+		if earlier != nil && earlier.HeldUntil <= c.Returned && !TokenGrows(earlier.Token, c.Token, c.Shared) && r.admitted(earlier) && r.admitted(c) && !r.resumed(earlier, c) {
 			cause := TokenShrinks
 			if c.Asked < earlier.Returned && r.tokenPrecedesKey(c) {
 				cause = EarlyToken
@@ -319,6 +322,11 @@ func TokenGrows(earlier, later int64, shared bool) bool {
 // admitted reports whether a holder had a key, or could not be seen to. One that had none broke exclusion instead.
 func (r *Record) admitted(c *Call) bool {
 	return r.KeyOf(c) != nil || r.lastFault(c.Who, c.Returned) < c.Asked
+}
+
+// resumed reports whether a client took up the key that its failed release had left, so that etcd admitted it only once.
+func (r *Record) resumed(earlier, c *Call) bool {
+	return earlier.Who == c.Who && earlier.ReleaseErr != nil && r.KeyOf(c) != nil && r.KeyOf(c) == r.KeyOf(earlier)
 }
 
 // mayBeStale reports whether etcd may have admitted a client before another that entered earlier. A

@@ -180,13 +180,15 @@ func (r *Recorder) noteChanges(events []*clientv3.Event) {
 }
 
 // probe has some holders say from now on whether they still hold. That costs too much to ask of all.
-func (r *Recorder) probe(suspect func(*history.Call) bool) {
+func (r *Recorder) probe(suspect func(*history.Call) bool) (count int) {
 	for i, hold := range r.holds {
 		if suspect(&r.record.Calls[i]) {
 			r.sample(i, hold)
 			go hold.Probe()
+			count++
 		}
 	}
+	return count
 }
 
 // acquire records a call, and the hold that it returns.
@@ -215,10 +217,12 @@ func (r *Recorder) acquire(ctx context.Context, who, name string, acquire func(c
 			return
 		}
 		c.Returned, c.HeldUntil, c.Token, c.Shared = hold.Since, hold.Since, hold.Token, hold.Shared
-		r.probe(func(other *history.Call) bool {
+		rivals := r.probe(func(other *history.Call) bool {
 			return other.Name == name && history.Excludes(other.Shared, hold.Shared)
 		})
-		r.holds[i] = hold
+		if r.holds[i] = hold; rivals > 0 {
+			r.probe(func(other *history.Call) bool { return other == c })
+		}
 	})
 	if err != nil {
 		return nil, err

@@ -24,8 +24,10 @@ var (
 		"cut-off", "shared-session", "stuck-waiter", "nested-name", "deadline", "lost-reply",
 		"stalled-follower", "restore", "silent-member", "short-outage", "dead-connection",
 	}
-	stockElectionFlaws = append([]string{"dead-waiter", "zombie", "vacancy"}, stockMutexFlaws...)
-	stockRegistryFlaws = []string{"stalled-follower", "dead-connection", "long-outage", "compacted", "stale-member", "sibling-service"}
+	stockMutexMistakes    = []string{"late-notice", "late-entry", "unwatched-key", "left-by-release", "left-by-waiter"}
+	stockElectionMistakes = append([]string{"dead-waiter"}, stockMutexMistakes...)
+	stockElectionFlaws    = append([]string{"dead-waiter", "zombie", "vacancy"}, stockMutexFlaws...)
+	stockRegistryFlaws    = []string{"stalled-follower", "dead-connection", "long-outage", "compacted", "stale-member", "sibling-service"}
 )
 
 // OnStockSession returns a library whose sessions are those of etcd's concurrency package.

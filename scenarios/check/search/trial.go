@@ -138,6 +138,11 @@ func (t *trial) play(playing *sync.WaitGroup) error {
 		t.skipOverdueStrike()
 		return await.Closed(over) || t.stuck() || clock.Now().Sub(t.began) > limit
 	})
+	if !await.Closed(over) {
+		for _, a := range t.actors {
+			_ = a.client.AwaitInputRead(t.ctx) // A driver that has stopped reading ends the trial with an error.
+		}
+	}
 	if clock.Now().Sub(t.began) > limit {
 		return fmt.Errorf("the workload did not end within %v", limit)
 	}
