@@ -159,13 +159,13 @@ func TestChecksThatNobodyCouldFailDoNotPass(t *testing.T) {
 	}
 }
 
-func TestStallOfEtcdDoesNotGetTwoHoldersTriedAway(t *testing.T) {
+func TestStallOfEtcdDoesNotExcuseTwoHolders(t *testing.T) {
 	t.Parallel()
 	l := labtest.Start(t, 1)
-	plan := benchtest.Plan(t, Command, "--lock=careless", "--threads=4", "--hold=50ms", "--duration=2s")
+	plan := benchtest.Plan(t, Command, "--lock=careless", "--threads=4", "--hold=50ms", "--duration=200ms")
 	run := plan.Cases[0].Run
 	plan.Cases[0].Run = func(ctx context.Context, trial *runner.Trial) error {
-		runnertest.StallLater(ctx, l, time.Second, time.Second)
+		runnertest.StallLater(ctx, l, 0, time.Second)
 		return run(ctx, trial)
 	}
 	file := benchtest.RunPlan(t, l, plan)
