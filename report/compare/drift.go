@@ -21,22 +21,26 @@ func hasReferences(m report.Metric) bool {
 	return len(m.Samples) > 0 && len(m.References) == len(m.Samples)
 }
 
-func medianRound(m report.Metric) float64 {
+func roundsOf(m report.Metric) []float64 {
 	var rounds []float64
 	for _, reference := range m.References {
 		rounds = append(rounds, reference.Round)
 	}
-	return report.Median.Of(rounds)
+	return rounds
 }
 
 // removeDrift works out the samples that both sides would have had on the machine as it was during
 // the quicker one. A change shows most clearly there, since the least of other work is mixed in.
 func (m *MetricChange) removeDrift(before, after report.Metric) {
-	round := min(medianRound(before), medianRound(after))
+	oldRounds, newRounds := roundsOf(before), roundsOf(after)
+	round, all := min(report.Median.Of(oldRounds), report.Median.Of(newRounds)), slices.Concat(oldRounds, newRounds)
 	m.oldSamples, _ = samplesAt(round, before)
 	var factors []float64
 	m.newSamples, factors = samplesAt(round, after)
-	m.Corrected = &Corrected{summarize(m.oldSamples), summarize(m.newSamples), math.Log(slices.Max(factors) / slices.Min(factors))}
+	m.Corrected = &Corrected{
+		Old: summarize(m.oldSamples), New: summarize(m.newSamples),
+		unsteadiness: math.Log(slices.Max(factors) / slices.Min(factors)), jitter: slices.Max(all) - slices.Min(all),
+	}
 }
 
 // samplesAt also returns the factor by which it corrected each sample.
@@ -72,7 +76,7 @@ func (m MetricChange) allowForDrift(ruling Ruling, threshold float64, tookTurns 
 		}
 	case ruling == Same && m.matters(m.Old.Median, m.New.Median, threshold):
 		return Drift
-	case ruling == Regressed && m.restsOnCorrection(threshold):
+	case ruling == Regressed && (m.restsOnCorrection(threshold) || m.withinJitter()):
 		return Suspect
 	}
 	return ruling
@@ -85,6 +89,12 @@ func (m MetricChange) restsOnCorrection(threshold float64) bool {
 	measured, corrected, limit := math.Log1p(m.worsening()), math.Log1p(m.corrected().worsening()), math.Log1p(threshold)
 	doubt := correctionError * (math.Abs(corrected-measured) + m.Corrected.unsteadiness)
 	return measured <= limit/2 || corrected-doubt <= limit
+}
+
+// withinJitter reports whether a wait grew by less than the reference's rounds vary. The median of
+// a short wait jumps by that much once the scheduler delays over half of the operations.
+func (m MetricChange) withinJitter() bool {
+	return m.Percentile > 0 && m.Corrected.New.Median-m.Corrected.Old.Median < m.Corrected.jitter
 }
 
 // overlap reports whether neither side was measured wholly before the other.

@@ -63,6 +63,21 @@ func TestDriftIsToldFromARegression(t *testing.T) {
 	}
 }
 
+func TestShortWaitFailsOnlyOnASteadyMachine(t *testing.T) {
+	waits := func(milliseconds, slowestRound float64) compare.Run {
+		f := edited(timed(10, 0, 0.5))
+		m := f.Results[0].Metrics["wait"]
+		m.Samples, m.References[0].Round = times(milliseconds/100_000, steady), slowestRound/1000
+		f.Results[0].Metrics["wait"] = m
+		return pooled(t, f)
+	}
+	for slowestRound, want := range map[float64]report.Outcome{0.6: report.Finding, 2: report.Inconclusive} {
+		if got := compare.Runs(waits(0.5, slowestRound), waits(1, 0.5), tenPercent).Outcome(); got != want {
+			t.Errorf("with a round of %v ms: got %v, want %v", slowestRound, got, want)
+		}
+	}
+}
+
 func TestPooledFilesKeepTheirReferences(t *testing.T) {
 	quiet := pooled(t, edited(timed(6, 1, 0.5)))
 	c := compare.Runs(quiet, pooled(t, edited(timed(9, 4, 2)), edited(timed(8, 3, 1.5))), tenPercent)

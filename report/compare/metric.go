@@ -38,6 +38,8 @@ type Corrected struct {
 
 	// unsteadiness is the logarithm of the ratio between NEW's largest and smallest correction.
 	unsteadiness float64
+	// jitter is the seconds between the slowest and the quickest reference of both runs.
+	jitter float64
 }
 
 // Summary is a metric in one run.
