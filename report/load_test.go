@@ -77,7 +77,7 @@ func TestUnreadableFilesSayWhy(t *testing.T) {
 }
 
 func TestSaveAndLoadLoseNothing(t *testing.T) {
-	want := reporttest.Gallery(t)
+	want := reporttest.Gallery()
 	matrix := reporttest.Matrix(5)
 	want.Env, want.Results, want.Sections = matrix.Env, append(want.Results, matrix.Results...), append(want.Sections, matrix.Sections...)
 	want = reporttest.Tainted(want, reporttest.Markup)
@@ -85,10 +85,10 @@ func TestSaveAndLoadLoseNothing(t *testing.T) {
 	must.Do(report.Save(path, reporttest.Sample()))
 	must.Do(report.Save(path, want))
 	got := must.Get(report.Load(path))
-	if got.Stopped != want.Stopped || encoded(t, got) != encoded(t, want) || !reflect.DeepEqual(got.Sections, want.Sections) {
+	if got.Stopped != want.Stopped || encoded(got) != encoded(want) || !reflect.DeepEqual(got.Sections, want.Sections) {
 		t.Error("the file is different after saving")
 	}
-	if text := encoded(t, report.File{Results: []report.Result{{}, {Metrics: map[string]report.Metric{"m": {}}}}}); strings.Contains(text, "null") {
+	if text := encoded(report.File{Results: []report.Result{{}, {Metrics: map[string]report.Metric{"m": {}}}}}); strings.Contains(text, "null") {
 		t.Error("an empty collection was written as null")
 	}
 }
@@ -109,7 +109,7 @@ func TestCheckWritable(t *testing.T) {
 	}
 }
 
-func encoded(t *testing.T, f report.File) string {
+func encoded(f report.File) string {
 	text, err := f.JSON()
 	must.Do(err)
 	return text
@@ -121,7 +121,7 @@ func TestFiguresAreNeverReplacedWithNothing(t *testing.T) {
 		Metrics: map[string]report.Metric{"wait": {}}, Checks: map[string]report.Check{"fifo": {Expected: report.Held, Observed: report.Unknown}},
 	}}}
 	verdict := `{"schema": 1, "results": [{"scenario": "a", "checks": {"b": {"expected": "held", "observed": "violated"}}}]}`
-	for before, kept := range map[string]bool{reporttest.Minimal: true, verdict: true, `{"schema": 2}`: true, "": false, encoded(t, report.File{}): false} {
+	for before, kept := range map[string]bool{reporttest.Minimal: true, verdict: true, `{"schema": 2}`: true, "": false, encoded(report.File{}): false} {
 		path := filepath.Join(t.TempDir(), "result.json")
 		must.Do(os.WriteFile(path, []byte(before), 0o644))
 		err := report.Save(path, nothing)
@@ -160,7 +160,7 @@ func TestReaderNeverFindsHalfAFile(t *testing.T) {
 }
 
 func BenchmarkSave(b *testing.B) {
-	f, path := reporttest.Gallery(b), filepath.Join(b.TempDir(), "result.json")
+	f, path := reporttest.Gallery(), filepath.Join(b.TempDir(), "result.json")
 	for b.Loop() {
 		must.Do(report.Save(path, f))
 	}

@@ -14,7 +14,7 @@ import (
 )
 
 // trial is one trial in which everything bears the trial's name.
-func trial(t *testing.T, name string, observed report.Verdict, wait int64) report.Result {
+func trial(name string, observed report.Verdict, wait int64) report.Result {
 	histogram := hdrhistogram.New(1, 1e6, 3)
 	must.Do(histogram.RecordValue(wait))
 	distribution, err := report.NewDistribution(histogram)
@@ -31,9 +31,9 @@ func trial(t *testing.T, name string, observed report.Verdict, wait int64) repor
 }
 
 func TestMergeKeepsEveryTrial(t *testing.T) {
-	first := trial(t, "a", report.Held, 10)
+	first := trial("a", report.Held, 10)
 	first.LeftOut = map[string]string{"pause": "no token", "order": "no queue"}
-	second := trial(t, "b", report.Held, 20)
+	second := trial("b", report.Held, 20)
 	second.Checks["order"], second.Unfinished = report.Check{Expected: report.Held, Observed: report.Held}, "etcd died"
 	var all report.Result
 	must.Do(all.Merge(first))
@@ -63,7 +63,7 @@ func TestMergeKeepsTheWorstVerdictWithItsEvidence(t *testing.T) {
 	} {
 		var all report.Result
 		for i, verdict := range test.verdicts {
-			must.Do(all.Merge(trial(t, string(rune('a'+i)), verdict, 1)))
+			must.Do(all.Merge(trial(string(rune('a'+i)), verdict, 1)))
 		}
 		want := []report.Timeline{{Title: test.kept, Check: "fifo"}, {Title: test.kept}}
 		if all.Checks["fifo"].Evidence != test.kept || !reflect.DeepEqual(all.Timelines, want) {
@@ -73,13 +73,13 @@ func TestMergeKeepsTheWorstVerdictWithItsEvidence(t *testing.T) {
 }
 
 func TestFailedMergeChangesNothing(t *testing.T) {
-	otherUnit, damaged := trial(t, "b", report.Violated, 1), trial(t, "b", report.Violated, 1)
+	otherUnit, damaged := trial("b", report.Violated, 1), trial("b", report.Violated, 1)
 	otherUnit.Metrics["wait"] = report.Metric{Unit: report.Count, Better: report.Lower}
 	damaged.Distributions["wait"] = "HISTFAAAAA=="
 	for _, more := range []report.Result{otherUnit, damaged} {
-		all := trial(t, "a", report.Held, 1)
+		all := trial("a", report.Held, 1)
 		reporttest.WantError(t, all.Merge(more), "wait")
-		if !reflect.DeepEqual(all, trial(t, "a", report.Held, 1)) {
+		if !reflect.DeepEqual(all, trial("a", report.Held, 1)) {
 			t.Errorf("got %v", all)
 		}
 	}

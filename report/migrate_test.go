@@ -43,7 +43,7 @@ func TestFirstReleasesFilesOpenWhole(t *testing.T) {
 		must.Do(err)
 		f := must.Get(report.Load(path))
 		var got, want any
-		must.Do(errors.Join(json.Unmarshal(original, &want), json.Unmarshal([]byte(encoded(t, f)), &got)))
+		must.Do(errors.Join(json.Unmarshal(original, &want), json.Unmarshal([]byte(encoded(f)), &got)))
 		if !holds(got, want) {
 			t.Errorf("%s lost something", path)
 		}

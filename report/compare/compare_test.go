@@ -116,7 +116,7 @@ func noHeadlines(f *report.File) {
 	}
 }
 
-func pooled(t testing.TB, files ...report.File) compare.Run {
+func pooled(files ...report.File) compare.Run {
 	var run compare.Run
 	for _, f := range files {
 		must.Do(run.Add(f))
@@ -128,7 +128,7 @@ func TestPortableGateIgnoresSpeedButNotRequests(t *testing.T) {
 	gate := compare.Gate{Threshold: 0.1, Portable: true}
 	for metric, want := range map[string]report.Outcome{"throughput": report.AsExpected, "requests": report.Finding} {
 		worse := map[string][]float64{"throughput": times(0.5, steady), "requests": times(2, fives)}[metric]
-		if got := compare.Runs(pooled(t, baseline()), pooled(t, edited(samples(metric, worse...))), gate).Outcome(); got != want {
+		if got := compare.Runs(pooled(baseline()), pooled(edited(samples(metric, worse...))), gate).Outcome(); got != want {
 			t.Errorf("worse %s: got %v, want %v", metric, got, want)
 		}
 	}
@@ -138,7 +138,7 @@ func TestOnlyTheUserMayLeaveSpeedsOut(t *testing.T) {
 	tenth := samples("throughput", times(0.1, steady)...)
 	for name, differently := range map[string]edit{"machine": elsewhere, "conditions": fsync(0.004, 0)} {
 		for portable, want := range map[bool]report.Outcome{false: report.Inconclusive, true: report.AsExpected} {
-			c := compare.Runs(pooled(t, baseline()), pooled(t, edited(differently, tenth)), compare.Gate{Threshold: 0.1, Portable: portable})
+			c := compare.Runs(pooled(baseline()), pooled(edited(differently, tenth)), compare.Gate{Threshold: 0.1, Portable: portable})
 			if c.Outcome() != want {
 				t.Errorf("other %s, portable %v: got %v, want %v", name, portable, c.Outcome(), want)
 			}
@@ -160,7 +160,7 @@ func TestOldBaselinePassesDespiteWhatItCouldNotRecord(t *testing.T) {
 		"unknown storage":             {baseline(), edited(storage(report.InMemory)), report.AsExpected},
 		"other storage":               {edited(storage(report.OnDisk)), edited(storage(report.InMemory)), report.Inconclusive},
 	} {
-		if got := compare.Runs(pooled(t, c.before), pooled(t, c.after), tenPercent).Outcome(); got != c.want {
+		if got := compare.Runs(pooled(c.before), pooled(c.after), tenPercent).Outcome(); got != c.want {
 			t.Errorf("%s: got %v", name, got)
 		}
 	}
@@ -171,7 +171,7 @@ func TestCopiesOfATrialCountOnce(t *testing.T) {
 	sixInOneFile := one
 	sixInOneFile.Results = slices.Repeat(one.Results, 6)
 	for name, copies := range map[string][]report.File{"files": slices.Repeat([]report.File{one}, 6), "cases": {sixInOneFile}} {
-		c := compare.Runs(pooled(t, baseline()), pooled(t, copies...), tenPercent)
+		c := compare.Runs(pooled(baseline()), pooled(copies...), tenPercent)
 		if trials := c.Cases[0].Metrics[0].New.Trials; trials != 1 || c.Outcome() != report.Inconclusive || len(c.Notes) != 1 {
 			t.Errorf("copies of %s: got %d trials, outcome %v and the notes %q", name, trials, c.Outcome(), c.Notes)
 		}
@@ -180,7 +180,7 @@ func TestCopiesOfATrialCountOnce(t *testing.T) {
 
 func TestCollapseFailsAtAnyThreshold(t *testing.T) {
 	for _, threshold := range []float64{0.5, 1, 5} {
-		c := compare.Runs(pooled(t, baseline()), pooled(t, edited(samples("throughput", times(0.01, steady)...))), compare.Gate{Threshold: threshold})
+		c := compare.Runs(pooled(baseline()), pooled(edited(samples("throughput", times(0.01, steady)...))), compare.Gate{Threshold: threshold})
 		if c.Outcome() != report.Finding {
 			t.Errorf("at %v: got %v", threshold, c.Outcome())
 		}
@@ -258,20 +258,20 @@ func TestCompare(t *testing.T) {
 		{"new unfinished", nil, []edit{unfinished}, report.Inconclusive, "etcd died"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			c := compare.Runs(pooled(t, edited(test.old...)), pooled(t, edited(test.new...)), tenPercent)
-			text := drawComparison(t, render.Table, c)
+			c := compare.Runs(pooled(edited(test.old...)), pooled(edited(test.new...)), tenPercent)
+			text := drawComparison(render.Table, c)
 			closing := [...]string{report.AsExpected: "\nPassed:", report.Inconclusive: "\nInconclusive:", report.Finding: "\nFailed:"}[test.want]
 			if c.Outcome() != test.want || !strings.Contains(strings.Join(strings.Fields(text), " "), test.says) || !strings.Contains(text, closing) || !strings.HasPrefix(text, closing[1:]) {
 				t.Errorf("got %v, want %v and %q:\n%s", c.Outcome(), test.want, test.says, text)
 			}
-			if !json.Valid([]byte(drawComparison(t, render.JSON, c))) {
+			if !json.Valid([]byte(drawComparison(render.JSON, c))) {
 				t.Error("the JSON is not valid")
 			}
 		})
 	}
 }
 
-func drawComparison(t testing.TB, format render.Format, c compare.Comparison) string {
+func drawComparison(format render.Format, c compare.Comparison) string {
 	var out strings.Builder
 	must.Do(format.WriteComparison(&out, c))
 	return out.String()
@@ -297,9 +297,9 @@ func TestChanceSeldomFailsAndRealChangeSeldomPasses(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	unchanged, doubled := map[report.Outcome]int{}, map[report.Outcome]int{}
 	for range pairs {
-		old := pooled(t, noisySuite(random, 1))
-		unchanged[compare.Runs(old, pooled(t, noisySuite(random, 1)), tenPercent).Outcome()]++
-		doubled[compare.Runs(old, pooled(t, noisySuite(random, 2)), tenPercent).Outcome()]++
+		old := pooled(noisySuite(random, 1))
+		unchanged[compare.Runs(old, pooled(noisySuite(random, 1)), tenPercent).Outcome()]++
+		doubled[compare.Runs(old, pooled(noisySuite(random, 2)), tenPercent).Outcome()]++
 	}
 	t.Logf("unchanged: %v; doubled: %v", unchanged, doubled)
 	if unchanged[report.Finding] > pairs/21 || unchanged[report.AsExpected] < pairs*9/10 || doubled[report.Finding] < pairs*95/100 || doubled[report.AsExpected] > 0 {
@@ -315,7 +315,7 @@ func TestFolderIsPooled(t *testing.T) {
 	must.Do(report.Save(filepath.Join(folder, "2.json"), half))
 	must.Do(report.Save(filepath.Join(folder, "notes.txt"), edited(elsewhere)))
 	run := must.Get(compare.LoadRun(folder))
-	if c := compare.Runs(pooled(t, baseline()), run, tenPercent); !slices.Equal(c.Rulings(), []compare.Ruling{compare.Same, compare.Regressed, compare.Same}) {
+	if c := compare.Runs(pooled(baseline()), run, tenPercent); !slices.Equal(c.Rulings(), []compare.Ruling{compare.Same, compare.Regressed, compare.Same}) {
 		t.Errorf("got %v", c.Rulings())
 	}
 
@@ -328,19 +328,19 @@ func TestFolderIsPooled(t *testing.T) {
 
 func TestPoolingKeepsTheWorst(t *testing.T) {
 	for want, e := range map[report.Outcome]edit{report.Finding: fifo(report.Held, report.Violated), report.Inconclusive: unfinished} {
-		run := pooled(t, baseline(), edited(e), baseline())
-		if got := compare.Runs(pooled(t, baseline()), run, tenPercent).Outcome(); got != want {
+		run := pooled(baseline(), edited(e), baseline())
+		if got := compare.Runs(pooled(baseline()), run, tenPercent).Outcome(); got != want {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	}
-	run := pooled(t, baseline())
+	run := pooled(baseline())
 	reporttest.WantError(t, run.Add(edited(func(f *report.File) { f.Env.Members = 3 })), "3 members")
 	reporttest.WantError(t, run.Add(edited(fsync(0.01, 0))), "fsync 10ms")
 }
 
 func TestKnownFailureOfALockIsNoRegressionButANewOneIs(t *testing.T) {
 	failing := func(names ...string) compare.Run {
-		return pooled(t, edited(func(f *report.File) {
+		return pooled(edited(func(f *report.File) {
 			for _, name := range names {
 				promise, _, _ := strings.Cut(name, report.CauseSeparator)
 				failed := report.Check{Expected: report.Held, Observed: report.Violated, Severity: report.Safety}

@@ -55,8 +55,8 @@ func TestDriftIsToldFromARegression(t *testing.T) {
 		{"slower on an unsteady machine", timed(6, 6, 0.5), unsteady(timed(7.5, 7.5, 0.5)), report.Inconclusive, "suspect"},
 		{"paced by a timer, and the machine got quiet", timed(5, 3, 1.5), timed(5, 1, 0.5), report.Inconclusive, "suspect"},
 	} {
-		c := compare.Runs(pooled(t, edited(test.old)), pooled(t, edited(test.new)), tenPercent)
-		text := strings.Join(strings.Fields(drawComparison(t, render.Table, c)), " ")
+		c := compare.Runs(pooled(edited(test.old)), pooled(edited(test.new)), tenPercent)
+		text := strings.Join(strings.Fields(drawComparison(render.Table, c)), " ")
 		if c.Outcome() != test.want || !strings.Contains(text, test.says) {
 			t.Errorf("%s: got %v, want %v and %q:\n%s", test.name, c.Outcome(), test.want, test.says, text)
 		}
@@ -69,7 +69,7 @@ func TestShortWaitFailsOnlyOnASteadyMachine(t *testing.T) {
 		m := f.Results[0].Metrics["wait"]
 		m.Samples, m.References[0].Round = times(milliseconds/100_000, steady), slowestRound/1000
 		f.Results[0].Metrics["wait"] = m
-		return pooled(t, f)
+		return pooled(f)
 	}
 	for slowestRound, want := range map[float64]report.Outcome{0.6: report.Finding, 2: report.Inconclusive} {
 		if got := compare.Runs(waits(0.5, slowestRound), waits(1, 0.5), tenPercent).Outcome(); got != want {
@@ -79,13 +79,13 @@ func TestShortWaitFailsOnlyOnASteadyMachine(t *testing.T) {
 }
 
 func TestPooledFilesKeepTheirReferences(t *testing.T) {
-	quiet := pooled(t, edited(timed(6, 1, 0.5)))
-	c := compare.Runs(quiet, pooled(t, edited(timed(9, 4, 2)), edited(timed(8, 3, 1.5))), tenPercent)
+	quiet := pooled(edited(timed(6, 1, 0.5)))
+	c := compare.Runs(quiet, pooled(edited(timed(9, 4, 2)), edited(timed(8, 3, 1.5))), tenPercent)
 	if !slices.Contains(c.Rulings(), compare.Drift) || c.Outcome() != report.AsExpected {
 		t.Errorf("got %v", c.Rulings())
 	}
 	// References that cover only some of the samples cannot be matched to them.
-	c = compare.Runs(quiet, pooled(t, baseline(), edited(timed(9, 4, 2))), tenPercent)
+	c = compare.Runs(quiet, pooled(baseline(), edited(timed(9, 4, 2))), tenPercent)
 	if throughput := c.Cases[0].Metrics[1]; throughput.Name != "throughput" || throughput.Corrected != nil {
 		t.Errorf("got %+v", throughput)
 	}
@@ -98,7 +98,7 @@ func TestSlowdownWithoutAReferenceIsNoAccusation(t *testing.T) {
 			f.Env.Started = time.Unix(60*minute, 0)
 			files = append(files, f)
 		}
-		return pooled(t, files...)
+		return pooled(files...)
 	}
 	slower := edited(samples("throughput", times(0.8, steady)...))
 	for name, test := range map[string]struct {
@@ -114,7 +114,7 @@ func TestSlowdownWithoutAReferenceIsNoAccusation(t *testing.T) {
 		"no slower":            {startedAt(edited(timed(10, 1, 0.5)), 5), report.AsExpected},
 	} {
 		c := compare.Runs(startedAt(baseline(), 2, 4), test.after, tenPercent)
-		text := drawComparison(t, render.Table, c)
+		text := drawComparison(render.Table, c)
 		if c.Outcome() != test.want || strings.Contains(text, "maybe drift") != (test.want == report.Inconclusive) {
 			t.Errorf("%s: got %v, want %v:\n%s", name, c.Outcome(), test.want, text)
 		}

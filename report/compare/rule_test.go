@@ -46,7 +46,7 @@ func TestWaitsGate(t *testing.T) {
 		// The other metrics of a large suite make the level of significance as strict as it gets.
 		suite := noisySuite(rand.New(rand.NewPCG(1, 2)), 1)
 		suite.Env = baseline().Env
-		c := compare.Runs(pooled(t, suite, edited(wait(test.percentile, test.old...))), pooled(t, suite, edited(wait(test.percentile, test.new...))), tenPercent)
+		c := compare.Runs(pooled(suite, edited(wait(test.percentile, test.old...))), pooled(suite, edited(wait(test.percentile, test.new...))), tenPercent)
 		if c.Outcome() != test.want {
 			t.Errorf("%s: got %v, want %v", test.name, c.Outcome(), test.want)
 		}

@@ -12,7 +12,7 @@ import (
 )
 
 // firstCheck is a real run of `etcdlab check` by the first release, which saved no severities.
-func firstCheck(t testing.TB) report.File {
+func firstCheck() report.File {
 	f := must.Get(report.Load("../testdata/schema1-check.json"))
 	return f
 }
@@ -25,7 +25,7 @@ func only(f report.File, subjects ...string) report.File {
 func TestBannerIsGreenOnlyWithoutFailures(t *testing.T) {
 	tolerated := speeds("queue")
 	tolerated.Results[0].Checks["exclusion"] = report.Check{Expected: report.Either, Observed: report.Violated, Severity: report.Safety}
-	matrix, first := reporttest.Matrix(9), firstCheck(t)
+	matrix, first := reporttest.Matrix(9), firstCheck()
 	banner := regexp.MustCompile(`<p class="verdict (\w+)">(.*)</p>`)
 	for _, test := range []struct {
 		name string
@@ -92,7 +92,7 @@ func TestEveryFormatHasWhatAUserNeedsToAct(t *testing.T) {
 }
 
 func TestComparisonThatIgnoresSpeedsDoesNotSayNoWorse(t *testing.T) {
-	c := comparisonOf(t, firstCheck(t), firstCheck(t))
+	c := comparisonOf(t, firstCheck(), firstCheck())
 	c.GatesSpeed = false
 	if text := conclusion(c); !strings.HasPrefix(text, "Passed") || !strings.Contains(text, "may be slower") || strings.Contains(text, "no worse") {
 		t.Errorf("got %s", text)

@@ -83,7 +83,7 @@ func TestPagesInABrowser(t *testing.T) {
 	}
 	t.Parallel()
 	ctx := browser(t)
-	svg, err := SVG(fixture(t), "failover")
+	svg, err := SVG(fixture(), "failover")
 	must.Do(err)
 	reference := must.Get(report.Load("../../results/reproduce.json"))
 	phoneAndDesk := []int64{360, 390, 1100}
@@ -93,10 +93,10 @@ func TestPagesInABrowser(t *testing.T) {
 		widths     []int64
 	}{
 		{"reproduce.html", draw(t, HTML, reference), 9, phoneAndDesk},
-		{"gallery.html", draw(t, HTML, reporttest.Gallery(t)), 4, phoneAndDesk},
-		{"markup.html", draw(t, HTML, reporttest.Tainted(everyField(t), reporttest.Markup)), 4, phoneAndDesk},
+		{"gallery.html", draw(t, HTML, reporttest.Gallery()), 4, phoneAndDesk},
+		{"markup.html", draw(t, HTML, reporttest.Tainted(everyField(), reporttest.Markup)), 4, phoneAndDesk},
 		{"matrix.html", draw(t, HTML, reporttest.Matrix(25)), 3, phoneAndDesk},
-		{"check.html", draw(t, HTML, firstCheck(t)), 10, phoneAndDesk},
+		{"check.html", draw(t, HTML, firstCheck()), 10, phoneAndDesk},
 		{"comparison.html", drawComparison(t, HTML, sampleComparison(t)), 0, phoneAndDesk},
 		{"chart.svg", svg, 1, []int64{720}},
 	} {
@@ -110,18 +110,18 @@ func TestPagesInABrowser(t *testing.T) {
 			defer server.Close()
 			tab, closeTab := chromedp.NewContext(ctx)
 			defer closeTab()
-			events := watch(tab, t)
+			events := watch(tab)
 			must.Do(chromedp.Do(tab, chromedp.Navigate(server.URL)))
 
-			if charts := evaluate[int](tab, t, `document.querySelectorAll("svg.chart").length`); charts < page.charts {
+			if charts := evaluate[int](tab, `document.querySelectorAll("svg.chart").length`); charts < page.charts {
 				t.Errorf("%d charts, want %d", charts, page.charts)
 			}
 			for _, width := range page.widths {
 				must.Do(chromedp.Do(tab, chromedp.EmulateViewport(width, 800)))
 				for _, scheme := range []string{"light", "dark"} {
-					prefer(tab, t, scheme)
-					photograph(tab, t, fmt.Sprint(page.name, "-", width, "-", scheme))
-					for _, flaw := range evaluate[[]string](tab, t, flaws) {
+					prefer(tab, scheme)
+					photograph(tab, fmt.Sprint(page.name, "-", width, "-", scheme))
+					for _, flaw := range evaluate[[]string](tab, flaws) {
 						t.Errorf("at %d px, %s: %s", width, scheme, flaw)
 					}
 				}
@@ -138,7 +138,7 @@ func TestPagesInABrowser(t *testing.T) {
 }
 
 // watch records a tab's requests and console messages.
-func watch(tab context.Context, t *testing.T) func() []string {
+func watch(tab context.Context) func() []string {
 	var mu sync.Mutex
 	var events []string
 	must.Do(chromedp.Do(tab))
@@ -161,20 +161,20 @@ func watch(tab context.Context, t *testing.T) func() []string {
 	}
 }
 
-func evaluate[T any](tab context.Context, t *testing.T, script string) T {
+func evaluate[T any](tab context.Context, script string) T {
 	result, err := chromedp.Run(tab, chromedp.Evaluate[T](script))
 	must.Do(err)
 	return result
 }
 
-func prefer(tab context.Context, t *testing.T, scheme string) {
+func prefer(tab context.Context, scheme string) {
 	_, err := chromedp.Call(tab, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
 		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
 	})
 	must.Do(err)
 }
 
-func photograph(tab context.Context, t *testing.T, name string) {
+func photograph(tab context.Context, name string) {
 	if *screenshots == "" {
 		return
 	}

@@ -13,16 +13,16 @@ import (
 
 // fixture is a real run of `etcdlab reproduce`. It is never renewed: files that people have kept
 // must go on loading.
-func fixture(t testing.TB) report.File {
+func fixture() report.File {
 	f := must.Get(report.Load("../testdata/schema1.json"))
 	return f
 }
 
 func TestSchema1(t *testing.T) {
-	text := draw(t, Table, fixture(t))
+	text := draw(t, Table, fixture())
 	golden(t, "schema1.txt", text)
 	wantNarrow(t, text)
-	page := draw(t, HTML, fixture(t))
+	page := draw(t, HTML, fixture())
 	if curves := strings.Count(page, "<polyline"); curves != 3 {
 		t.Errorf("%d percentile curves, want one for each of three locks", curves)
 	}

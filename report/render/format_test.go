@@ -95,14 +95,14 @@ func TestLongTextIsWrapped(t *testing.T) {
 	}
 }
 
-func everyField(t testing.TB) report.File {
-	f, matrix := reporttest.Gallery(t), reporttest.Matrix(12)
+func everyField() report.File {
+	f, matrix := reporttest.Gallery(), reporttest.Matrix(12)
 	f.Env, f.Results, f.Sections = matrix.Env, append(f.Results, matrix.Results...), append(f.Sections, matrix.Sections...)
 	return f
 }
 
 func TestNoFormatPassesOnControlCharacters(t *testing.T) {
-	f := reporttest.Tainted(everyField(t), reporttest.Markup)
+	f := reporttest.Tainted(everyField(), reporttest.Markup)
 	texts := map[string]string{"comparison": drawComparison(t, Table, comparisonOf(t, f, f))}
 	for _, format := range Formats() {
 		texts[string(format)] = draw(t, format, f)
@@ -115,7 +115,7 @@ func TestNoFormatPassesOnControlCharacters(t *testing.T) {
 }
 
 // rendered turns Markdown into HTML, and parts its tags from its text.
-func rendered(t *testing.T, markdown string) (tags []string, text string) {
+func rendered(markdown string) (tags []string, text string) {
 	var out bytes.Buffer
 	converter := goldmark.New(goldmark.WithExtensions(extension.GFM), goldmark.WithRendererOptions(renderer.WithUnsafe()))
 	must.Do(converter.Convert([]byte(markdown), &out))
@@ -124,20 +124,20 @@ func rendered(t *testing.T, markdown string) (tags []string, text string) {
 }
 
 func TestTextStaysTextInMarkdown(t *testing.T) {
-	want, _ := rendered(t, draw(t, Markdown, reporttest.Tainted(everyField(t), " x")))
-	got, text := rendered(t, draw(t, Markdown, reporttest.Tainted(everyField(t), " "+reporttest.Markup)))
+	want, _ := rendered(draw(t, Markdown, reporttest.Tainted(everyField(), " x")))
+	got, text := rendered(draw(t, Markdown, reporttest.Tainted(everyField(), " "+reporttest.Markup)))
 	if !slices.Equal(got, want) || !strings.Contains(text, words.OneLine(reporttest.Markup)) {
 		t.Errorf("the text changed the page, or was changed:\n%v\n%s", got, text)
 	}
 	changed := func(text string) []string {
-		tags, _ := rendered(t, drawComparison(t, Markdown, comparisonOf(t, reporttest.Tainted(speeds("a", "b"), text), reporttest.Tainted(speeds("a"), text))))
+		tags, _ := rendered(drawComparison(t, Markdown, comparisonOf(t, reporttest.Tainted(speeds("a", "b"), text), reporttest.Tainted(speeds("a"), text))))
 		return tags
 	}
 	if !slices.Equal(changed(reporttest.Markup), changed("x")) {
 		t.Error("the text changed a comparison")
 	}
 	for _, line := range []string{"# a", "- a", "+ a", "1. a", "2) a", "> a", "---", "===", "```", "    a", "[a]: b", "___", "__a__ b_c", "www.a.invalid", "@a", "1.5 s"} {
-		if tags, text := rendered(t, escapeMarkdown(line)); len(tags) != 2 || text != words.OneLine(line)+"\n" {
+		if tags, text := rendered(escapeMarkdown(line)); len(tags) != 2 || text != words.OneLine(line)+"\n" {
 			t.Errorf("%q became %v %q", line, tags, text)
 		}
 	}
@@ -145,7 +145,7 @@ func TestTextStaysTextInMarkdown(t *testing.T) {
 
 func TestTextStaysTextInSVG(t *testing.T) {
 	for _, scenario := range []string{"scale", "failover"} {
-		svg, err := SVG(reporttest.Tainted(reporttest.Gallery(t), reporttest.Markup), scenario+reporttest.Markup)
+		svg, err := SVG(reporttest.Tainted(reporttest.Gallery(), reporttest.Markup), scenario+reporttest.Markup)
 		must.Do(err)
 		for decoder := xml.NewDecoder(strings.NewReader(svg)); ; {
 			token, err := decoder.Token()

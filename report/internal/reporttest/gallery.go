@@ -5,7 +5,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"reflect"
-	"testing"
 
 	"github.com/HdrHistogram/hdrhistogram-go"
 
@@ -14,7 +13,7 @@ import (
 )
 
 // Gallery has invented figures, and every kind of picture at its most crowded.
-func Gallery(t testing.TB) report.File {
+func Gallery() report.File {
 	random := rand.New(rand.NewPCG(1, 2))
 	f := Sample()
 	for rank, lock := range []string{"cas", "queue", "mutex", "handoff"} {
