@@ -93,17 +93,20 @@ func TestOnlyTheCallersEndpointsAreDialled(t *testing.T) {
 		})))
 		s := r.open(library.On(client), libtest.LongTTL)
 
-		// A silent connection is what could tempt a library to meddle. Meanwhile the caller sets its
-		// endpoints, as AutoSyncInterval does, which the race detector must have nothing against.
+		// A silent connection is what could tempt a library to meddle. Meanwhile the caller sets its endpoints, as
+		// AutoSyncInterval does. It does so seldom, because etcd's own Dial reads them without the lock.
 		l.Forget()
 		ctx, cancel := context.WithTimeout(r.ctx, 4*time.Second)
 		defer cancel()
 		libtest.Go(ctx, func(ctx context.Context) (recipe.Hold, error) { return s.Lock(ctx, r.name) })
-		for ; ctx.Err() == nil; time.Sleep(time.Millisecond) {
+		for i := 0; ctx.Err() == nil; i++ {
+			time.Sleep(time.Millisecond)
 			if got := client.Endpoints(); !slices.Equal(got, l.Endpoints()) {
 				strays.Store(fmt.Sprint(got), true)
 			}
-			client.SetEndpoints(l.Endpoints()...)
+			if i%2000 == 100 {
+				client.SetEndpoints(l.Endpoints()...)
+			}
 		}
 		for stray := range strays.Range {
 			r.Errorf("the client was pointed at %v, and not at %v", stray, l.Endpoints())
