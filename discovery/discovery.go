@@ -6,7 +6,6 @@ package discovery
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
 )
@@ -51,14 +50,4 @@ func decode(value []byte) (Instance, bool) {
 		r.Metadata = nil
 	}
 	return r.Instance, err == nil && r.Addr != ""
-}
-
-// both returns a context that ends when either does, with that one's cause.
-func both(ctx, other context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(other, func() { cancel(context.Cause(other)) })
-	return ctx, func() {
-		stop()
-		cancel(nil)
-	}
 }

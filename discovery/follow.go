@@ -9,6 +9,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/client/watch"
 )
 
@@ -37,7 +38,7 @@ func FollowViews(ctx context.Context, client *clientv3.Client, service string) i
 }
 
 func follow(ctx context.Context, client *clientv3.Client, service string, tellStale bool, yield func(View, error) bool) {
-	ctx, cancel := both(ctx, client.Ctx())
+	ctx, cancel := await.Either(ctx, client.Ctx())
 	// The watch has a goroutine of its own, since etcd's client hoards what is not read.
 	known := newRoster(service + "/")
 	err := errNoService

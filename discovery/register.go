@@ -11,6 +11,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdlab/etcdlab/internal/client/await"
+	"github.com/etcdlab/etcdlab/internal/client/connect"
 	"github.com/etcdlab/etcdlab/internal/client/retry"
 	"github.com/etcdlab/etcdlab/internal/client/watch"
 	"github.com/etcdlab/etcdlab/session"
@@ -80,10 +81,12 @@ func (r *Registration) Err() error {
 	return r.trouble
 }
 
-// Close withdraws the instance at once. If ctx ends first, that goes on in the background; if it
-// fails, the lease expires by itself. Calling it again is harmless.
+// Close withdraws the instance at once. If ctx has already ended, it still waits a second for etcd. If it gives
+// up, the withdrawal goes on in the background; if that fails, the lease expires by itself. Calling it again is harmless.
 func (r *Registration) Close(ctx context.Context) error {
 	r.withdraw(ErrWithdrawn)
+	ctx, cancel := await.Grace(ctx)
+	defer cancel()
 	var err error
 	select {
 	case <-r.done:
@@ -135,11 +138,11 @@ func (r *Registration) list(ctx context.Context) (listing, error) {
 	if err != nil {
 		return listing{}, err
 	}
-	ctx, cancel := both(ctx, s.Context())
+	ctx, cancel := await.Either(ctx, s.Context())
 	defer cancel()
 	l := listing{session: s, key: fmt.Sprintf("%s/%x", r.service, s.Lease())}
-	put, err := retry.Send(ctx, s.Client(), func(ctx context.Context) (*clientv3.PutResponse, error) {
-		return s.Client().Put(ctx, l.key, r.value, clientv3.WithLease(s.Lease()))
+	put, err := retry.Send(ctx, s.Client(), func(ctx context.Context, via *connect.Route) (*clientv3.PutResponse, error) {
+		return via.Put(ctx, l.key, r.value, clientv3.WithLease(s.Lease()))
 	})
 	if err != nil {
 		r.discard(l) // the put may have been applied, or may be yet
@@ -161,29 +164,10 @@ func (r *Registration) report(trouble error) {
 
 // awaitLoss returns when the session or ctx ends, or the key is deleted.
 func (l listing) awaitLoss(ctx context.Context) error {
-	ctx, cancel := both(ctx, l.session.Context())
+	ctx, cancel := await.Either(ctx, l.session.Context())
 	defer cancel()
-	client := l.session.Client()
-	deleted := fmt.Errorf("%w: key %q was deleted, or its lease ended", session.ErrLost, l.key)
-	for {
-		for resp := range watch.Responses(ctx, client, l.key, clientv3.WithRev(l.seen), clientv3.WithFilterPut()) {
-			if len(resp.Events) > 0 {
-				return deleted
-			}
-		}
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		look, err := retry.Send(ctx, client, func(ctx context.Context) (*clientv3.GetResponse, error) {
-			return client.Get(ctx, l.key, clientv3.WithCountOnly())
-		})
-		switch {
-		case err != nil:
-			_ = await.Sleep(ctx, maxPause)
-		case look.Count == 0:
-			return deleted
-		default:
-			l.seen = look.Header.Revision
-		}
+	if watch.UntilDeleted(ctx, l.session.Client(), l.key, l.seen) {
+		return fmt.Errorf("%w: key %q was deleted, or its lease ended", session.ErrLost, l.key)
 	}
+	return context.Cause(ctx)
 }

@@ -57,6 +57,7 @@ func (r *roster) MarkStale() {
 func (r *roster) Update(changes []*mvccpb.KeyValue) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.stale = false
 	r.take(changes)
 }
 
@@ -64,15 +65,14 @@ func (r *roster) Update(changes []*mvccpb.KeyValue) {
 func (r *roster) take(kvs []*mvccpb.KeyValue) {
 	for _, kv := range kvs {
 		key := string(kv.Key)
-		if strings.Contains(key[len(r.prefix):], "/") {
-			continue // it belongs to a nested service
-		}
 		if old := r.byKey[key]; old != nil {
 			i, _ := slices.BinarySearchFunc(r.sorted, old, order)
 			r.sorted = slices.Delete(r.sorted, i, i+1)
 			delete(r.byKey, key)
 		}
-		if instance, ok := decode(kv.Value); ok {
+		// A key with another slash belongs to a nested service, unless the slash is part of its address.
+		name := key[len(r.prefix):]
+		if instance, ok := decode(kv.Value); ok && (!strings.Contains(name, "/") || name == instance.Addr) {
 			e := &entry{instance, key, kv.ModRevision}
 			i, _ := slices.BinarySearchFunc(r.sorted, e, order)
 			r.sorted = slices.Insert(r.sorted, i, e)

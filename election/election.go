@@ -65,7 +65,8 @@ func (l *Leadership) Proclaim(ctx context.Context, value string) error {
 }
 
 // Resign ends the term, and returns an error that matches session.ErrLost if it had been lost.
-// If ctx ends first, resigning goes on in the background. Calling it again is harmless.
+// If ctx has already ended, it still waits a second for etcd. If it gives up, it returns
+// an error, and resigning goes on in the background. Calling it again is harmless.
 func (l *Leadership) Resign(ctx context.Context) error {
 	if err := l.claim.Release(ctx); err != nil {
 		return fmt.Errorf("resign from %q: %w", l.name, err)

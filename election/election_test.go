@@ -199,7 +199,7 @@ func TestObserverForgetsALockThatCameAndWent(t *testing.T) {
 	r := newRig(t)
 	see := r.observe(r.outside)
 	see(election.Leader{})
-	held := libtest.Must(locks.NewHandoff(r.session(), r.name).Acquire(r.ctx))
+	held := libtest.Must(locks.New(r.session(), r.name).Acquire(r.ctx))
 	see(election.Leader{Token: held.Token()})
 	libtest.Is(t, held.Release(r.ctx), nil)
 	see(election.Leader{})

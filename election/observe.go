@@ -50,8 +50,7 @@ func ObserveViews(ctx context.Context, client *clientv3.Client, name string) ite
 }
 
 func observe(ctx context.Context, client *clientv3.Client, name string, tellStale bool, yield func(View, error) bool) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer context.AfterFunc(client.Ctx(), cancel)()
+	ctx, cancel := await.Either(ctx, client.Ctx())
 	// The watch has a goroutine of its own, since etcd's client hoards what is not read.
 	o := &observer{name: name, changed: await.NewLatest[struct{}]()}
 	err := claim.ErrNoName

@@ -63,9 +63,8 @@ func (c Candidate) serve(ctx context.Context, keeper *session.Keeper, lead func(
 	if err != nil {
 		return passes(ctx, err), err
 	}
-	leading, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(term.Context(), func() { cancel(term.Err()) })()
+	leading, cancel := await.Either(ctx, term.Context())
+	defer cancel()
 	err = lead(leading, term)
 	return errors.Is(term.Err(), session.ErrLost), err
 }

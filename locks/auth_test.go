@@ -16,13 +16,6 @@ import (
 	"github.com/etcdlab/etcdlab/session"
 )
 
-func TestLimitedUserWhoseTokenIsWithdrawn(t *testing.T) {
-	t.Parallel()
-	for name, kind := range map[string]newLock{"queue": queue, "handoff": handoff} {
-		t.Run(name, func(t *testing.T) { limitedUser(t, kind) })
-	}
-}
-
 func as(user string) lab.Option {
 	return func(config *clientv3.Config) { config.Username, config.Password = user, "secret" }
 }
@@ -50,7 +43,7 @@ func limitWorker(t *testing.T, admin *clientv3.Client, prefix string) {
 	libtest.Must(admin.AuthEnable(ctx))
 }
 
-func limitedUser(t *testing.T, kind newLock) {
+func TestLimitedUserWhoseTokenIsWithdrawn(t *testing.T) {
 	t.Parallel()
 	ctx, cluster := labtest.Context(t), labtest.Start(t, 1)
 	if strings.HasPrefix(libtest.Must(cluster.Describe(ctx)).Version, "3.4.") {
@@ -59,17 +52,17 @@ func limitedUser(t *testing.T, kind newLock) {
 	sandbox := labtest.SandboxOn(t, cluster)
 	name := sandbox.Prefix + "jobs"
 	limitWorker(t, labtest.Client(t, sandbox), name+"/")
-	r := rig{t, ctx, sandbox, labtest.Client(t, sandbox, as("root")), name, kind, kind}
+	r := rig{t, ctx, sandbox, labtest.Client(t, sandbox, as("root")), name, queue, queue}
 	defer r.outside.AuthDisable(ctx) //nolint:errcheck // only so that the sandbox can tidy up
 
 	var meter wire.Meter
 	keeper := session.NewKeeper(labtest.Client(t, sandbox, as("worker"), lab.Tap(meter.Hook)))
 	first, second := libtest.Must(keeper.Open(ctx, libtest.LongTTL)), libtest.Must(keeper.Open(ctx, libtest.LongTTL))
-	held := r.acquire(kind(first, name))
+	held := r.acquire(queue(first, name))
 	labtest.Eventually(t, "the holder watches its key", func() bool { return meter.Take()[wire.Watch] > 0 })
 	setPassword(t, r.outside, "worker") // withdraws the watch stream's token
 
-	waiter := libtest.Go(ctx, kind(second, name).Acquire)
+	waiter := libtest.Go(ctx, queue(second, name).Acquire)
 	labtest.Eventually(t, "the waiter has joined", func() bool {
 		waiter.StaysBlocked(t)
 		return len(r.contenders()) == 2

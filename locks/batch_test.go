@@ -82,7 +82,7 @@ func TestBatchedCallersOfOneNameExcludeEachOther(t *testing.T) {
 	libtest.Is(t, errors.Join(together(len(inside)*3, func(i int) error {
 		n := i / 3
 		name := fmt.Sprint(r.name, n)
-		lock := []locks.Lock{queue(first, name), queue(second, name), handoff(first, name)}[i%3]
+		lock := []locks.Lock{queue(first, name), queue(second, name), valued(first, name)}[i%3]
 		return locks.Do(r.ctx, lock, func(_ context.Context, held *locks.Held) error {
 			defer inside[n].Add(-1)
 			if token := int64(held.Token()); inside[n].Add(1) > 1 || last[n].Swap(token) >= token {

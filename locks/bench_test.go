@@ -32,7 +32,7 @@ func contestants(b *testing.B, keeper *session.Keeper) (ours, stock turn) {
 	stockSession := libtest.Must(concurrency.NewSession(s.Client()))
 	b.Cleanup(stockSession.Orphan)
 	ours = func(name string, work func()) error {
-		held, err := locks.NewQueue(s, name).Acquire(ctx)
+		held, err := locks.New(s, name).Acquire(ctx)
 		if err != nil {
 			return err
 		}

@@ -158,7 +158,7 @@ var conformance = map[string]func(world){
 func TestConformance(t *testing.T) {
 	t.Parallel()
 	for subject, newWorld := range map[string]func(*testing.T) world{
-		"fake": fakeWorld, "queue": realWorld(queue, true), "handoff": realWorld(handoff, true), "cas": realWorld(cas, false),
+		"fake": fakeWorld, "queue": realWorld(queue, true), "cas": realWorld(cas, false),
 	} {
 		for name, test := range conformance {
 			t.Run(subject+"/"+name, func(t *testing.T) {

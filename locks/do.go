@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/etcdlab/etcdlab/session"
+	"github.com/etcdlab/etcdlab/internal/client/await"
 )
 
 // Do acquires the lock, runs work, and releases the lock, even if work panics. The context that
@@ -12,20 +12,14 @@ import (
 //
 // Do returns the error of the acquisition, or else those of the work and the release together. So
 // if the lock was lost, the error matches session.ErrLost, even though work returned nil. If ctx
-// has ended, the release goes on in the background.
+// has ended, the release still gets a second to reach etcd.
 func Do(ctx context.Context, lock Lock, work func(ctx context.Context, held *Held) error) (err error) {
 	held, err := lock.Acquire(ctx)
 	if err != nil {
 		return err
 	}
-	defer func() {
-		released := held.Release(ctx)
-		if ctx.Err() == nil || !errors.Is(released, ctx.Err()) || errors.Is(released, session.ErrLost) {
-			err = errors.Join(err, released)
-		}
-	}()
-	working, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(held.Context(), func() { cancel(held.Err()) })()
+	defer func() { err = errors.Join(err, held.Release(ctx)) }()
+	working, cancel := await.Either(ctx, held.Context())
+	defer cancel()
 	return work(working, held)
 }

@@ -26,12 +26,12 @@ import (
 	"github.com/etcdlab/etcdlab/session"
 )
 
-var rounds = flag.Int("rounds", 1, "rounds of exploration for each cast; every 11 try each fault at each step of one schedule")
+var rounds = flag.Int("rounds", 1, "rounds of exploration for each cast; every 12 try each fault at each step of one schedule")
 
 // A cast has a word for each client, and in it a letter for each contender, which has a session of its own:
-// the Queue lock, the same with a Value, a Writer, a Reader, a writer that only Tries, the CAS lock, or stock's Mutex.
+// the Queue lock, the same with a Value, a Reader, a writer that only Tries, the CAS lock, or stock's Mutex.
 // A digit after a letter picks another name. The last cast has enough names on one client for batches.
-var casts = []string{"q w q", "w r r w", "w t r", "v q m w", "c q r c", "qqwqqq q", "qq1q2q3q4w5r6q7q q1"}
+var casts = []string{"q q q", "q r r q", "q t r", "v q m q", "c q r c", "qqqqqq q", "qq qq", "qq1q2q3q4q5r6q7q q1"}
 
 const (
 	turnsEach = 2
@@ -72,6 +72,7 @@ var faults = []fault{
 	{"will lose a request", passes, func(c *contender) { c.loseRequest = true }},
 	{"will lose a reply", passes, func(c *contender) { c.loseReply = true }},
 	{"will have a write land late", passes, func(c *contender) { c.delay = true }},
+	{"will have a write sent twice", passes, func(c *contender) { c.resend = true }},
 	{"will be told too many requests", passes, func(c *contender) { c.refuse = true }},
 	{"loses its watches", passes, func(c *contender) { c.breakWatches() }},
 	{"reads from a member that lags", passes, func(c *contender) { c.lagsAt = c.rev }},
@@ -163,7 +164,7 @@ func (b bug) rewrite(request *pb.TxnRequest) {
 func TestExploreCatchesSeededBugs(t *testing.T) {
 	t.Parallel()
 	edit := func(edit func(*pb.TxnRequest)) bug { return bug{edit: edit} }
-	passes := func(txn *pb.TxnRequest) bool { return txn.Success[0].GetRequestPut().GetIgnoreLease() }
+	handsOff := func(txn *pb.TxnRequest) bool { return txn.Success[len(txn.Success)-1].GetRequestPut().GetIgnoreLease() }
 	ranges := func(edit func(*pb.RangeRequest)) bug {
 		return bug{edit: func(txn *pb.TxnRequest) {
 			if scan := txn.Success[0].GetRequestRange(); len(scan.GetRangeEnd()) > 0 {
@@ -177,34 +178,39 @@ func TestExploreCatchesSeededBugs(t *testing.T) {
 		want error
 		rare bool
 	}{
-		"a baton goes to a later key of the same name": {"q q q q", edit(func(txn *pb.TxnRequest) {
-			if passes(txn) {
-				txn.Compare = txn.Compare[1:]
+		"a hand-off goes to a later key of the same name": {"q q q q", edit(func(txn *pb.TxnRequest) {
+			if n := len(txn.Compare); handsOff(txn) {
+				txn.Compare = slices.Delete(txn.Compare, n-2, n-1)
 			}
 		}), errOutOfTurn, true},
-		"a baton skips a waiter": {"q q q q", ranges(func(scan *pb.RangeRequest) {
+		"a hand-off within a client goes to a key that has gone": {"qqqq", edit(func(txn *pb.TxnRequest) {
+			if len(txn.Compare) == 2 && len(txn.Success) == 1 && libtest.Deletes(txn.Success[0]) {
+				txn.Compare = txn.Compare[:1]
+			}
+		}), errOutOfTurn, true},
+		"a hand-off skips a waiter": {"q q q q", ranges(func(scan *pb.RangeRequest) {
 			if scan.MinCreateRevision > 0 {
 				scan.MinCreateRevision++
 			}
 		}), errOutOfTurn, false},
-		"no baton arrives": {"q q q", edit(func(txn *pb.TxnRequest) {
-			if passes(txn) {
-				txn.Success[0].GetRequestPut().Value = []byte("~queue")
+		"no hand-off arrives": {"q q q", edit(func(txn *pb.TxnRequest) {
+			if handsOff(txn) {
+				txn.Success[len(txn.Success)-1].GetRequestPut().Value = []byte("~queue")
 			}
 		}), errSlow, false},
 		"a late release is not guarded": {"q q q", edit(func(txn *pb.TxnRequest) {
-			if libtest.Deletes(txn.Success[0]) && !txn.Success[0].GetRequestDeleteRange().PrevKv {
+			if len(txn.Compare) == 1 && libtest.Deletes(txn.Success[0]) {
 				txn.Compare = nil
 			}
 		}), errEvicted, true},
-		"one kind does not see another": {"q w q", ranges(func(scan *pb.RangeRequest) {
-			scan.RangeEnd[len(scan.RangeEnd)-1] = '/'
-			scan.RangeEnd = append(scan.RangeEnd, '~')
+		"a writer does not see readers": {"q r q", ranges(func(scan *pb.RangeRequest) {
+			if end := len(scan.RangeEnd) - 1; scan.RangeEnd[end] == '0' {
+				scan.RangeEnd = append(scan.RangeEnd[:end], "/~"...)
+			}
 		}), errOutOfTurn, false},
 		"a batch's callers get each other's replies": {casts[len(casts)-1], edit(func(txn *pb.TxnRequest) {
-			joins := func(op *pb.RequestOp) bool { return op.GetRequestTxn().Success[0].GetRequestRange() != nil }
-			if isBatch(txn) && joins(txn.Success[0]) && joins(txn.Success[1]) {
-				txn.Success[0], txn.Success[1] = txn.Success[1], txn.Success[0]
+			if ops := txn.Success; isBatch(txn) && len(ops) > 2 && ops[0].GetRequestRange() != nil && ops[2].GetRequestRange() != nil {
+				ops[0], ops[2] = ops[2], ops[0]
 			}
 		}), errOutOfTurn, false},
 		"nobody notices a death": {"q q q", bug{deaf: true}, errStuck, true},
@@ -293,7 +299,7 @@ func (c *contender) way(s *session.Session) acquire {
 			return owner.GetCompare().GetCreateRevision(), mutex.Unlock, err
 		}
 	}
-	lock := map[byte]newLock{'q': queue, 'v': valued, 'w': handoff, 't': handoff, 'r': reader, 'c': cas}[c.role](s, c.lock)
+	lock := map[byte]newLock{'q': queue, 'v': valued, 't': queue, 'r': reader, 'c': cas}[c.role](s, c.lock)
 	acquire := lock.Acquire
 	if c.role == 't' {
 		acquire = lock.TryAcquire

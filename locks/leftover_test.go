@@ -110,7 +110,7 @@ func TestFullEtcdCostsNothingThatLasts(t *testing.T) {
 	before := runtime.NumGoroutine()
 	meter.Take()
 	for _, err := range together(tries, func(i int) error {
-		_, err := []newLock{queue, valued, handoff, cas}[i%4](s, fmt.Sprint("order/", i)).TryAcquire(ctx)
+		_, err := []newLock{queue, valued, reader, cas}[i%4](s, fmt.Sprint("order/", i)).TryAcquire(ctx)
 		return err
 	}) {
 		libtest.Is(t, err, rpctypes.ErrNoSpace)

@@ -53,14 +53,14 @@ func (r *recipe) acquire(ctx context.Context, mode claim.Mode) (*Held, error) {
 // Held is one acquisition of a lock. It is safe for concurrent use.
 type Held struct {
 	name  string
-	claim Hold
+	claim Ownership
 }
 
 // NewHeld is for other implementations of [Lock], such as the fake in package lockstest.
-func NewHeld(name string, hold Hold) *Held { return &Held{name, hold} }
+func NewHeld(name string, o Ownership) *Held { return &Held{name, o} }
 
-// A Hold is what stands behind a [Held], whose methods of the same names say what these must do.
-type Hold interface {
+// Ownership is what stands behind a [Held], whose methods of the same names say what these must do.
+type Ownership interface {
 	Token() int64
 	Context() context.Context
 	Err() error
@@ -85,7 +85,8 @@ func (h *Held) Err() error { return h.claim.Err() }
 func (h *Held) Fence() clientv3.Cmp { return h.claim.Fence() }
 
 // Release gives the lock up, and returns an error that matches session.ErrLost if it is known to have been lost.
-// If ctx ends first, the release goes on in the background. Calling it again is harmless.
+// If ctx has already ended, it still waits a second for etcd. If it gives up, it returns
+// an error, and the release goes on in the background. Calling it again is harmless.
 func (h *Held) Release(ctx context.Context) error {
 	if err := h.claim.Release(ctx); err != nil {
 		return fmt.Errorf("release %q: %w", h.name, err)

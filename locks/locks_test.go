@@ -21,9 +21,8 @@ import (
 
 type newLock func(*session.Session, string) locks.Lock
 
-func queue(s *session.Session, name string) locks.Lock   { return locks.NewQueue(s, name) }
-func handoff(s *session.Session, name string) locks.Lock { return locks.NewHandoff(s, name) }
-func reader(s *session.Session, name string) locks.Lock  { return locks.NewRW(s, name).Reader() }
+func queue(s *session.Session, name string) locks.Lock  { return locks.New(s, name) }
+func reader(s *session.Session, name string) locks.Lock { return locks.NewRW(s, name).Reader() }
 func valued(s *session.Session, name string) locks.Lock {
 	return locks.New(s, name, locks.WithValue("a value"))
 }
@@ -32,7 +31,7 @@ func cas(s *session.Session, name string) locks.Lock {
 	return locks.NewCAS(s, name, 20*time.Millisecond)
 }
 
-var kindsByName = map[string]newLock{"cas": cas, "queue": queue, "valued": valued, "handoff": handoff, "reader": reader}
+var kindsByName = map[string]newLock{"cas": cas, "queue": queue, "valued": valued, "reader": reader}
 
 // A rig is one lock name on the shared etcd.
 type rig struct {
@@ -50,12 +49,12 @@ func newRig(t testing.TB, kind newLock) rig {
 	return rig{t, labtest.Context(t), sandbox, labtest.Client(t, sandbox), sandbox.Prefix + "jobs", kind, kind}
 }
 
-func eachLock(t *testing.T, test func(rig)) { each(t, test, "cas", "queue", "handoff", "valued") }
+func eachLock(t *testing.T, test func(rig)) { each(t, test, "cas", "queue", "valued") }
 
-// eachSide adds the readers of the read-write lock, whose writers are the hand-off lock.
-func eachSide(t *testing.T, test func(rig)) { each(t, test, "cas", "queue", "handoff", "reader") }
+// eachSide adds the readers of the read-write lock.
+func eachSide(t *testing.T, test func(rig)) { each(t, test, "cas", "queue", "reader") }
 
-func eachQueue(t *testing.T, test func(rig)) { each(t, test, "queue", "handoff", "reader") }
+func eachQueue(t *testing.T, test func(rig)) { each(t, test, "queue", "reader") }
 
 func each(t *testing.T, test func(rig), kinds ...string) {
 	t.Parallel()
@@ -64,7 +63,7 @@ func each(t *testing.T, test func(rig), kinds ...string) {
 			t.Parallel()
 			r := newRig(t, kindsByName[name])
 			if name == "reader" {
-				r.rival = handoff
+				r.rival = queue
 			}
 			test(r)
 		})
@@ -280,7 +279,7 @@ func TestNestedName(t *testing.T) {
 		libtest.Must(r.outside.Put(r.ctx, r.name+"/0", "plain"))
 		held := r.acquire(r.lock())
 		for i := range 10 { // more than a page, between the holder and the waiter
-			libtest.Must(r.outside.Put(r.ctx, fmt.Sprint(r.name, "/a", i), "leased", clientv3.WithLease(s.Lease())))
+			r.acquire(r.kind(s, fmt.Sprint(r.name, "/a", i)))
 		}
 		waiter := libtest.Go(r.ctx, r.lock().Acquire)
 		waiter.StaysBlocked(r)
@@ -295,7 +294,7 @@ func TestBadNames(t *testing.T) {
 	s := r.session()
 	libtest.Must(r.outside.Put(r.ctx, r.name, "data"))
 	for lock, want := range map[locks.Lock]string{
-		handoff(s, ""): "empty", handoff(s, "a/~handoff/node"): "reserved",
+		reader(s, ""): "empty", reader(s, "a/~handoff/node"): "reserved",
 		locks.New(s, r.name, locks.WithValue("~queue")): "reserved",
 		queue(s, ""): "empty", cas(s, ""): "empty", cas(s, r.name): "no lease", locks.NewCAS(s, r.name, -1): "negative",
 	} {

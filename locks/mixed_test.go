@@ -15,11 +15,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/election"
 	"github.com/etcdlab/etcdlab/internal/client/libtest"
-	"github.com/etcdlab/etcdlab/locks"
 )
-
-// Programs may keep the constructors in variables, so not even an optional parameter can be added.
-var _, _ newLock = locks.NewQueue, locks.NewHandoff
 
 // An entry waits until it holds the rig's name in some way, and returns the way to leave.
 type entry func(rig) (leave func() error, err error)
@@ -60,6 +56,15 @@ func (r rig) takeTurns(entries ...entry) {
 	libtest.Is(r, leave(), nil)
 }
 
+// lineUp has each join the queue in turn, behind one holder.
+func (r rig) lineUp(entries ...entry) (calls []*libtest.Call[func() error]) {
+	for i, enter := range entries {
+		calls = append(calls, libtest.Go(r.ctx, func(context.Context) (func() error, error) { return enter(r) }))
+		r.awaitKeys(i + 2)
+	}
+	return calls
+}
+
 func TestEveryKindExcludesEveryOther(t *testing.T) {
 	t.Parallel()
 	entries := map[string]entry{"mutex": enterByMutex, "election": enterByElection}
@@ -80,16 +85,11 @@ func TestEveryKindExcludesEveryOther(t *testing.T) {
 	}
 }
 
-func TestBatonsLeaveOtherKindsOfKeyAlone(t *testing.T) {
+func TestHandoffsLeaveOtherKindsOfKeyAlone(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, queue)
 	leave := libtest.Must(enterBy(queue)(r))
-	var calls []*libtest.Call[func() error]
-	entries := []entry{enterBy(queue), enterByMutex, enterBy(handoff), enterBy(valued), enterBy(queue), enterByElection, enterBy(queue)}
-	for i, enter := range entries {
-		calls = append(calls, libtest.Go(r.ctx, func(context.Context) (func() error, error) { return enter(r) }))
-		r.awaitKeys(i + 2)
-	}
+	calls := r.lineUp(enterBy(queue), enterByMutex, enterBy(queue), enterBy(valued), enterBy(queue), enterByElection, enterBy(queue))
 	for i, call := range calls {
 		libtest.Is(t, leave(), nil)
 		leave = libtest.Must(call.Wait())
@@ -130,19 +130,16 @@ func TestContenders(t *testing.T) {
 	}
 }
 
-// firstRelease is the commit whose locks a service may still be running on some of its hosts.
-const firstRelease = "fe6bea3"
+// lastRelease is the commit whose locks a service may still be running on some of its hosts.
+const lastRelease = "a64ca4e"
 
 func TestUpgradeHostByHost(t *testing.T) {
-	if testing.Short() || exec.Command("git", "cat-file", "-e", firstRelease).Run() != nil {
-		t.Skip("it builds the first release, from git's history")
-	}
-	t.Parallel()
+	libtest.Long(t)
 	dir := t.TempDir()
-	build := exec.Command("sh", "-ec", `git -C .. archive "$1" | tar -xC "$2"; cp -R testdata/released "$2/old"; cd "$2"; go build -o released ./old`,
-		"sh", firstRelease, dir)
+	build := exec.Command("sh", "-ec", `git -C .. archive -o "$2/old.tar" "$1"; cp -R testdata/released "$2/old"; cd "$2"; tar -xf old.tar; go build -o released ./old`,
+		"sh", lastRelease, dir)
 	if output, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, output)
+		t.Fatalf("cannot build the release %s from git's history; in a shallow clone, run git fetch --unshallow: %v\n%s", lastRelease, err, output)
 	}
 	old := func(kind string) entry {
 		return func(r rig) (func() error, error) {
@@ -155,14 +152,30 @@ func TestUpgradeHostByHost(t *testing.T) {
 		}
 	}
 	for _, pair := range [][2]string{
-		{"queue", "queue"}, {"queue", "valued"}, {"handoff", "handoff"}, {"handoff", "reader"}, {"reader", "handoff"}, {"cas", "cas"},
+		{"queue", "queue"}, {"queue", "valued"}, {"writer", "queue"}, {"writer", "reader"}, {"reader", "queue"}, {"cas", "cas"}, {"cas", "queue"},
 	} {
 		t.Run("old "+pair[0]+", new "+pair[1], func(t *testing.T) {
 			t.Parallel()
 			before, after := old(pair[0]), enterBy(kindsByName[pair[1]])
 			r := newRig(t, queue)
 			r.takeTurns(before, after, before, after)
-			r.awaitKeys(0) // the old hand-off lock leaves a key on its successor's lease
+			r.awaitKeys(0)
 		})
 	}
+	// The two versions write their hand-offs differently, and each gets some of the other's here.
+	t.Run("one queue", func(t *testing.T) {
+		t.Parallel()
+		r, next := newRig(t, queue), enterBy(queue)
+		leave := libtest.Must(next(r))
+		calls := r.lineUp(next, old("queue"), next, next, old("queue"), old("writer"), next, old("writer"), old("queue"), next)
+		for i, call := range calls {
+			for _, later := range calls[i:min(i+2, len(calls))] {
+				later.StaysBlocked(t)
+			}
+			libtest.Is(t, leave(), nil)
+			leave = libtest.Must(call.Wait())
+		}
+		libtest.Is(t, leave(), nil)
+		r.awaitKeys(0)
+	})
 }

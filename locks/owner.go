@@ -67,7 +67,7 @@ func (o *Owner) enter(ctx context.Context, acquire func(context.Context) (*Held,
 		return nil, nil, fmt.Errorf("acquire %q again: %w", o.held.name, err)
 	}
 	o.depth++
-	l := &level{Hold: o.held.claim, leave: sync.OnceValue(o.leave)}
+	l := &level{Ownership: o.held.claim, leave: sync.OnceValue(o.leave)}
 	l.ctx, l.end = context.WithCancelCause(o.held.Context())
 	return &Held{o.held.name, l}, nil, nil
 }
@@ -81,7 +81,7 @@ func (o *Owner) leave() (last bool) {
 
 // A level is one of an owner's acquisitions.
 type level struct {
-	Hold
+	Ownership
 	ctx   context.Context
 	end   context.CancelCauseFunc
 	leave func() (last bool)
@@ -90,7 +90,7 @@ type level struct {
 func (l *level) Context() context.Context { return l.ctx }
 
 func (l *level) Err() error {
-	if err := l.Hold.Err(); err != nil {
+	if err := l.Ownership.Err(); err != nil {
 		l.end(err)
 	}
 	return context.Cause(l.ctx)
@@ -101,7 +101,7 @@ func (l *level) Release(ctx context.Context) error {
 		l.end(ErrReleased)
 	}
 	if l.leave() {
-		return l.Hold.Release(ctx)
+		return l.Ownership.Release(ctx)
 	}
 	if err := l.Err(); !errors.Is(err, ErrReleased) {
 		return err

@@ -39,9 +39,9 @@ func TestOwnerNestsAndExcludesOtherOwners(t *testing.T) {
 
 func TestOwnerIsToldOfALossAtEveryLevel(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, handoff)
+	r := newRig(t, queue)
 	s := r.session()
-	owner := locks.NewOwner(handoff(s, r.name))
+	owner := locks.NewOwner(queue(s, r.name))
 	outer, inner := r.acquire(owner), r.acquire(owner)
 	libtest.Must(r.outside.Revoke(r.ctx, s.Lease()))
 	libtest.Is(t, libtest.AwaitEnd(inner.Context(), t), session.ErrLost)

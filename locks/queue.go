@@ -34,3 +34,6 @@ func New(s *session.Session, name string, opts ...Option) Lock {
 
 // NewQueue is [New] without options.
 func NewQueue(s *session.Session, name string) Lock { return New(s, name) }
+
+// NewHandoff is another name for [NewQueue].
+func NewHandoff(s *session.Session, name string) Lock { return New(s, name) }

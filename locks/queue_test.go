@@ -38,7 +38,7 @@ func TestQueueIsFirstComeFirstServed(t *testing.T) {
 				r.Errorf("token %d, but joined at revision %d", held.Token(), joins[i].Load())
 			}
 		}
-	}, "queue", "handoff")
+	}, "queue")
 }
 
 // It is not parallel, for the other tests' compactions would cost requests.
@@ -123,9 +123,9 @@ func TestWaiterDoesNotTrustAMemberThatLags(t *testing.T) {
 	lagging := grpc.WithChainUnaryInterceptor(func(ctx context.Context, method string, request, reply any,
 		conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
 	) error {
-		if txn, ok := request.(*pb.TxnRequest); ok && txn.Success[0].GetRequestRange().GetSerializable() {
+		if read, ok := request.(*pb.RangeRequest); ok && read.Serializable {
 			staleReads.Add(1)
-			reply.(*pb.TxnResponse).Header = &pb.ResponseHeader{Revision: int64(held.Token())} // before the waiter joined
+			reply.(*pb.RangeResponse).Header = &pb.ResponseHeader{Revision: int64(held.Token())} // before the waiter joined
 			return nil
 		}
 		return invoke(ctx, method, request, reply, conn, options...)
@@ -133,7 +133,7 @@ func TestWaiterDoesNotTrustAMemberThatLags(t *testing.T) {
 	waiter := libtest.Go(r.ctx, r.lock(lab.Dial(lagging)).Acquire)
 	r.awaitKeys(2)
 	waiter.StaysBlocked(t)
-	waiter.StaysBlocked(t) // after so long, it looks before it enters
+	waiter.StaysBlocked(t) // after so long, it reads the queue before it enters
 	r.release(held)
 	if libtest.Must(waiter.Wait()); staleReads.Load() == 0 {
 		t.Error("the fault missed")
@@ -162,7 +162,7 @@ func TestQueueInANamespace(t *testing.T) {
 		r.sandbox.Confine(client)
 		s := libtest.Must(session.NewKeeper(client).Open(r.ctx, libtest.LongTTL))
 		libtest.Is(r, r.contend(r.kind(s, "jobs"), r.lock()), nil)
-	}, "queue", "handoff")
+	}, "queue")
 }
 
 func TestHolderWhoseKeyChangesItsLeaseStillExcludes(t *testing.T) {

@@ -20,12 +20,8 @@ type RW struct {
 // NewRW returns the read-write lock of that name.
 func NewRW(s *session.Session, name string) *RW { return &RW{s, name} }
 
-// Writer returns the side that has one holder at a time, and no reader beside it.
-func (rw *RW) Writer() Lock {
-	return &recipe{rw.name, func(ctx context.Context, mode claim.Mode) (*claim.Claim, error) {
-		return claim.Write(ctx, rw.session, rw.name, mode)
-	}}
-}
+// Writer returns the side that has one holder at a time, and no reader beside it. It is the lock of [New].
+func (rw *RW) Writer() Lock { return New(rw.session, rw.name) }
 
 // Reader returns the side that any number may hold together, on one session or many.
 // Check its tokens with [Guard.DoShared].
@@ -34,6 +30,3 @@ func (rw *RW) Reader() Lock {
 		return claim.Read(ctx, rw.session, rw.name, mode)
 	}}
 }
-
-// NewHandoff returns the [RW.Writer] of that name. That is the lock of [New], with a key under name/~handoff/.
-func NewHandoff(s *session.Session, name string) Lock { return NewRW(s, name).Writer() }

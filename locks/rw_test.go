@@ -20,7 +20,7 @@ func (r rig) join(ctx context.Context, lock locks.Lock, nth int) *libtest.Call[*
 
 func TestReadersShareAndWritersDoNotStarve(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, handoff)
+	r := newRig(t, queue)
 	rw := locks.NewRW(r.session(), r.name)
 	first, second := r.acquire(rw.Reader()), libtest.Must(rw.Reader().TryAcquire(r.ctx))
 	writer := r.join(r.ctx, rw.Writer(), 3)
@@ -45,7 +45,7 @@ func TestReadersShareAndWritersDoNotStarve(t *testing.T) {
 
 func TestReaderJoinsTheOthersWhenTheWriterBetweenGivesUp(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, handoff)
+	r := newRig(t, queue)
 	r.acquire(r.reader())
 	ctx, giveUp := context.WithCancel(r.ctx)
 	r.join(ctx, r.lock(), 2)
@@ -57,7 +57,7 @@ func TestReaderJoinsTheOthersWhenTheWriterBetweenGivesUp(t *testing.T) {
 
 func TestWriterLetsInMoreReadersThanFitAPage(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, handoff)
+	r := newRig(t, queue)
 	held, shared := r.acquire(r.lock()), r.reader()
 	var readers []*libtest.Call[*locks.Held]
 	for range 40 {

@@ -1,6 +1,7 @@
 package locks_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
@@ -22,6 +23,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/client/libtest"
 )
 
@@ -118,12 +120,12 @@ type simConn struct {
 	*sim
 	name string
 
-	loseRequest, loseReply, delay, refuse bool  // each befalls the next write
-	lagsAt                                int64 // the revision at which serializable reads are stuck
+	loseRequest, loseReply, delay, refuse, resend bool  // each befalls the next write
+	lagsAt                                        int64 // the revision at which serializable reads are stuck
 }
 
 func (w *simConn) client() *clientv3.Client {
-	client := libtest.Must(clientv3.New(clientv3.Config{Endpoints: []string{"127.0.0.1:0"}, Logger: zap.NewNop()})) // never dialled
+	client := clientv3.NewCtxClient(context.Background())
 	client.KV, client.Watcher, client.Lease = clientv3.NewKVFromKVClient(w, nil), w, granter{sim: w.sim}
 	return client
 }
@@ -183,7 +185,7 @@ func (w *simConn) Range(ctx context.Context, request *pb.RangeRequest, _ ...grpc
 }
 
 func (w *simConn) Txn(ctx context.Context, request *pb.TxnRequest, _ ...grpc.CallOption) (*pb.TxnResponse, error) {
-	if ctx.Err() != nil {
+	if await.Closed(ctx.Done()) {
 		return nil, ctx.Err()
 	}
 	request = proto.CloneOf(request)
@@ -211,6 +213,10 @@ func (w *simConn) Txn(ctx context.Context, request *pb.TxnRequest, _ ...grpc.Cal
 			answer <- libtest.ErrBroken
 			w.offer(name+late, func() { _, _ = w.apply(request, w.store) })
 		default:
+			if strikes(&w.resend) {
+				_, _ = w.apply(request, w.store)
+				_ = ctx.Err() // as etcd's client does before it sends a request again
+			}
 			view := w.store
 			if w.lagsAt > 0 && txn.IsTxnSerializable(request) {
 				view = laggingStore{w.store, w.lagsAt}
@@ -238,26 +244,20 @@ func (w *simConn) Txn(ctx context.Context, request *pb.TxnRequest, _ ...grpc.Cal
 const late = ", late"
 
 func isBatch(request *pb.TxnRequest) bool {
-	return len(request.Compare) == 0 && len(request.Success) > 1 && request.Success[0].GetRequestTxn() != nil
+	return len(request.Compare) > 1 && len(request.Failure) == 0
 }
 
 func describe(request *pb.TxnRequest) string {
-	switch first, last := request.Success[0], request.Success[len(request.Success)-1]; {
-	case first.GetRequestTxn() != nil:
-		var parts []string
-		for _, op := range request.Success {
-			parts = append(parts, describe(op.GetRequestTxn()))
+	var writes []string
+	for _, op := range request.Success {
+		if libtest.Deletes(op) {
+			writes = append(writes, "deletes "+string(op.GetRequestDeleteRange().Key))
+		} else if libtest.Puts(op) {
+			writes = append(writes, "puts "+string(op.GetRequestPut().Key))
 		}
-		slices.Sort(parts)
-		return "batches [" + strings.Join(parts, ", ") + "]"
-	case libtest.Deletes(first):
-		return "deletes " + string(first.GetRequestDeleteRange().Key)
-	case libtest.Puts(first):
-		return "puts " + string(first.GetRequestPut().Key)
-	case libtest.Puts(last):
-		return "puts " + string(last.GetRequestPut().Key)
 	}
-	return "reads " + string(request.Success[0].GetRequestRange().Key)
+	slices.Sort(writes)
+	return cmp.Or(strings.Join(writes, ", "), "reads "+string(request.Success[0].GetRequestRange().GetKey()))
 }
 
 type laggingStore struct {
@@ -321,7 +321,7 @@ func (w *simConn) RequestProgress(context.Context) error {
 	defer w.Unlock()
 	for _, watch := range w.watches {
 		if watch.simConn == w && watch.out != nil {
-			watch.out <- clientv3.WatchResponse{}
+			watch.send(clientv3.WatchResponse{Header: &pb.ResponseHeader{Revision: w.rev}})
 		}
 	}
 	return nil

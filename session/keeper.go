@@ -5,18 +5,23 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdlab/etcdlab/internal/client/await"
+	"github.com/etcdlab/etcdlab/internal/client/connect"
 	"github.com/etcdlab/etcdlab/internal/client/retry"
+	"github.com/etcdlab/etcdlab/internal/client/watch"
 )
 
-// tick is how often the keeper looks at its sessions. Timers of their own would sleep through a system suspend.
+// tick is how often the keeper checks its sessions. Timers of their own would sleep through a system suspend.
 const tick = 50 * time.Millisecond
+
+// maxRepeats is how many requests may be under way beyond one for each session.
+const maxRepeats = 128
 
 // maxGrants is how many leases Open asks for, if each is slow to come.
 const maxGrants = 3
@@ -29,17 +34,18 @@ type Keeper struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
-	// firstEndpoint is random, so that the clients of a failed member spread over the others.
-	firstEndpoint int
+	link    *connect.Link
+	// indirect is set once it is known that leases cannot be renewed by unary calls.
+	indirect atomic.Bool
 
 	mu        sync.Mutex
 	sessions  map[*Session]struct{}
-	streams   []*stream     // one, or several racing while the first is silent; oldest first
-	opened    int           // how many streams there have been since the keeper was last idle
-	progress  instant       // when a stream last answered or was opened
-	latency   time.Duration // how long the last renewal took
-	failures  int           // how many streams have failed since then
-	notBefore instant       // when the next stream may be opened
+	route     *connect.Route
+	inFlight  int
+	latency   time.Duration // how long the last reply took
+	asked     instant       // when etcd was last asked to confirm its term
+	confirmed reply         // the newest answer to that
+	backlog   reply         // the newest from a leader that is behind with its log
 }
 
 // NewKeeper returns a keeper that runs until it or the client is closed.
@@ -47,7 +53,8 @@ func NewKeeper(client *clientv3.Client) *Keeper { return NewKeeperWith(client) }
 
 // NewKeeperWith is [NewKeeper] with options, such as a logger.
 func NewKeeperWith(client *clientv3.Client, options ...Option) *Keeper {
-	k := &Keeper{client: client, sessions: map[*Session]struct{}{}, firstEndpoint: rand.IntN(1 << 16)}
+	k := &Keeper{client: client, sessions: map[*Session]struct{}{}, link: connect.For(client)}
+	k.indirect.Store(client.ActiveConnection() == nil)
 	for _, option := range options {
 		option(k)
 	}
@@ -64,12 +71,11 @@ func (k *Keeper) Open(ctx context.Context, ttl time.Duration) (*Session, error) 
 	if k.ctx.Err() != nil {
 		return nil, fmt.Errorf("open session: %w", errKeeperClosed)
 	}
-	if k.client.ActiveConnection() == nil {
-		return nil, errors.New("open session: the client has no connection to renew over; make it with clientv3.New")
+	if k.client.Lease == nil {
+		return nil, errors.New("open session: the client is not connected to etcd; make it with clientv3.New")
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(k.ctx, func() { cancel(errKeeperClosed) })()
+	ctx, cancel := await.Either(ctx, k.ctx)
+	defer cancel()
 
 	asked := now()
 	s, err := k.grant(ctx, ttl)
@@ -81,6 +87,9 @@ func (k *Keeper) Open(ctx context.Context, ttl time.Duration) (*Session, error) 
 		if s, err = k.grant(ctx, raised.ttl); err == nil {
 			s.ttl = raised.ttl
 		}
+	}
+	if err != nil && k.ctx.Err() != nil {
+		err = errKeeperClosed
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open session: %w", err)
@@ -97,13 +106,14 @@ func (k *Keeper) Open(ctx context.Context, ttl time.Duration) (*Session, error) 
 	return s, nil
 }
 
-// grant returns a session whose TTL is what etcd said, and whose deadline relies only on what was asked for.
+// grant is where every lease begins. It returns a session whose TTL is what etcd said, and whose
+// deadline relies only on what was asked for.
 func (k *Keeper) grant(ctx context.Context, ttl time.Duration) (*Session, error) {
 	for try := 1; ; try++ {
 		var sent instant
-		grant, err := retry.Send(ctx, k.client, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) {
+		grant, err := retry.Send(ctx, k.client, func(ctx context.Context, via *connect.Route) (*clientv3.LeaseGrantResponse, error) {
 			sent = now()
-			return k.client.Grant(ctx, int64(ttl/time.Second))
+			return via.Grant(ctx, int64(ttl/time.Second))
 		})
 		if err != nil {
 			return nil, err
@@ -124,6 +134,7 @@ var errKeeperClosed = fmt.Errorf("%w along with its keeper or client", ErrClosed
 func (k *Keeper) Close() {
 	k.cancel()
 	k.running.Wait()
+	watch.AwaitCancelled(k.client)
 }
 
 func (k *Keeper) run() {
@@ -133,46 +144,36 @@ func (k *Keeper) run() {
 	}
 }
 
-// tend ends the sessions that are out of time, and sees to it that those due get renewed.
+// tend ends the sessions that are out of time. For each that is due, it asks etcd to renew the lease
+// and to confirm its term, and repeats whichever is overdue. Earlier requests stay under way, since they may be merely slow.
 func (k *Keeper) tend() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	var due, silent bool
-	t := now()
+	route := k.link.Route()
+	rerouted := route != k.route
+	k.route = route
+	t, lastAsked := now(), k.asked
 	for s := range k.sessions {
+		due := instant(s.due.Load())
 		if s.errAt(t) != nil {
 			delete(k.sessions, s)
-		} else if at := instant(s.due.Load()); t >= at {
-			due = true
-			silent = silent || t >= max(at, k.progress)+s.patience(k.latency)
+			continue
+		}
+		if t < due || k.inFlight >= len(k.sessions)+maxRepeats {
+			continue
+		}
+		overdue := func(asked instant) bool { return asked < due || rerouted || t >= asked+s.repeatAfter(k.latency) }
+		renewed := s.renewal.sent >= due && s.renewal.term >= k.confirmed.term
+		if !renewed && overdue(s.asked) {
+			k.send(s, k.renew, &s.renewal, s.asked >= due)
+			s.asked = t
+		}
+		if k.confirmed.sent < due && k.asked < t && overdue(lastAsked) {
+			k.asked = t
+			k.send(s, k.confirm, &k.confirmed, lastAsked >= due)
+			if renewed && !k.indirect.Load() {
+				k.send(s, k.askForBacklog, &k.backlog, false)
+			}
 		}
 	}
-	if len(k.sessions) == 0 {
-		for _, st := range k.streams {
-			st.cancel()
-		}
-		k.streams, k.opened = nil, 0
-	}
-	if !due {
-		return
-	}
-	if (silent || len(k.streams) == 0) && t >= k.notBefore {
-		k.openStream()
-	}
-	for _, st := range k.streams {
-		st.wake()
-	}
-}
-
-func (k *Keeper) dueSessions() []*Session {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	var due []*Session
-	t := now()
-	for s := range k.sessions {
-		if t >= instant(s.due.Load()) && s.errAt(t) == nil {
-			due = append(due, s)
-		}
-	}
-	return due
 }

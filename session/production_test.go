@@ -151,7 +151,7 @@ func TestSessionsSurviveAnOutageThatEndsInTime(t *testing.T) {
 	}
 }
 
-func TestSessionsAndTheirClientsSurviveAForgottenConnection(t *testing.T) {
+func TestSessionsSurviveAForgottenConnection(t *testing.T) {
 	t.Parallel()
 	for _, name := range []string{"plain", "password"} {
 		t.Run(name, func(t *testing.T) {
@@ -172,10 +172,7 @@ func TestSessionsAndTheirClientsSurviveAForgottenConnection(t *testing.T) {
 			f.awaitRenewals()
 			link.Forget()
 			f.survives()
-			libtest.Must(client.Put(labtest.Context(t), sandbox.Prefix, "the user's own call"))
-			if got := client.Endpoints(); len(got) != 1 || got[0] != link.Endpoints()[0] {
-				t.Errorf("the client's endpoints have become %q", got)
-			}
+			libtest.Is(t, f.ours[0].Close(labtest.Context(t)), nil)
 		})
 	}
 }

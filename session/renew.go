@@ -4,158 +4,177 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"sync"
+	"strings"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+
+	"github.com/etcdlab/etcdlab/internal/client/await"
+	"github.com/etcdlab/etcdlab/internal/client/connect"
+	"github.com/etcdlab/etcdlab/internal/client/retry"
 )
 
-// maxLookups is how many leases are looked up at once behind a proxy.
-const maxLookups = 64
+// maxRequestTime bounds a request that is still unanswered long after it was repeated.
+const maxRequestTime = 8 * time.Second
 
-// A renewer renews leases over one gRPC stream, and finds out how long each is then sure to last.
-type renewer struct {
-	ctx    context.Context
-	fail   context.CancelCauseFunc // ends the stream, and every call that is under way
-	leases pb.LeaseClient
-	wire   pb.Lease_LeaseKeepAliveClient
-	terms  *termReader
-	peer   peer
+var errUnanswered = errors.New("no answer yet; asking again")
+
+// A reply is what the keeper has learnt from one request.
+type reply struct {
+	sent instant       // when the request left; 0 if there has been no reply
+	term uint64        // etcd's Raft term
+	life time.Duration // of a renewal: how long the lease lasts from then
+	peer string        // who answered, if that is known
 }
 
-// peer is what answers on a stream.
-type peer int
+// A request is one question to etcd about a session.
+type request func(context.Context, *connect.Route, *Session) (reply, error)
 
-const (
-	unknownPeer peer = iota
-	// A member answers each request in order, once the leader has renewed the lease.
-	member
-	// A gRPC proxy renews on its own schedule, and its answer may be older than the request.
-	proxy
-)
-
-// A receipt is what etcd said about a lease.
-type receipt struct {
-	gone bool
-	life time.Duration // how long the lease lasts from when the request was sent; 0 if nothing is sure
-	term uint64
-}
-
-func newRenewer(ctx context.Context, conn grpc.ClientConnInterface) (r *renewer, err error) {
-	r = &renewer{leases: pb.NewLeaseClient(conn)}
-	r.ctx, r.fail = context.WithCancelCause(ctx)
-	if r.terms, err = newTermReader(ctx, conn); err != nil {
-		return nil, err
-	}
-	if r.wire, err = r.leases.LeaseKeepAlive(r.ctx); err != nil {
-		return nil, err
-	}
-	// The answer for a lease that cannot exist tells the peers apart: a member says 0, and a proxy -1.
-	return r, r.send(clientv3.NoLease)
-}
-
-// renew returns a receipt for each session.
-func (r *renewer) renew(batch []*Session) ([]receipt, error) {
-	for _, s := range batch {
-		if err := r.send(s.lease); err != nil {
-			return nil, err
+// send makes a request in the background, and keeps its reply unless a later one has overtaken it. The caller holds k.mu.
+func (k *Keeper) send(s *Session, ask request, into *reply, repeated bool) {
+	route, sent, slow := k.route, now(), s.repeatAfter(k.latency)
+	k.inFlight++
+	k.running.Go(func() {
+		if repeated {
+			s.reportTrouble(errUnanswered)
 		}
-	}
-	var term uint64
-	receipts := make([]receipt, len(batch))
-	var calls sync.WaitGroup
-	calls.Go(func() {
-		var err error
-		if term, err = r.terms.read(r.ctx); err != nil {
-			r.fail(err)
+		ctx, cancel := await.Either(k.ctx, route.Context())
+		defer cancel()
+		ctx, cancel = context.WithTimeout(ctx, min(s.ttl/2, maxRequestTime))
+		defer cancel()
+		timer := time.AfterFunc(slow, func() { k.link.Repair() })
+		r, err := ask(ctx, route, s)
+		timer.Stop()
+		if err != nil && ctx.Err() == nil {
+			if s.reportTrouble(clientv3.ContextError(ctx, err)); !retry.Refused(err) {
+				k.link.Repair()
+			}
+		}
+
+		k.mu.Lock()
+		k.inFlight--
+		var renewed map[*Session]instant
+		if r.sent = sent; err == nil && r != (reply{sent: sent}) && sent > into.sent {
+			if *into = r; into != &k.backlog { // that one always takes a second
+				k.latency = now() - sent
+			}
+			renewed = k.settle(s, into != &s.renewal)
+		}
+		k.mu.Unlock()
+		for s, from := range renewed {
+			s.Report(Event{Kind: Renewal, Duration: now() - from})
 		}
 	})
-	if err := r.collect(batch, receipts); err != nil {
-		r.fail(err)
+}
+
+// settle extends a session, or all of them, as far as the replies allow, and returns from when. The caller holds k.mu.
+//
+// A leader renews leases without asking its peers, so it goes on for a while after it has been
+// replaced. A renewal therefore counts only if its term is no older than one that a majority has
+// confirmed, and only from when the earlier of the two requests was sent. Any later leader takes office
+// after that, and gives the lease a whole TTL. This depends on none of etcd's timers.
+func (k *Keeper) settle(s *Session, all bool) (renewed map[*Session]instant) {
+	sessions := k.sessions
+	if !all {
+		sessions = map[*Session]struct{}{s: {}}
 	}
-	calls.Wait()
-	for i := range receipts {
-		if receipts[i].term < term {
-			receipts[i].life = 0
+	renewed = map[*Session]instant{}
+	for s := range sessions {
+		r, due := s.renewal, instant(s.due.Load())
+		switch {
+		case r.sent < due || s.Err() != nil:
+		case k.confirmed.sent >= due && r.term >= k.confirmed.term:
+			renewed[s] = min(r.sent, k.confirmed.sent)
+			s.extend(renewed[s], r.life)
+		case k.backlog.sent >= due && r.peer == k.backlog.peer:
+			renewed[s] = min(r.sent, k.backlog.sent)
+			s.extend(renewed[s], r.life*2/3)
 		}
 	}
-	return receipts, context.Cause(r.ctx)
+	return renewed
 }
 
-func (r *renewer) collect(batch []*Session, into []receipt) error {
-	if err := r.identifyPeer(); err != nil {
-		return err
-	}
-	if r.peer == proxy {
-		return r.lookUp(batch, into)
-	}
-	return r.receive(batch, into)
+func (k *Keeper) confirm(ctx context.Context, via *connect.Route, _ *Session) (reply, error) {
+	reading, err := via.Confirm(ctx)
+	return reply{term: reading.Term}, err
 }
 
-func (r *renewer) send(lease clientv3.LeaseID) error {
-	err := r.wire.Send(&pb.LeaseKeepAliveRequest{ID: int64(lease)})
-	if errors.Is(err, io.EOF) && r.peer != proxy { // Send says only that the stream has ended, and Recv says why
-		return r.drain()
+// askForBacklog is for a leader that renews leases but cannot serve the read that would confirm its
+// term. It has a reply only if the leader says that it is behind with applying its log. The versions
+// that renew in that state also check that their Raft loop is running, so such a leader steps down in
+// time if it is cut off. A third of the TTL covers the heartbeats by which that may be late.
+func (k *Keeper) askForBacklog(ctx context.Context, via *connect.Route, s *Session) (reply, error) {
+	var from peer.Peer
+	_, err := pb.NewLeaseClient(via.SingleTry()).LeaseTimeToLive(ctx, &pb.LeaseTimeToLiveRequest{ID: int64(s.lease)}, grpc.Peer(&from))
+	if errors.Is(rpctypes.Error(err), rpctypes.ErrTimeoutWaitAppliedIndex) {
+		return reply{peer: from.String()}, nil
 	}
-	return err
+	return reply{}, nil
 }
 
-func (r *renewer) identifyPeer() error {
-	if r.peer != unknownPeer {
-		return nil
+// renew uses the keep-alive stream as a unary call, with one message each way, as etcd's HTTP gateway
+// does. Unlike a stream, that needs no login, always has the client's newest token, and fails alone.
+func (k *Keeper) renew(ctx context.Context, via *connect.Route, s *Session) (reply, error) {
+	if k.indirect.Load() {
+		return k.renewIndirectly(ctx, via, s)
 	}
-	first, err := r.wire.Recv()
-	if err != nil {
-		return err
+	var resp pb.LeaseKeepAliveResponse
+	var from peer.Peer
+	err := via.SingleTry().Invoke(ctx, pb.Lease_LeaseKeepAlive_FullMethodName, &pb.LeaseKeepAliveRequest{ID: int64(s.lease)}, &resp, grpc.Peer(&from))
+	switch code := status.Code(err); {
+	case ctx.Err() == nil && (code == codes.Canceled || code == codes.Internal && strings.Contains(err.Error(), "cardinality")):
+		k.indirect.Store(true)
+		return k.renewIndirectly(ctx, via, s)
+	case err != nil:
+		return reply{}, err
+	case resp.TTL <= 0:
+		s.revoked()
+		return reply{}, nil
 	}
-	if first.ID == int64(clientv3.NoLease) && first.TTL == 0 {
-		r.peer = member
-		return nil
-	}
-	r.peer = proxy
-	go func() { r.fail(r.drain()) }() // its answers prove nothing, but it stops renewing if they are not read
-	return nil
+	return reply{term: resp.Header.GetRaftTerm(), life: time.Duration(resp.TTL) * time.Second, peer: from.String()}, nil
 }
 
-// drain reads the stream to its end, and returns why it ended.
-func (r *renewer) drain() error {
-	for {
-		if _, err := r.wire.Recv(); err != nil {
-			return err
-		}
-	}
-}
-
-func (r *renewer) receive(batch []*Session, into []receipt) error {
-	for i, s := range batch {
-		resp, err := r.wire.Recv()
-		if err != nil {
-			return err
-		}
-		if resp.ID != int64(s.lease) {
-			return fmt.Errorf("renewed lease %x, but etcd answered for %x", s.lease, resp.ID)
-		}
-		into[i] = receipt{resp.TTL <= 0, time.Duration(resp.TTL) * time.Second, resp.Header.GetRaftTerm()}
-	}
-	return nil
-}
-
-// lookUp asks the leader, through the proxy, how long each lease has left. etcd rounds that down.
-func (r *renewer) lookUp(batch []*Session, into []receipt) error {
-	lookups, ctx := errgroup.WithContext(r.ctx)
-	lookups.SetLimit(maxLookups)
-	for i, s := range batch {
-		lookups.Go(func() error {
-			resp, err := r.leases.LeaseTimeToLive(ctx, &pb.LeaseTimeToLiveRequest{ID: int64(s.lease)})
-			if err == nil && resp.TTL <= resp.GrantedTTL { // an old etcd's leader that has just stepped down says centuries
-				into[i] = receipt{resp.TTL < 0, time.Duration(resp.TTL) * time.Second, resp.Header.GetRaftTerm()}
+// renewIndirectly is for a client inside etcd's process, and for etcd's gRPC proxy, which drops a
+// stream as soon as its client has finished sending. etcd's client then renews the lease. The proxy's
+// replies may be older than the requests, so only the time that the leader says is left counts.
+func (k *Keeper) renewIndirectly(ctx context.Context, via *connect.Route, s *Session) (reply, error) {
+	if s.keptAliveOn.Swap(via) != via {
+		go func() {
+			defer s.keptAliveOn.CompareAndSwap(via, nil)
+			ctx, cancel := await.Either(s.ctx, via.Context())
+			defer cancel()
+			if replies, err := via.KeepAlive(ctx, s.lease); err == nil {
+				for range replies {
+					continue
+				}
 			}
-			return err
-		})
+		}()
 	}
-	return lookups.Wait()
+	resp, err := via.TimeToLive(ctx, s.lease)
+	switch {
+	case err != nil:
+		return reply{}, err
+	case resp.TTL < 0:
+		s.revoked()
+	case resp.TTL > 0 && resp.TTL <= resp.GrantedTTL: // an old etcd's leader that has just stepped down says centuries
+		return reply{term: resp.GetRaftTerm(), life: time.Duration(resp.TTL) * time.Second}, nil
+	}
+	return reply{}, nil
+}
+
+func (s *Session) revoked() {
+	s.end(lost(Revoked, fmt.Sprintf("lease %x was revoked or has expired", s.lease)))
+}
+
+// reportTrouble reports a failed renewal, once until the session is renewed again.
+func (s *Session) reportTrouble(err error) {
+	if late := now() - instant(s.due.Load()); late >= 0 && s.Err() == nil && !s.troubled.Swap(true) {
+		s.Report(Event{Kind: Renewal, Duration: late, Err: err})
+	}
 }

@@ -1,6 +1,6 @@
 // Package session keeps etcd leases alive, and says that one may be lost before etcd can expire it.
 //
-// A [Keeper] renews all its sessions over one stream, and leaves a member that falls silent.
+// A [Keeper] renews its sessions, and leaves a member or a connection that falls silent.
 // Each [Session] counts its deadline from when its last confirmed renewal was sent, less a margin.
 package session
 
@@ -16,6 +16,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdlab/etcdlab/internal/client/await"
+	"github.com/etcdlab/etcdlab/internal/client/connect"
 	"github.com/etcdlab/etcdlab/internal/client/retry"
 )
 
@@ -44,6 +45,12 @@ type Session struct {
 	deadline atomic.Int64 // the instant at which it ends, unless it is renewed
 	due      atomic.Int64 // the instant at which the next renewal should be sent
 	troubled atomic.Bool  // whether a failure has been reported since the last renewal
+
+	keptAliveOn atomic.Pointer[connect.Route] // where etcd's client renews the lease, if it does
+
+	// These are guarded by the keeper's mutex.
+	asked   instant // when the last renewal was sent
+	renewal reply   // the newest that etcd has acknowledged
 }
 
 // Lease returns the session's lease, to attach keys to.
@@ -83,8 +90,9 @@ func (s *Session) errAt(t instant) error {
 }
 
 // Close ends the session and revokes its lease, which frees all that it holds. It is worth calling
-// on a lost session too, whose lease may linger. If ctx ends first, the revocation goes on in the
-// background, for as long as the client is open. If that fails, the lease expires by itself.
+// on a lost session too, whose lease may linger. If ctx has already ended, it still waits a second for
+// etcd. If it gives up, the revocation goes on in the background, for as long as the client is open.
+// If that fails, the lease expires by itself.
 func (s *Session) Close(ctx context.Context) error {
 	if s.Err() == nil {
 		s.end(ErrClosed)
@@ -92,6 +100,8 @@ func (s *Session) Close(ctx context.Context) error {
 	if errors.Is(context.Cause(ctx), ErrClosed) { // the session's own, which has only just ended
 		ctx = context.WithoutCancel(ctx)
 	}
+	ctx, cancel := await.Grace(ctx)
+	defer cancel()
 	revoked := make(chan error, 1)
 	go func() { revoked <- s.revoke(context.WithoutCancel(ctx)) }()
 	outcome, gaveUp := await.Receive(ctx, revoked)
@@ -101,13 +111,15 @@ func (s *Session) Close(ctx context.Context) error {
 	return nil
 }
 
+// revoke is where every lease ends, unless it expires.
 func (s *Session) revoke(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, s.ttl) // by then there is nothing left to revoke
+	ctx, cancel := await.Either(ctx, s.Client().Ctx())
 	defer cancel()
-	defer context.AfterFunc(s.Client().Ctx(), cancel)()
+	ctx, cancel = context.WithTimeout(ctx, s.ttl) // by then there is nothing left to revoke
+	defer cancel()
 
-	_, err := retry.Send(ctx, s.Client(), func(ctx context.Context) (*clientv3.LeaseRevokeResponse, error) {
-		return s.Client().Revoke(ctx, s.lease)
+	_, err := retry.Send(ctx, s.Client(), func(ctx context.Context, via *connect.Route) (*clientv3.LeaseRevokeResponse, error) {
+		return via.Revoke(ctx, s.lease)
 	})
 	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
 		return nil
@@ -124,8 +136,8 @@ func (s *Session) extend(sent instant, life time.Duration) {
 	s.troubled.Store(false)
 }
 
-// patience is how long a renewal may go unanswered before another connection is tried: short enough
+// repeatAfter is how long a renewal may go unanswered before it is sent again: short enough
 // for a dozen tries before a session of 5 s or more ends, unless etcd has lately been slower than that.
-func (s *Session) patience(latency time.Duration) time.Duration {
+func (s *Session) repeatAfter(latency time.Duration) time.Duration {
 	return min(max(s.ttl/25, 150*time.Millisecond, 2*latency), s.ttl/6, 2*time.Second)
 }

@@ -28,27 +28,16 @@ import (
 
 // onReply calls see with each renewal's reply, before the keeper gets it.
 func onReply(see func(context.Context, *pb.LeaseKeepAliveResponse)) lab.Option {
-	return lab.Dial(grpc.WithChainStreamInterceptor(func(ctx context.Context, desc *grpc.StreamDesc,
-		conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption,
-	) (grpc.ClientStream, error) {
-		stream, err := open(ctx, desc, conn, method, options...)
-		return replyTap{stream, ctx, see}, err
+	return lab.Dial(grpc.WithChainUnaryInterceptor(func(ctx context.Context, method string, request, reply any,
+		conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
+	) error {
+		err := invoke(ctx, method, request, reply, conn, options...)
+		if reply, ok := reply.(*pb.LeaseKeepAliveResponse); ok && err == nil {
+			see(ctx, reply)
+			return ctx.Err()
+		}
+		return err
 	}))
-}
-
-type replyTap struct {
-	grpc.ClientStream
-	ctx context.Context
-	see func(context.Context, *pb.LeaseKeepAliveResponse)
-}
-
-func (r replyTap) RecvMsg(message any) error {
-	err := r.ClientStream.RecvMsg(message)
-	if reply, ok := message.(*pb.LeaseKeepAliveResponse); ok && err == nil {
-		r.see(r.ctx, reply)
-		return r.ctx.Err()
-	}
-	return err
 }
 
 func alive(t *testing.T, s *session.Session) {
@@ -278,14 +267,4 @@ func TestClientWithoutAConnectionIsRefused(t *testing.T) {
 	if _, err := keeper.Open(t.Context(), time.Minute); err == nil || !strings.Contains(err.Error(), "clientv3.New") {
 		t.Errorf("got %v", err)
 	}
-}
-
-func TestKeeperWithoutSessionsHasNoStream(t *testing.T) {
-	t.Parallel()
-	var stream atomic.Pointer[context.Context]
-	s := libtest.Session(t, labtest.Sandbox(t), 5*time.Second,
-		onReply(func(ctx context.Context, _ *pb.LeaseKeepAliveResponse) { stream.Store(&ctx) }))
-	labtest.Eventually(t, "a stream carries a reply", func() bool { return stream.Load() != nil })
-	libtest.Is(t, s.Close(labtest.Context(t)), nil)
-	labtest.Eventually(t, "the stream ends", func() bool { return (*stream.Load()).Err() != nil })
 }

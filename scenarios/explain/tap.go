@@ -7,7 +7,6 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 
 	"github.com/etcdlab/etcdlab/internal/lab/wire"
@@ -30,11 +29,9 @@ func (t *tap) hook(m wire.Message) error {
 			t.streamed(m)
 		}
 		return nil
-	case *pb.StatusRequest, *pb.MemberListRequest, *grpc_health_v1.HealthCheckRequest:
-		return nil // the libraries' upkeep is no part of any topic
 	}
 	if request, ok := m.Body.(*pb.RangeRequest); ok && string(request.Key) == "\x00" {
-		return nil // it stands in for the list of members on etcd 3.4
+		return nil // the libraries' routine read is no part of any topic
 	}
 	if m.Request != nil {
 		t.answer(m)
@@ -68,7 +65,7 @@ func (t *tap) streamed(m wire.Message) {
 			t.add(t.who, hears, describeEvent(event))
 		}
 	case *pb.LeaseKeepAliveResponse:
-		if t.renewals.Load() && message.ID != 0 { // a keeper begins each stream with lease 0
+		if t.renewals.Load() {
 			t.ask(t.who, "renew "+describeLease(message.ID))(describeReply(message))
 		}
 	}

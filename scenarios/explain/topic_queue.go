@@ -11,7 +11,7 @@ var queueTopic = Topic{Name: "queue", Summary: "a fair lock, in which each waite
 	a, b, c := d.client("A"), d.client("B"), d.client("C")
 	var ofA, ofB, ofC *pending[*locks.Held]
 	return []step{
-		{"To take the lock (locks.New), client A puts a key named after its lease, and looks for older keys. There are none, so A holds. It watches its own key, in case that is lost.",
+		{"To take the lock (locks.New), client A puts a key named after its lease, and looks for older keys. There are none, so A holds. If the hold lasts, it watches its own key, in case that is lost.",
 			func() (err error) {
 				if ofA, err = a.joinQueue(longTTL, 1); err == nil {
 					_, err = ofA.wait()

@@ -67,3 +67,15 @@ func Either(ctx, other context.Context) (context.Context, context.CancelFunc) {
 		cancel(nil)
 	}
 }
+
+// grace is how long clean-up waits for etcd when its caller's context has already ended.
+const grace = time.Second
+
+// Grace returns ctx, or, if that has already ended, a context with its values that lasts for a second.
+// A process that is shutting down usually cancels its context first, and exits right after its clean-up.
+func Grace(ctx context.Context) (context.Context, context.CancelFunc) {
+	if ctx.Err() == nil {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(context.WithoutCancel(ctx), grace)
+}

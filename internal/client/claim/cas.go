@@ -18,14 +18,18 @@ func CAS(ctx context.Context, s *session.Session, name string, backoff time.Dura
 		return nil, fmt.Errorf("the back-off %v is negative", backoff)
 	}
 	c := &Claim{name: name, value: casMark}
-	return c.win(ctx, s, Prefix(name)+hex(s.Lease()), mode, func(ctx context.Context) error {
+	return c.win(ctx, s, keyOf(name, s.Lease()), mode, func(ctx context.Context) error {
 		for {
-			if err := c.swap(ctx); !errors.Is(err, ErrBusy) || mode == Try {
+			ahead, err := c.join(ctx, c.newestRivals)
+			if err == nil {
+				err = c.await(ctx, c.waiter(Try), ahead)
+			}
+			if !errors.Is(err, ErrBusy) || mode == Try {
 				return err
 			}
-			if c.created != 0 {
-				if resp, err := c.delete(ctx, 0); resp == nil {
-					return err
+			if c.created != 0 { // only the queue was in its way
+				if o := c.delete(ctx, txn{}); o.TxnResponse == nil {
+					return o.err
 				}
 				c.created, c.unsure = 0, false
 			}
@@ -34,20 +38,4 @@ func CAS(ctx context.Context, s *session.Session, name string, backoff time.Dura
 			}
 		}
 	})
-}
-
-// swap makes one try. If only the queue was in its way, it leaves its keys to be deleted.
-func (c *Claim) swap(ctx context.Context) error {
-	resp, err := c.create(ctx, c.newestRivals)
-	switch {
-	case err != nil:
-		return err
-	case resp.Succeeded:
-		return c.await(ctx, c.waiter(Try), pageOf(resp.Responses[:1]))
-	case c.created != 0:
-		return c.await(ctx, c.waiter(Try), unread)
-	case only(resp.Responses[1]).Lease == 0:
-		return fmt.Errorf("key %q exists and has no lease, so it is not a lock: choose another name", c.name)
-	}
-	return ErrBusy
 }

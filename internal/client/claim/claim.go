@@ -1,5 +1,5 @@
-// Package claim holds what locks and elections share: winning a key on a session, keeping an eye
-// on it, and removing it whatever becomes of the requests. docs/lock-design.md says why it is safe.
+// Package claim holds what locks and elections share: winning a key on a session, watching it,
+// and removing it whatever becomes of the requests. docs/lock-design.md says why it is safe.
 //
 // Three rules make lost and late requests harmless. A key is created only if it is absent. It is
 // changed or deleted only at its create revision. And a session makes no new claim to a key until
@@ -41,7 +41,7 @@ const (
 )
 
 // watchAfter spares short holds the cost of watching their own key.
-const watchAfter = 100 * time.Millisecond
+const watchAfter = 500 * time.Millisecond
 
 // A Claim is a key that a session contends with, and then holds.
 type Claim struct {
@@ -49,20 +49,20 @@ type Claim struct {
 	value  string
 	shared bool // whether it is a reader's
 
-	ctx  context.Context
-	end  context.CancelCauseFunc
-	slot *slot
-	// These are guarded by the slot's mutex.
-	inSlot, inLine *list.Element
-	turn           chan struct{}      // closed when the claim's turn in the slot comes; nil if it came at once
-	lookOut        chan time.Duration // receives once no older claim of the client is in the queue
+	*localKey
+	ctx context.Context
+	end context.CancelCauseFunc
+	// These are guarded by the client's mutex.
+	atKey, inQueue *list.Element
+	turn           chan struct{}               // closed when the claim's turn at its key comes; nil if it came at once
+	oldest         await.Latest[time.Duration] // receives once no older claim of the client is in the queue
+	handed         await.Latest[handoff]       // receives a hand-off from a claim of the same client
 
 	created int64 // the key's create revision; 0 until there is one
 	seen    int64 // a revision at which the key existed
 	unsure  bool  // whether a write to create or delete the key may have been applied unnoticed
 
-	successors chan baton // receives those known to be next, if anybody may be counting on a baton
-	unlooked   bool       // whether it gave up while it was still counting on batons alone
+	next chan successors // receives those known to be next, if anybody may be counting on a hand-off
 
 	won      time.Time
 	watching *time.Timer
@@ -116,7 +116,7 @@ func (c *Claim) win(ctx context.Context, s *session.Session, key string, mode Mo
 
 	c.end(err)
 	if c.created == 0 && !c.unsure {
-		c.slot.exit(c, "")
+		c.exit(nil)
 		return nil, err
 	}
 	go c.remove(withValues(s.Context(), ctx))
@@ -126,43 +126,30 @@ func (c *Claim) win(ctx context.Context, s *session.Session, key string, mode Mo
 	return nil, err
 }
 
-// keys returns the claim's key, and after it the one that a compare-and-swap lock has as well.
-func (c *Claim) keys() []string {
+// ownKeys returns the claim's key, and after it the one that a compare-and-swap lock has as well.
+func (c *Claim) ownKeys() []string {
 	if c.value == casMark {
-		return []string{c.slot.key, c.name}
+		return []string{c.key, c.name}
 	}
-	return []string{c.slot.key}
+	return []string{c.key}
 }
 
 // hold waits until the claim has ended, and cleans up unless Release does.
 func (c *Claim) hold() {
-	for _, key := range c.keys()[1:] {
+	for _, key := range c.ownKeys()[1:] {
 		go c.watch(key)
 	}
-	c.watch(c.slot.key)
+	c.watch(c.key)
 	if c.leaving.CompareAndSwap(false, true) {
 		c.reportHold()
-		c.remove(c.slot.session.Context())
+		c.remove(c.session.Context())
 	}
 }
 
 // watch returns when the claim has ended, and ends it if somebody deletes the key.
 func (c *Claim) watch(key string) {
-	for seen := c.seen; c.ctx.Err() == nil; {
-		for resp := range watch.Responses(c.ctx, c.slot.client, key, clientv3.WithRev(seen), clientv3.WithFilterPut()) {
-			if len(resp.Events) > 0 {
-				c.end(errDeleted(key))
-				return
-			}
-		}
-		if c.ctx.Err() != nil {
-			return
-		}
-		if kv, rev, err := get(c.ctx, c.slot.client, key, 0); err == nil {
-			if seen = rev; kv.GetCreateRevision() != c.created {
-				c.end(errDeleted(key))
-			}
-		}
+	if watch.UntilDeleted(c.ctx, c.client, key, c.seen) {
+		c.end(errDeleted(key))
 	}
 }
 
@@ -171,7 +158,7 @@ func (c *Claim) reportHold() {
 	if err := context.Cause(c.ctx); errors.Is(err, session.ErrLost) {
 		event.Err = err
 	}
-	c.slot.session.Report(event)
+	c.session.Report(event)
 }
 
 func errDeleted(key string) error {
@@ -186,30 +173,30 @@ func (c *Claim) Context() context.Context { return c.ctx }
 
 // Err reads the clock, and returns why the claim has ended, or nil.
 func (c *Claim) Err() error {
-	if err := c.slot.session.Err(); err != nil {
+	if err := c.session.Err(); err != nil {
 		c.end(err)
 	}
 	return context.Cause(c.ctx)
 }
 
 // Fence holds in a transaction for as long as the key is the one that won.
-func (c *Claim) Fence() clientv3.Cmp { return createdAt(c.slot.key, c.created) }
+func (c *Claim) Fence() clientv3.Cmp { return createdAt(c.key, c.created) }
 
-// Release ends the claim, and waits until the key is deleted or ctx ends.
+// Release ends the claim, and waits until the key is deleted or ctx ends. If ctx has already ended, it still waits a moment.
 func (c *Claim) Release(ctx context.Context) error {
 	first := c.Err() == nil && c.leaving.CompareAndSwap(false, true)
 	c.end(ErrReleased)
 	if errors.Is(context.Cause(ctx), ErrReleased) { // the claim's own, which has only just ended
 		ctx = context.WithoutCancel(ctx)
 	}
+	ctx, cancel := await.Grace(ctx)
+	defer cancel()
 	if first {
 		c.watching.Stop()
 		c.reportHold()
-		removing, cancel := context.WithCancel(withValues(c.slot.session.Context(), ctx))
-		stop := context.AfterFunc(ctx, cancel)
+		removing, stop := await.Either(withValues(c.session.Context(), ctx), ctx)
 		c.remove(removing)
 		stop()
-		cancel()
 	}
 	if err := context.Cause(c.ctx); !errors.Is(err, ErrReleased) {
 		return err
@@ -231,33 +218,35 @@ func (c *Claim) Set(ctx context.Context, value string) error {
 	if err := cmp.Or(c.Err(), checkValue(value)); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(c.ctx, func() { cancel(c.Err()) })()
+	ctx, cancel := await.Either(ctx, c.ctx)
+	defer cancel()
 	select {
 	case c.writing <- struct{}{}:
 		defer func() { <-c.writing }()
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	key := c.slot.key
+	c.sweeper.remember(c, value)
 	for {
-		resp, err := send(ctx, c.slot.client, clientv3.OpTxn(
-			[]clientv3.Cmp{c.Fence(), clientv3.Compare(clientv3.ModRevision(key), "=", c.modified)},
-			[]clientv3.Op{clientv3.OpPut(key, value, clientv3.WithLease(c.slot.session.Lease()))},
-			[]clientv3.Op{clientv3.OpGet(key)}))
-		if err != nil {
-			return err
+		o := commit(ctx, c.client, txn{
+			[]clientv3.Cmp{c.Fence(), clientv3.Compare(clientv3.ModRevision(c.key), "=", c.modified)},
+			[]clientv3.Op{clientv3.OpPut(c.key, value, clientv3.WithLease(c.session.Lease()))},
+			[]clientv3.Op{clientv3.OpGet(c.key)},
+		}.op)
+		if o.err != nil {
+			return o.err
 		}
-		if resp.Succeeded {
-			c.modified = resp.Header.Revision
+		if o.Succeeded {
+			c.modified = o.Header.Revision
 			return nil
 		}
-		kv := only(resp.Responses[0])
+		kv := found(o.Responses[0])
 		if kv.GetCreateRevision() != c.created {
-			c.end(errDeleted(key))
+			c.end(errDeleted(c.key))
 			return c.Err()
 		}
-		c.modified = kv.ModRevision
+		if c.modified = kv.ModRevision; string(kv.Value) == value { // an attempt whose reply was lost
+			return nil
+		}
 	}
 }

@@ -14,54 +14,65 @@ import (
 // lingering is how long a key stays watched after a wait, so that a caller that comes straight back need not set up a watch.
 const lingering = 500 * time.Millisecond
 
-// An inbox follows what is put in a slot's key.
+// An inbox watches a waiter's own key for hand-offs from other clients.
 type inbox struct {
 	latest await.Latest[*mvccpb.KeyValue]
 	expiry *time.Timer
 }
 
-// listen returns the slot's inbox, which is followed until the caller lets it linger.
+// listen returns the key's inbox, which lasts until the caller lets it linger.
 // If there is none, it starts one only if that is needed, and else returns nil.
-func (sl *slot) listen(needed bool) *inbox {
-	sl.mu.Lock()
-	defer sl.mu.Unlock()
-	if sl.inbox != nil && sl.inbox.expiry.Stop() {
-		return sl.inbox
+func (k *localKey) listen(needed bool) *inbox {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.inbox != nil && k.inbox.expiry.Stop() {
+		return k.inbox
 	}
 	if !needed {
 		return nil
 	}
-	ctx, cancel := context.WithCancel(sl.session.Context())
+	ctx, cancel := context.WithCancel(k.session.Context())
 	in := &inbox{latest: await.NewLatest[*mvccpb.KeyValue]()}
 	in.expiry = time.AfterFunc(time.Hour, func() {
 		cancel()
-		sl.mu.Lock()
-		defer sl.mu.Unlock()
-		if sl.inbox == in {
-			sl.inbox = nil
-			sl.dropIfUnused()
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		if k.inbox == in {
+			k.inbox = nil
+			k.dropIfUnused()
 		}
 	})
 	in.expiry.Stop()
-	sl.inbox = in
+	k.inbox = in
 	go func() {
 		for ctx.Err() == nil {
-			if in.follow(ctx, sl) != nil {
-				_ = await.Sleep(ctx, refusalPause)
+			if in.follow(ctx, k) != nil {
+				_ = await.Sleep(ctx, watch.RefusalPause)
 			}
 		}
 	}()
 	return in
 }
 
-func (in *inbox) linger() { in.expiry.Reset(lingering) }
+// received is nil, and so never ready, for a nil inbox.
+func (in *inbox) received() <-chan *mvccpb.KeyValue {
+	if in == nil {
+		return nil
+	}
+	return in.latest
+}
 
-// follow returns when the watch breaks. It starts from the present, and a read covers the time
-// before, unless the key's turn is too far off for a baton to have come.
-func (in *inbox) follow(ctx context.Context, sl *slot) error {
-	for resp := range watch.Responses(ctx, sl.client, sl.key, clientv3.WithCreatedNotify(), clientv3.WithFilterDelete()) {
-		if resp.Created && !sl.isFarBack() {
-			kv, _, err := get(ctx, sl.client, sl.key, resp.Header.Revision)
+func (in *inbox) linger() {
+	if in != nil {
+		in.expiry.Reset(lingering)
+	}
+}
+
+// follow returns when the watch breaks. It starts from the present, and a read covers the time before.
+func (in *inbox) follow(ctx context.Context, k *localKey) error {
+	for resp := range watch.Responses(ctx, k.client, k.key, clientv3.WithFilterDelete()) {
+		if resp.Created {
+			kv, _, err := readKey(ctx, k.client, resp.Header.Revision, k.key)
 			if err != nil {
 				return err
 			}

@@ -12,29 +12,27 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// A name has one queue, whose order is that of create revisions. Its keys are spelled in three ways:
+// A name has one queue, whose order is that of create revisions. This package writes two kinds of key there:
 //
 //	name/<lease>                       as in etcd's concurrency package
-//	name/~handoff/node/w<lease>        a read-write lock's writer
-//	name/~handoff/node/r<lease>-<n>    one of its readers
+//	name/~handoff/node/r<lease>-<n>    a reader's
 const (
 	reserved = "/~handoff"
 	nodes    = reserved + "/node/"
-	writers  = nodes + "w"
 	readers  = nodes + "r"
 )
 
 // These values mark a key as this package's. Any other value is the caller's own.
 const (
-	// takesBatons says that the key's predecessor may overwrite it with a baton.
-	takesBatons = "~queue"
-	// batonMark begins a baton.
-	batonMark = "~baton "
+	// waitingMark says that the key's predecessor may overwrite it with a hand-off.
+	waitingMark = "~queue"
+	// handoffMark begins a hand-off.
+	handoffMark = "~baton "
 	// casMark says that the key named after the lock itself was created along with this one.
 	casMark = "~cas"
 )
 
-func marked(value string) bool { return value == casMark || withoutBaton(value) == takesBatons }
+func marked(value string) bool { return value == casMark || firstValue(value) == waitingMark }
 
 func checkValue(value string) error {
 	if marked(value) {
@@ -43,10 +41,10 @@ func checkValue(value string) error {
 	return nil
 }
 
-// withoutBaton returns the value that a key was created with.
-func withoutBaton(value string) string {
-	if strings.HasPrefix(value, batonMark) {
-		return takesBatons
+// firstValue returns the value that a key was created with.
+func firstValue(value string) string {
+	if strings.HasPrefix(value, handoffMark) {
+		return waitingMark
 	}
 	return value
 }
@@ -62,28 +60,28 @@ func Value(kv *mvccpb.KeyValue) string {
 // Prefix is where a queue's keys are, as in etcd's concurrency package.
 func Prefix(name string) string { return name + "/" }
 
-func hex(lease clientv3.LeaseID) string { return strconv.FormatInt(int64(lease), 16) }
+func keyOf(name string, lease clientv3.LeaseID) string {
+	return name + "/" + strconv.FormatInt(int64(lease), 16)
+}
 
-var (
-	anyLease   = regexp.MustCompile(`^-?[0-9a-f]{1,16}$`)
-	usualLease = regexp.MustCompile(`^[0-9a-f]{12,16}$`)
-)
+var usualLease = regexp.MustCompile(`^[0-9a-f]{12,16}$`)
 
-// IsContender reports whether a key is a place in the named queue. It is if it is named after its
-// own lease, which data and the keys of nested names are not. A key that has been written again may
-// have changed its lease while its holder holds on, so then any name like a lease's counts.
+// IsContender reports whether a key under the name's prefix is a place in its queue. Libraries spell
+// their keys as they like, so every key with a lease is one, unless it is plainly the lock of a nested name.
 func IsContender(name string, kv *mvccpb.KeyValue) bool {
-	last := kv.Key[len(Prefix(name)):]
-	return isNode(name, kv) || kv.Lease != 0 && string(last) == hex(clientv3.LeaseID(kv.Lease)) || kv.Version > 1 && usualLease.Match(last)
-}
-
-// mayContend is IsContender for a key that was read without its lease. It errs towards yes.
-func mayContend(name string, kv *mvccpb.KeyValue) bool {
-	return isNode(name, kv) || anyLease.Match(kv.Key[len(Prefix(name)):])
-}
-
-func isNode(name string, kv *mvccpb.KeyValue) bool {
-	return strings.HasPrefix(string(kv.Key[len(name):]), nodes)
+	key := string(kv.Key)
+	rest := key[len(name):]
+	switch slash := strings.LastIndexByte(rest, '/'); {
+	case strings.HasPrefix(rest, nodes), kv.Lease != 0 && key == keyOf(name, clientv3.LeaseID(kv.Lease)):
+		return true
+	case kv.Lease == 0: // data, unless somebody has overwritten a holder's key
+		return kv.Version > 1 && usualLease.MatchString(rest[1:])
+	case string(kv.Value) == casMark, strings.Contains(rest, nodes):
+		return false
+	case slash > 0:
+		return rest[slash+1:] != strconv.FormatInt(kv.Lease, 16) && rest[slash+1:] != strconv.FormatInt(kv.Lease, 10)
+	}
+	return true
 }
 
 // IsReader reports whether a contender shares the lock with other readers.
@@ -91,10 +89,10 @@ func IsReader(name string, kv *mvccpb.KeyValue) bool {
 	return strings.HasPrefix(string(kv.Key[len(name):]), readers)
 }
 
-// nameOf returns the name of the queue that a key on that lease would belong to.
+// nameOf returns the name of the queue that a key of this package on that lease would belong to.
 func nameOf(key string, lease clientv3.LeaseID) (name string, ok bool) {
-	if name, ok = strings.CutSuffix(key, "/"+hex(lease)); !ok {
-		name, _, ok = strings.Cut(key, reserved+"/")
+	if name, ok = strings.CutSuffix(key, keyOf("", lease)); !ok {
+		name, _, ok = strings.Cut(key, readers)
 	}
 	return name, ok
 }

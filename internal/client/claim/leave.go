@@ -2,136 +2,141 @@ package claim
 
 import (
 	"context"
-	"strings"
-	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdlab/etcdlab/internal/client/await"
+	"github.com/etcdlab/etcdlab/internal/client/watch"
 )
-
-// refusalPause is the wait before clean-up repeats a request that etcd refused.
-const refusalPause = time.Second
 
 // remove deletes the claim's key, gives up its turn, and then reports to Release. If ctx ends or
 // etcd refuses, it goes on in the background until the key is gone or the session has ended.
 func (c *Claim) remove(ctx context.Context) {
-	alive := c.slot.session.Context()
-	passed, gone, err := c.leave(ctx)
+	alive := c.session.Context()
+	handedTo, gone, err := c.leave(ctx)
 	switch {
 	case gone || alive.Err() != nil:
-		c.slot.exit(c, passed)
+		c.exit(handedTo)
 	case ctx.Err() != nil:
 		go c.remove(withValues(alive, ctx))
 		return
 	default:
 		go func(ctx context.Context) {
-			for !gone && await.Sleep(ctx, refusalPause) == nil {
+			for !gone && await.Sleep(ctx, watch.RefusalPause) == nil {
 				_, gone, _ = c.leave(ctx)
 			}
-			c.slot.exit(c, "")
+			c.exit(nil)
 		}(withValues(alive, ctx))
 	}
 	c.removalErr = err
 	close(c.removed)
 }
 
-// leave makes one attempt to delete the key, and returns the baton that it passed on.
-func (c *Claim) leave(ctx context.Context) (passed baton, gone bool, err error) {
+// leave makes one attempt to delete the key. If it hands the lock on, it returns the list that begins with the new holder.
+func (c *Claim) leave(ctx context.Context) (next successors, gone bool, err error) {
 	if err := context.Cause(ctx); err != nil {
-		return "", false, err
+		return nil, false, err
 	}
 	if c.won.IsZero() {
 		gone, err = c.giveUp(ctx)
-		return "", gone, err
+		return nil, gone, err
 	}
-	if c.successors != nil {
-		if passed, err = await.Receive(ctx, c.successors); err != nil {
-			return "", false, err
+	if c.next != nil {
+		if next, err = await.Receive(ctx, c.next); err != nil {
+			return nil, false, err
 		}
-		c.successors <- passed // for the next attempt
+		c.next <- next // for the next attempt
 	}
-	if passed != "" {
-		resp, err := c.delete(ctx, len(passed), passed.pass(c.name))
-		if resp != nil {
-			if resp.Succeeded && last(resp).GetResponseTxn().Succeeded {
-				return passed, true, err
-			}
-			if !resp.Succeeded || passed.missed(last(resp).GetResponseTxn()) {
-				go c.wake(resp.Header.Revision)
-			}
-			return "", true, err
+	if len(next) > 0 {
+		// A waiter of this client is told directly, so the transaction need only show that its key exists.
+		t, local := next.write(c.name), c.nextIfLocal(next[0])
+		if local != nil {
+			t.conditions, t.then = t.conditions[:1], nil
 		}
-		// A baton can be refused, for want of space, where a deletion is not.
+		switch o := c.delete(ctx, t); {
+		case o.TxnResponse == nil: // a hand-off can be refused, for want of space, where a deletion is not
+		case o.Succeeded:
+			if local != nil {
+				local.handed.Set(handoff{o.Header.Revision, next[1:]})
+			}
+			return next, true, nil
+		default:
+			if o.err != nil || next.missed(o) {
+				go c.restartHandoffs(o.Header.Revision)
+			}
+			return nil, true, o.err
+		}
 	}
-	resp, err := c.delete(ctx, 0)
-	return "", resp != nil, err
+	o := c.delete(ctx, txn{})
+	return nil, o.TxnResponse != nil, o.err
 }
 
 // giveUp deletes the key of a claim that never won.
 func (c *Claim) giveUp(ctx context.Context) (gone bool, err error) {
-	sl := c.slot
-	if err := sl.line.enterGate(ctx); err != nil {
+	if err := c.queue.startJoining(ctx); err != nil {
 		return false, err
 	}
-	defer sl.line.exitGate()
+	defer c.queue.stopJoining()
 	if c.created == 0 { // its join went unanswered; the sweeper finds whatever this misses
-		if kv, _, err := get(ctx, sl.client, sl.key, 0); err == nil && sl.isLeftover(kv) {
-			err = sl.discard(ctx, kv)
-			return err == nil, err
-		}
-		return true, nil
+		err := c.discardLeftover(ctx)
+		return err == nil, err
 	}
-	resp, err := c.delete(ctx, 0)
-	if resp == nil {
-		return false, err
+	o := c.delete(ctx, txn{})
+	if o.TxnResponse == nil {
+		return false, o.err
 	}
-	hadBaton := resp.Succeeded && strings.HasPrefix(string(resp.Responses[0].GetResponseDeleteRange().PrevKvs[0].Value), batonMark)
-	if hadBaton || c.unlooked {
-		go c.wake(resp.Header.Revision)
+	// A hand-off may have been on its way to it. And a stream of waiters that all
+	// leave before they read the queue could miss a holder's death for ever.
+	if c.wasOldest() {
+		go c.restartHandoffs(o.Header.Revision)
 	}
-	return true, err
+	return true, o.err
 }
 
-// delete deletes the claim's keys, and does also if it finds them there. There is a reply if they
-// are gone, and with it an error that matches session.ErrLost if somebody else had deleted one.
-func (c *Claim) delete(ctx context.Context, size int, also ...clientv3.Op) (*clientv3.TxnResponse, error) {
-	var opts []clientv3.OpOption
-	if c.won.IsZero() {
-		opts = append(opts, clientv3.WithPrevKV())
+// delete deletes the claim's keys, and at the same revision makes another write if all conditions
+// hold. There is a reply if the keys are gone, and with it an error that matches session.ErrLost if somebody else had deleted one.
+func (c *Claim) delete(ctx context.Context, also txn) outcome {
+	t := deletion(c.ownKeys(), c.created)
+	combined := len(also.conditions) > 0
+	if combined {
+		t = txn{append(t.conditions, also.conditions...), append(t.then, also.then...), append([]clientv3.Op{t.op()}, also.otherwise...)}
 	}
-	resp, inDoubt, err := c.slot.write(ctx, deletion(c.keys(), c.created, opts, also), size)
-	if c.unsure = c.unsure || inDoubt; err != nil {
-		return nil, err
+	o := c.write(ctx, t)
+	if c.unsure = c.unsure || o.inDoubt; o.err != nil {
+		return outcome{err: o.err}
 	}
-	c.slot.sweeper.deleted(c)
-	if !resp.Succeeded && !c.unsure {
-		return resp, errDeleted(c.slot.key)
+	c.sweeper.deleted(c)
+	if deleted := o.Succeeded || combined && o.Responses[0].GetResponseTxn().Succeeded; !deleted && !c.unsure {
+		o.err = errDeleted(c.key)
 	}
-	return resp, nil
+	return o
 }
 
-// discard deletes a key that no claim is using. The caller has the slot's turn.
-func (sl *slot) discard(ctx context.Context, kv *mvccpb.KeyValue) error {
-	keys := []string{sl.key}
+// discardLeftover deletes the key if an earlier claim left it. The caller has the key's turn.
+func (k *localKey) discardLeftover(ctx context.Context) error {
+	if kv, _, err := readKey(ctx, k.client, 0, k.key); err == nil && k.isLeftover(kv) {
+		return k.discard(ctx, kv)
+	}
+	return nil
+}
+
+func (k *localKey) discard(ctx context.Context, kv *mvccpb.KeyValue) error {
+	keys := []string{k.key}
 	if string(kv.Value) == casMark {
-		keys = append(keys, sl.line.name)
+		keys = append(keys, k.queue.name)
 	}
-	sl.sweeper.condemn(kv)
-	_, _, err := sl.write(ctx, deletion(keys, kv.CreateRevision, nil, nil), 0)
-	return err
+	k.sweeper.spend(kv.CreateRevision) // no later claim may adopt a key whose deletion is on its way
+	return k.write(ctx, deletion(keys, kv.CreateRevision)).err
 }
 
-// deletion deletes those of the keys that were created at a revision. It succeeds, and does also, if all were.
-func deletion(keys []string, created int64, opts []clientv3.OpOption, also []clientv3.Op) clientv3.Op {
-	var present []clientv3.Cmp
-	var all, each []clientv3.Op
+// deletion deletes those of the keys that were created at a revision. It succeeds if all were.
+func deletion(keys []string, created int64) (t txn) {
 	for _, key := range keys {
-		present, all = append(present, createdAt(key, created)), append(all, clientv3.OpDelete(key, opts...))
+		t.conditions, t.then = append(t.conditions, createdAt(key, created)), append(t.then, clientv3.OpDelete(key))
 		if len(keys) > 1 {
-			each = append(each, clientv3.OpTxn([]clientv3.Cmp{createdAt(key, created)}, []clientv3.Op{clientv3.OpDelete(key)}, nil))
+			t.otherwise = append(t.otherwise, deletion([]string{key}, created).op())
 		}
 	}
-	return clientv3.OpTxn(present, append(all, also...), each)
+	return t
 }

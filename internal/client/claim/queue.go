@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -18,37 +19,27 @@ func Queue(ctx context.Context, s *session.Session, name, value string, mode Mod
 	if err := checkValue(value); err != nil {
 		return nil, err
 	}
-	return (&Claim{name: name, value: value}).queue(ctx, s, Prefix(name)+hex(s.Lease()), mode)
+	return (&Claim{name: name, value: value}).contend(ctx, s, keyOf(name, s.Lease()), mode)
 }
 
-// Lock is [Queue] for a caller that has no value to show, so that its key can take batons.
+// Lock is [Queue] for a caller that has no value to show, so that its key can accept hand-offs.
 func Lock(ctx context.Context, s *session.Session, name string, mode Mode) (*Claim, error) {
-	return (&Claim{name: name, value: takesBatons}).queue(ctx, s, Prefix(name)+hex(s.Lease()), mode)
-}
-
-// Write is [Lock] with the key of a read-write lock's writer.
-func Write(ctx context.Context, s *session.Session, name string, mode Mode) (*Claim, error) {
-	if strings.Contains(name, reserved) {
-		return nil, errReserved
-	}
-	return (&Claim{name: name, value: takesBatons}).queue(ctx, s, name+writers+hex(s.Lease()), mode)
+	return (&Claim{name: name, value: waitingMark}).contend(ctx, s, keyOf(name, s.Lease()), mode)
 }
 
 // Read joins the named queue, and waits until every older contender is a reader.
 func Read(ctx context.Context, s *session.Session, name string, mode Mode) (*Claim, error) {
 	if strings.Contains(name, reserved) {
-		return nil, errReserved
+		return nil, fmt.Errorf("%q is reserved for the lock's own keys: choose another name", reserved)
 	}
-	return (&Claim{name: name, shared: true}).queue(ctx, s, name+readers+hex(s.Lease())+"-", mode)
+	return (&Claim{name: name, shared: true}).contend(ctx, s, name+readers+strconv.FormatInt(int64(s.Lease()), 16)+"-", mode)
 }
 
-var errReserved = fmt.Errorf("%q is reserved for the lock's own keys: choose another name", reserved)
-
-func (c *Claim) queue(ctx context.Context, s *session.Session, key string, mode Mode) (*Claim, error) {
+func (c *Claim) contend(ctx context.Context, s *session.Session, key string, mode Mode) (*Claim, error) {
 	deadline, _ := ctx.Deadline()
 	return c.win(ctx, s, key, mode, func(ctx context.Context) error {
-		if c.value == takesBatons && mode == Wait {
-			return c.queueForBaton(ctx, deadline)
+		if c.value == waitingMark && mode == Wait {
+			return c.queueForHandoff(ctx, deadline)
 		}
 		ahead, err := c.join(ctx, c.newestRivals)
 		if err != nil {
@@ -58,22 +49,13 @@ func (c *Claim) queue(ctx context.Context, s *session.Session, key string, mode 
 	})
 }
 
-// join creates the key, and returns what the reads found before it.
-func (c *Claim) join(ctx context.Context, reads func() []clientv3.Op) (page, error) {
-	resp, err := c.create(ctx, reads)
-	if err != nil || !resp.Succeeded || len(resp.Responses) == 1 {
-		return unread, err
-	}
-	return pageOf(resp.Responses[:len(resp.Responses)-1]), nil
-}
-
-// queueForBaton joins without a scan. It reads only a sample of the queue, which is all of a short
-// one, and not even that if the client knows from its own claims that the queue is long. That spares
-// etcd counting the queue, which it does for any read of a range.
-func (c *Claim) queueForBaton(ctx context.Context, deadline time.Time) error {
+// queueForHandoff reads only a sample of the queue as it joins, which is all of a short one, and not
+// even that if the client knows from its own claims that the queue is long. That spares etcd sorting
+// the queue, and counting it, which it does for any read of a range.
+func (c *Claim) queueForHandoff(ctx context.Context, deadline time.Time) error {
 	var long bool
 	ahead, err := c.join(ctx, func() []clientv3.Op {
-		if long = c.slot.queuedHere() >= firstPage; long {
+		if long = c.queuedHere() >= firstPage; long {
 			return nil
 		}
 		return c.rivals(clientv3.WithLimit(firstPage))
@@ -81,74 +63,71 @@ func (c *Claim) queueForBaton(ctx context.Context, deadline time.Time) error {
 	if err != nil {
 		return err
 	}
-	follows, w := c.slot.enqueue(c), c.waiter(Wait)
-	patience := w.patience(ahead)
-	// Of a client's waiters, only the oldest has to look out for deaths.
-	follows = follows && (patience > 0 || long)
+	follows, w, delay := c.enqueue(), c.waiter(Wait), c.expectedWait(ahead)
 	if ahead.more { // a sample may lack the predecessor
 		w.crowded, ahead = ahead.count > crowd || long, unread
 	} else if before, _ := w.predecessor(ahead); before == nil {
 		return nil
 	}
+	// Of a client's waiters, only the oldest has to watch anything.
+	if !follows || delay == 0 && !long {
+		c.oldest.Set(delay)
+	}
 
-	inbox := c.slot.listen(follows || patience > 0)
-	if inbox == nil {
-		return c.await(ctx, w, ahead)
-	}
-	defer inbox.linger()
-	looking, cancel := context.WithCancel(ctx)
+	inbox := c.listen(false)
+	defer func() { inbox.linger() }()
+	waiting, cancel := context.WithCancel(ctx)
 	defer cancel()
-	looked := make(chan error, 1)
+	waited := make(chan error, 1)
 	var timer *time.Timer
-	lookAfter := func(patience time.Duration) {
-		if !deadline.IsZero() {
-			patience = min(patience, time.Until(deadline)/2)
-		}
-		timer = time.AfterFunc(patience, func() { looked <- w.wait(looking, ahead) })
+	accept := func(h handoff) error {
+		c.seen = h.revision
+		c.findSuccessors(ctx, h.rest)
+		return nil
 	}
-	if !follows {
-		lookAfter(patience)
-	}
-	for {
+	for oldest := c.oldest; ; {
 		select {
-		case patience := <-c.lookOut:
-			if timer == nil {
-				lookAfter(patience)
+		case delay := <-oldest:
+			if oldest = nil; len(c.handed) > 0 {
+				continue
 			}
-		case kv := <-inbox.latest:
-			if rest, ok := strings.CutPrefix(string(kv.Value), batonMark); ok && kv.CreateRevision == c.created {
-				if timer != nil {
-					timer.Stop()
-				}
-				c.seen = kv.ModRevision
-				c.expectSuccessors(ctx, baton(rest))
-				return nil
+			if inbox == nil {
+				inbox = c.listen(delay > 0)
 			}
-		case err := <-looked:
+			if !deadline.IsZero() {
+				delay = min(delay, time.Until(deadline)/2)
+			}
+			timer = time.AfterFunc(delay, func() { waited <- w.wait(waiting, ahead) })
+			defer timer.Stop()
+		case h := <-c.handed:
+			return accept(h)
+		case kv := <-inbox.received():
+			if h, ok := decode(kv); ok && kv.CreateRevision == c.created {
+				return accept(h)
+			}
+		case err := <-waited:
 			if err == nil {
 				c.enterAfter(ctx, w)
 			}
 			return err
 		case <-ctx.Done():
-			// A stream of waiters that all leave before they look could miss a holder's death for ever.
-			c.unlooked = timer != nil && timer.Stop()
 			return context.Cause(ctx)
 		}
 	}
 }
 
-// patience is how long to count on batons alone. It is 0 unless the
-// sample shows several contenders, all of which take batons and so pass them on.
-func (w *waiter) patience(sample page) time.Duration {
+// expectedWait is how long to count on a hand-off alone. It is 0 unless the
+// sample shows several contenders, all of which accept hand-offs and so make them too.
+func (c *Claim) expectedWait(sample page) time.Duration {
 	if len(sample.keys) == 0 || slices.ContainsFunc(sample.keys, func(kv *mvccpb.KeyValue) bool {
-		return withoutBaton(string(kv.Value)) != takesBatons || !IsContender(w.name, kv)
+		return firstValue(string(kv.Value)) != waitingMark || !IsContender(c.name, kv)
 	}) {
 		return 0
 	}
-	return patienceFor(sample.count - 1)
+	return handoffWait(sample.count - 1)
 }
 
-// await waits without batons.
+// await waits without hand-offs.
 func (c *Claim) await(ctx context.Context, w *waiter, ahead page) error {
 	err := w.wait(ctx, ahead)
 	if err == nil {
@@ -160,7 +139,7 @@ func (c *Claim) await(ctx context.Context, w *waiter, ahead page) error {
 // enterAfter takes over what a waiter has learnt.
 func (c *Claim) enterAfter(ctx context.Context, w *waiter) {
 	c.seen = w.seen
-	if w.followed && c.value == takesBatons {
-		c.expectSuccessors(ctx, "")
+	if w.followed && c.value == waitingMark {
+		c.findSuccessors(ctx, nil)
 	}
 }

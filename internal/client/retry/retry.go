@@ -1,9 +1,9 @@
 // Package retry repeats etcd requests through faults that pass.
 //
-// The libraries make every request through [Send] or [SendPatiently], and name the client:
+// The libraries make every request through [Send] or [Write], on the route that it gives them:
 //
-//	resp, err := retry.Send(ctx, client, func(ctx context.Context) (*clientv3.TxnResponse, error) {
-//		return client.Txn(ctx).Then(ops...).Commit()
+//	resp, err := retry.Send(ctx, client, func(ctx context.Context, via *connect.Route) (*clientv3.GetResponse, error) {
+//		return via.Get(ctx, key)
 //	})
 //
 // That gets it past a silent member, a learner, a forgotten connection and gRPC's back-off.
@@ -15,7 +15,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"strings"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -28,13 +28,11 @@ import (
 )
 
 const (
-	// A silent member never answers, so an attempt has to time out for the next to reach another.
+	// A request that was lost is never answered, so an attempt has to time out. The limit doubles, in case etcd is just slow.
 	firstTimeout = 2 * time.Second
-	// After 7 s etcd gives up on a write, and its client sends it again without telling us.
-	maxTimeout = 6 * time.Second
-
-	// repairAfter is early enough for the connections to be mended when the second attempt is made.
-	repairAfter = 500 * time.Millisecond
+	maxTimeout   = 16 * time.Second
+	// slow is how long an attempt waits before it asks for a better route.
+	slow = 500 * time.Millisecond
 	// After maxLearners refusals by a learner, the client evidently reaches nothing else.
 	maxLearners = 50
 
@@ -42,33 +40,67 @@ const (
 	maxPause   = 500 * time.Millisecond
 )
 
-// Send makes a request on client until it succeeds, etcd refuses it for good, or ctx ends.
+var errRerouted = errors.New("another connection answers sooner")
+
+// Send makes a request until it succeeds, etcd refuses it for good, or ctx ends.
 // The request must be safe to repeat, and to be applied late.
-func Send[T any](ctx context.Context, client *clientv3.Client, request func(context.Context) (T, error)) (T, error) {
-	return SendPatiently(ctx, ctx, client, request)
+func Send[T any](ctx context.Context, client *clientv3.Client, request func(context.Context, *connect.Route) (T, error)) (T, error) {
+	return repeat(ctx, connect.For(client), request)
 }
 
-// SendPatiently is Send, except that only patient cuts an attempt short, so that its outcome is learnt.
-func SendPatiently[T any](ctx, patient context.Context, client *clientv3.Client, request func(context.Context) (T, error)) (T, error) {
-	return repeat(ctx, patient, func() { connect.Repair(client) }, request)
-}
-
-// Do is Send for a request whose client is to be left as it is.
+// Do is Send for a request that has to use a connection of the caller's choice.
 func Do[T any](ctx context.Context, request func(context.Context) (T, error)) (T, error) {
-	return repeat(ctx, ctx, func() {}, request)
+	return repeat(ctx, nil, func(ctx context.Context, _ *connect.Route) (T, error) { return request(ctx) })
 }
 
-func repeat[T any](ctx, patient context.Context, repair func(), request func(context.Context) (T, error)) (T, error) {
-	timeout, pause := firstTimeout, firstPause
+// Get is Send for a read of keys.
+func Get(ctx context.Context, client *clientv3.Client, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
+	return Send(ctx, client, func(ctx context.Context, via *connect.Route) (*clientv3.GetResponse, error) {
+		return via.Get(ctx, key, opts...)
+	})
+}
+
+// Write is Send for a transaction, which it has built anew for each attempt. It also reports whether
+// an attempt other than the one that was answered may have been applied, or may be yet.
+func Write(ctx context.Context, client *clientv3.Client, txn func() clientv3.Op) (_ *clientv3.TxnResponse, inDoubt bool, _ error) {
+	resp, err := Send(ctx, client, func(ctx context.Context, via *connect.Route) (*clientv3.TxnResponse, error) {
+		attempt := &resendDetector{Context: ctx}
+		resp, err := via.Do(attempt, txn())
+		inDoubt = inDoubt || mayBeApplied(err) || err == nil && !resp.Txn().Succeeded && attempt.asked.Load()
+		return resp.Txn(), err
+	})
+	return resp, inDoubt, err
+}
+
+// A resendDetector notices when etcd's client sends a write again by itself, as it does when a hop
+// answers with DeadlineExceeded or Canceled. It first asks the context whether that has ended, which
+// nothing does in a call that goes well. This sign passes through any wrapper around the client.
+type resendDetector struct {
+	context.Context
+	asked atomic.Bool
+}
+
+func (d *resendDetector) Err() error {
+	d.asked.Store(true)
+	return d.Context.Err()
+}
+
+func repeat[T any](ctx context.Context, link *connect.Link, request func(context.Context, *connect.Route) (T, error)) (T, error) {
+	// An attempt is cut short for a new route only once, or a reply that fills a slow link might never get through.
+	timeout, pause, mayReroute := firstTimeout, firstPause, true
 	for learners := 0; ; {
-		resp, err := attempt(patient, timeout, repair, request)
-		if errors.Is(err, context.DeadlineExceeded) {
+		resp, err := attempt(ctx, link, timeout, mayReroute, request)
+		switch {
+		case errors.Is(err, errRerouted):
+			mayReroute = false
+		case errors.Is(err, context.DeadlineExceeded):
 			timeout = min(2*timeout, maxTimeout)
+		case connect.FromLearner(err):
+			if learners, pause = learners+1, firstPause; link != nil {
+				link.Repair()
+			}
 		}
-		if FromLearner(err) {
-			learners, pause = learners+1, firstPause
-		}
-		if err == nil || refused(err) || learners == maxLearners {
+		if err == nil || Refused(err) || learners == maxLearners {
 			return resp, err
 		}
 		if cause := await.Sleep(ctx, pause/2+rand.N(pause/2)); cause != nil {
@@ -81,42 +113,49 @@ func repeat[T any](ctx, patient context.Context, repair func(), request func(con
 	}
 }
 
-// attempt makes the request once, and calls repair if that is slow. It uses a timer, since a
-// deadline would travel with the request and slow a quick one by a twentieth.
-func attempt[T any](ctx context.Context, timeout time.Duration, repair func(), request func(context.Context) (T, error)) (T, error) {
-	attempt, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
-	defer cancel()
-	timer := time.AfterFunc(repairAfter, func() {
-		repair()
-		_ = await.Sleep(attempt, timeout-repairAfter)
-		cancel()
+// attempt makes the request once. It uses a timer, since a deadline would travel with the request and slow a quick one by a twentieth.
+func attempt[T any](ctx context.Context, link *connect.Link, timeout time.Duration, mayReroute bool,
+	request func(context.Context, *connect.Route) (T, error),
+) (T, error) {
+	var route *connect.Route
+	if link != nil {
+		route = link.Route()
+	}
+	attempt, cancel := context.WithCancelCause(clientv3.WithRequireLeader(ctx))
+	defer cancel(nil)
+	timer := time.AfterFunc(slow, func() {
+		if link != nil && mayReroute {
+			defer context.AfterFunc(route.Context(), func() { cancel(errRerouted) })()
+		}
+		for waited := slow; waited < timeout && attempt.Err() == nil; waited += slow {
+			if link != nil && route.Context().Err() == nil {
+				link.Repair()
+			}
+			_ = await.Sleep(attempt, slow)
+		}
+		cancel(context.DeadlineExceeded)
 	})
 	defer timer.Stop()
-	resp, err := request(attempt)
+	resp, err := request(attempt, route)
 	if errors.Is(err, context.Canceled) && attempt.Err() != nil && ctx.Err() == nil {
-		err = context.DeadlineExceeded
+		err = context.Cause(attempt)
 	}
 	return resp, err
 }
 
-// FromLearner reports whether a learner turned a request away. Versions of etcd differ in the status code.
-func FromLearner(err error) bool {
-	return err != nil && strings.Contains(err.Error(), "not supported for learner")
-}
-
-// InDoubt reports whether a write that returned err may have been applied, or may be yet.
-func InDoubt(err error) bool {
+// mayBeApplied reports whether a write that returned err may have been applied, or may be yet.
+func mayBeApplied(err error) bool {
 	switch {
-	case err == nil, FromLearner(err), errors.Is(err, rpctypes.ErrTooManyRequests):
+	case err == nil, connect.FromLearner(err), errors.Is(err, rpctypes.ErrTooManyRequests):
 		return false
 	case errors.Is(err, rpctypes.ErrNoSpace): // the write that fills etcd is applied, and fails
 		return true
 	}
-	return !refused(err)
+	return !Refused(err)
 }
 
-// refused reports whether sending the request again would meet the same answer.
-func refused(err error) bool {
+// Refused reports whether sending the request again would meet the same answer.
+func Refused(err error) bool {
 	code := status.Code(err)
 	if etcdErr, ok := errors.AsType[rpctypes.EtcdError](err); ok {
 		code = etcdErr.Code()
@@ -125,6 +164,6 @@ func refused(err error) bool {
 	case codes.Unavailable, codes.DeadlineExceeded, codes.Canceled, codes.Internal, codes.Unknown:
 		return false
 	default:
-		return !errors.Is(err, rpctypes.ErrTooManyRequests) && !FromLearner(err)
+		return !errors.Is(err, rpctypes.ErrTooManyRequests) && !connect.FromLearner(err)
 	}
 }

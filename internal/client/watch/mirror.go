@@ -2,68 +2,159 @@ package watch
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdlab/etcdlab/internal/client/retry"
 )
 
-// staleAfter is how long a fresh list may take before the copy counts as stale. A quicker one, as
-// after a compaction, is not worth a warning.
-const staleAfter = 500 * time.Millisecond
+const (
+	// A list begins with a page that even a slow link carries before the request times out. Pages grow while they come within quickPage.
+	firstPage = 128
+	quickPage = 150 * time.Millisecond
+	// After a copy has been stale for longOutage it is listed again, since etcd may have
+	// been restored from a snapshot meanwhile, and its revision may have caught up.
+	longOutage = 8 * time.Second
+)
 
 // A Copy is kept equal to the keys under a prefix. Its methods are called one at a time, and must not block.
 type Copy interface {
 	// Replace sets all the keys, and ends staleness.
 	Replace(all []*mvccpb.KeyValue)
-	// Update takes the changes of one revision. A deleted key comes with neither a value nor a lease.
+	// Update takes the changes of one revision, which may be none, and ends staleness.
+	// A deleted key comes with neither a value nor a lease.
 	Update(changes []*mvccpb.KeyValue)
-	// MarkStale says that changes may be going unseen, until the next Replace.
+	// MarkStale says that changes may be going unseen.
 	MarkStale()
 }
 
-// Mirror lists a prefix and watches it from that revision, and starts over whenever the watch ends.
-// It returns when ctx ends or etcd refuses the read.
+// Mirror lists a prefix and watches it from that revision. When the watch ends it resumes where it
+// left off, and lists again only if it cannot. It returns when ctx ends or etcd refuses the read.
 func Mirror(ctx context.Context, client *clientv3.Client, prefix string, into Copy) error {
-	for listed := false; ctx.Err() == nil; listed = true {
-		list, err := list(ctx, client, prefix, func() {
-			if listed {
-				into.MarkStale()
-			}
-		})
-		if err != nil {
+	m := &mirror{client: client, prefix: prefix, into: into}
+	for ctx.Err() == nil {
+		if err := m.list(ctx); err != nil {
 			return err
 		}
-		into.Replace(list.Kvs)
-		for resp := range Responses(ctx, client, prefix, clientv3.WithPrefix(), clientv3.WithRev(list.Header.Revision)) {
-			var changes []*mvccpb.KeyValue
-			for i, event := range resp.Events {
-				changes = append(changes, event.Kv)
-				if i+1 == len(resp.Events) || resp.Events[i+1].Kv.ModRevision != event.Kv.ModRevision {
-					into.Update(changes)
-					changes = nil
-				}
-			}
-		}
+		m.watch(ctx)
 	}
 	return context.Cause(ctx)
 }
 
-// list reads a prefix. If that takes long it calls slow, which has returned when list does.
-func list(ctx context.Context, client *clientv3.Client, prefix string, slow func()) (*clientv3.GetResponse, error) {
-	called := make(chan struct{})
-	timer := time.AfterFunc(staleAfter, func() {
-		defer close(called)
-		slow()
-	})
-	defer func() {
-		if !timer.Stop() {
-			<-called
+type mirror struct {
+	client *clientv3.Client
+	prefix string
+	into   Copy
+
+	revision   int64 // the copy has every change up to this one; 0 before the first list
+	progress   int64 // the revision of the last progress notification
+	staleSince time.Time
+}
+
+func (m *mirror) markStale() {
+	if m.revision > 0 && m.staleSince.IsZero() {
+		m.staleSince = time.Now()
+		m.into.MarkStale()
+	}
+}
+
+func (m *mirror) longStale() bool {
+	return !m.staleSince.IsZero() && time.Since(m.staleSince) > longOutage
+}
+
+func (m *mirror) list(ctx context.Context) error {
+	stop := whenSlow(m.markStale)
+	all, revision, err := listPages(ctx, m.client, m.prefix)
+	if stop(); err == nil {
+		m.revision, m.progress, m.staleSince = revision, 0, time.Time{}
+		m.into.Replace(all)
+	}
+	return err
+}
+
+// listPages reads a prefix as of one revision.
+func listPages(ctx context.Context, client *clientv3.Client, prefix string) (all []*mvccpb.KeyValue, revision int64, _ error) {
+	end := clientv3.WithRange(clientv3.GetPrefixRangeEnd(prefix))
+	for from, limit := prefix, int64(firstPage); ; {
+		asked := time.Now()
+		page, err := retry.Get(ctx, client, from, end, clientv3.WithLimit(limit), clientv3.WithRev(revision))
+		if errors.Is(err, rpctypes.ErrCompacted) || errors.Is(err, rpctypes.ErrFutureRev) {
+			all, revision, from = nil, 0, prefix
+			continue
 		}
-	}()
-	return retry.Send(ctx, client, func(ctx context.Context) (*clientv3.GetResponse, error) {
-		return client.Get(ctx, prefix, clientv3.WithPrefix())
-	})
+		if err != nil {
+			return nil, 0, err
+		}
+		if all = append(all, page.Kvs...); revision == 0 {
+			revision = page.Header.Revision
+		}
+		if !page.More {
+			return all, revision, nil
+		}
+		if from = string(all[len(all)-1].Key) + "\x00"; time.Since(asked) < quickPage {
+			limit *= 8
+		}
+	}
+}
+
+// watch returns when the copy has to be listed again. That includes a resumed
+// watch that never reached the cluster's revision, so the copy moves on even if no watch works.
+func (m *mirror) watch(ctx context.Context) {
+	for missing := int64(0); ; {
+		err := follow(ctx, m.client, m.prefix, []clientv3.OpOption{clientv3.WithPrefix(), clientv3.WithRev(m.revision)},
+			func(resp clientv3.WatchResponse) bool {
+				if resp.Header.GetRevision() >= missing {
+					missing = 0
+				}
+				return m.apply(resp)
+			}, m.checked)
+		if err == nil || missing > 0 || errors.Is(err, rpctypes.ErrCompacted) || errors.Is(err, errRestored) {
+			return
+		}
+		cluster, err := confirm(ctx, m.client, m.markStale)
+		if missing = cluster.Revision; err != nil || missing < m.revision || m.longStale() {
+			return
+		}
+	}
+}
+
+func (m *mirror) checked(current bool) (goOn bool) {
+	switch {
+	case !current:
+		m.markStale()
+	case m.longStale():
+		return false
+	case !m.staleSince.IsZero():
+		m.update(nil)
+	}
+	return true
+}
+
+func (m *mirror) apply(resp clientv3.WatchResponse) (goOn bool) {
+	if m.longStale() {
+		return false
+	}
+	if resp.IsProgressNotify() { // older versions of etcd may send one ahead of the events that it covers
+		m.revision, m.progress = max(m.revision, m.progress), resp.Header.Revision
+	}
+	var changes []*mvccpb.KeyValue
+	for i, event := range resp.Events {
+		if event.Kv.ModRevision <= m.revision {
+			continue
+		}
+		if changes = append(changes, event.Kv); i+1 == len(resp.Events) || resp.Events[i+1].Kv.ModRevision != event.Kv.ModRevision {
+			m.update(changes)
+			m.revision, changes = event.Kv.ModRevision, nil
+		}
+	}
+	return true
+}
+
+func (m *mirror) update(changes []*mvccpb.KeyValue) {
+	m.staleSince = time.Time{}
+	m.into.Update(changes)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc/metadata"
@@ -13,81 +14,122 @@ import (
 	"github.com/etcdlab/etcdlab/internal/client/connect"
 )
 
-// A pool is one client's streams, and what they have learnt about its members.
+// A pool is one client's watch streams.
 type pool struct {
-	mu       sync.Mutex
-	streams  map[string]*stream // where new watches go, by their callers' gRPC metadata
-	retired  int
-	prepared int   // what retired was when prepare last ran
-	silent   int   // how many streams in a row were abandoned without an answer
-	behind   int64 // a revision that the member of an abandoned stream had not reached
+	mu      sync.Mutex
+	streams map[string]*stream // where new watches go, by their callers' gRPC metadata
+	retired int                // how many streams have been found unfit
+	idle    *stream            // kept open though it has no users
+	turn    chan struct{}      // a lock that a context can give up on
+	calls   sync.Map           // the calls of Watch that are under way: their callers' contexts, by channels that close on return
 }
 
 var pools connect.PerClient[pool]
 
-// prepare gives the successor of a retired stream a chance of another member. After many silent
-// streams it also waits until etcd answers, or a long outage would pile up streams that all log in at its end.
-func (p *pool) prepare(ctx context.Context, client *clientv3.Client, key string) {
+func (p *pool) awaitTurn(ctx context.Context) (done func()) {
 	p.mu.Lock()
-	replacing, away := p.prepared != p.retired, p.silent >= manySilent
-	p.prepared = p.retired
-	p.mu.Unlock()
-	if away {
-		_, _ = count(ctx, client, key) // a refusal is an answer too
+	if p.turn == nil {
+		p.turn = make(chan struct{}, 1)
 	}
-	if replacing {
-		connect.Shuffle(ctx, client)
+	p.mu.Unlock()
+	select {
+	case p.turn <- struct{}{}:
+		return func() { <-p.turn }
+	case <-ctx.Done():
+		return func() {}
 	}
 }
 
 // A stream is a gRPC stream that watches share, so one check serves them all.
 type stream struct {
-	pool     *pool
-	client   *clientv3.Client
-	name     string
-	metadata metadata.MD
-	ctx      context.Context // ends when the stream is abandoned
-	abandon  context.CancelFunc
-	answered await.Latest[struct{}]
+	pool      *pool
+	client    *clientv3.Client
+	link      *connect.Link
+	watcher   clientv3.Watcher
+	name      string
+	opened    time.Time
+	metadata  metadata.MD
+	ctx       context.Context // ends when the stream is abandoned, or its route is replaced
+	abandon   context.CancelCauseFunc
+	responded await.Latest[struct{}]
 
 	// These are guarded by pool.mu.
-	users    int
-	key      string // the last to be watched, so one that the user may read
-	revision int64  // the highest that the member has shown
+	users     int
+	monitored bool
+	listeners map[await.Latest[bool]]struct{}
+	key       string // the last to be watched, so one that the user may read
+	revision  int64  // the highest that the member has shown
 }
 
-func join(ctx context.Context, client *clientv3.Client, key string) *stream {
+// join returns the stream for the caller's metadata. If checks is set, it gets the outcome of each check.
+func join(ctx context.Context, client *clientv3.Client, key string, checks await.Latest[bool]) *stream {
 	md, _ := metadata.FromOutgoingContext(ctx)
 	name := fmt.Sprint(map[string][]string(md))
 	p := pools.Get(client)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := p.streams[name]
-	if s == nil {
-		// etcd's client keeps one stream for each set of metadata, and opens each on the next member in turn.
-		md = metadata.Join(md, metadata.Pairs("watch-stream", strconv.Itoa(p.retired)))
-		s = &stream{pool: p, client: client, name: name, metadata: md, answered: await.NewLatest[struct{}]()}
-		s.ctx, s.abandon = context.WithCancel(context.WithoutCancel(ctx))
-		if p.streams == nil {
-			p.streams = map[string]*stream{}
-		}
-		p.streams[name] = s
-		go s.supervise()
+	if s == nil || s.ctx.Err() != nil {
+		s = p.open(ctx, client, name, md)
 	}
-	s.users++
-	s.key = key
+	if s.users, s.key = s.users+1, key; checks != nil {
+		s.listeners[checks] = struct{}{}
+	}
+	if !s.monitored {
+		s.monitored = true
+		go s.monitor()
+	}
 	return s
 }
 
-func (s *stream) leave() {
-	s.pool.mu.Lock()
-	defer s.pool.mu.Unlock()
+func (p *pool) open(ctx context.Context, client *clientv3.Client, name string, md metadata.MD) *stream {
+	s := &stream{
+		pool: p, client: client, link: connect.For(client), name: name, opened: time.Now(),
+		responded: await.NewLatest[struct{}](), listeners: map[await.Latest[bool]]struct{}{},
+		// etcd's client keeps one stream for each set of metadata, and opens each on the next member in turn.
+		metadata: metadata.Join(md, metadata.Pairs("watch-stream", strconv.Itoa(p.retired))),
+	}
+	route := s.link.Route()
+	routed, release := await.Either(context.WithoutCancel(ctx), route.Context())
+	s.ctx, s.abandon = context.WithCancelCause(routed)
+	var stop func()
+	s.watcher, stop = route.NewWatcher()
+	context.AfterFunc(s.ctx, func() {
+		release()
+		stop()
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.streams[name] == s {
+			delete(p.streams, name)
+		}
+	})
+	if p.streams == nil {
+		p.streams = map[string]*stream{}
+	}
+	p.streams[name] = s
+	return s
+}
+
+// leave closes a stream that has no more users, unless the client has a password. Each new stream
+// then costs etcd a login, so the last to fall idle stays open.
+func (s *stream) leave(checks await.Latest[bool]) {
+	p := s.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(s.listeners, checks)
 	if s.users--; s.users > 0 {
 		return
 	}
-	s.abandon()
-	if s.pool.streams[s.name] == s {
-		delete(s.pool.streams, s.name)
+	unused := s
+	if s.revision == 0 && time.Since(s.opened) > progressTimeout {
+		p.retired++ // or callers that all leave before a check would come back to a silent member
+	} else if s.client.Password != "" && p.streams[s.name] == s {
+		if unused, p.idle = p.idle, s; unused == s {
+			return
+		}
+	}
+	if unused != nil && unused.users == 0 {
+		unused.abandon(errClosed)
 	}
 }
 
@@ -101,44 +143,51 @@ func (s *stream) retire() {
 	}
 }
 
-// route directs a call to this stream.
-func (s *stream) route(ctx context.Context) context.Context {
+// tag directs a call of the watcher to this stream.
+func (s *stream) tag(ctx context.Context) context.Context {
 	return clientv3.WithRequireLeader(metadata.NewOutgoingContext(ctx, s.metadata))
 }
 
-// watch starts a watch, which lasts until stop is called. If ctx ends before etcd has acknowledged
-// it, the channel is nil.
-//
-// etcd's client never closes a stream whose last watch was cancelled before it was acknowledged.
-// So such a watch is left to wait for that. It keeps the stream under supervision meanwhile, or
-// callers that leave before the verdict would all come back to a silent member.
-func (s *stream) watch(ctx context.Context, key string, opts ...clientv3.OpOption) (_ clientv3.WatchChan, stop func()) {
-	s.pool.mu.Lock()
-	s.users++
-	s.pool.mu.Unlock()
-	lasting, cancel := context.WithCancel(s.route(context.WithoutCancel(ctx)))
-	created := make(chan clientv3.WatchChan)
-	go func() {
-		defer s.leave()
-		select {
-		case created <- s.client.Watch(lasting, key, opts...):
-		case <-ctx.Done():
-			cancel()
-		}
-	}()
-	responses, err := await.Receive(ctx, created)
-	if err != nil {
-		return nil, func() {}
-	}
-	return responses, cancel
+// watch starts a watch, and returns when etcd has acknowledged it or ctx has ended. The watch is
+// cancelled with ctx, which is or soon follows the caller's.
+func (s *stream) watch(ctx, caller context.Context, key string, opts ...clientv3.OpOption) clientv3.WatchChan {
+	returned := make(chan struct{})
+	s.pool.calls.Store(returned, caller)
+	defer s.pool.calls.Delete(returned)
+	defer close(returned)
+	return s.watcher.Watch(s.tag(ctx), key, opts...)
 }
 
-// hear notes that the member has answered, and at which revision.
-func (s *stream) hear(revision int64) {
+// AwaitCancelled returns once no call of the client's Watch is under way for a caller whose context
+// has ended. Closing a client while there is one is a data race in etcd's namespace package.
+func AwaitCancelled(client *clientv3.Client) {
+	for returned, caller := range pools.Get(client).calls.Range {
+		if caller.(context.Context).Err() != nil {
+			<-returned.(chan struct{})
+		}
+	}
+}
+
+// heard notes that the member has answered a watch on a key, and at which revision.
+func (s *stream) heard(key string, resp clientv3.WatchResponse) {
 	s.pool.mu.Lock()
-	s.revision, s.pool.silent = max(s.revision, revision), 0
+	first := s.revision == 0
+	s.revision = max(s.revision, resp.Header.GetRevision())
 	s.pool.mu.Unlock()
-	s.answered.Set(struct{}{})
+	s.responded.Set(struct{}{})
+	if resp.Created {
+		s.link.MayRead(key)
+	}
+	if first && s.client.Password != "" {
+		go s.keepOpen(key)
+	}
+}
+
+// keepOpen adds a watch that gets no events, because etcd's client closes a stream along with its last watch.
+func (s *stream) keepOpen(key string) {
+	for range s.watch(s.ctx, s.ctx, key, clientv3.WithFilterPut(), clientv3.WithFilterDelete()) {
+		continue
+	}
 }
 
 func (s *stream) state() (key string, revision int64) {
@@ -147,12 +196,7 @@ func (s *stream) state() (key string, revision int64) {
 	return s.key, s.revision
 }
 
-// startsBehind reports whether a new watch is on a member that is still behind where an earlier stream was found to be.
-func (s *stream) startsBehind(revision int64, choosy bool) bool {
-	s.pool.mu.Lock()
-	defer s.pool.mu.Unlock()
-	if !choosy { // no member has that revision, as after a restore
-		s.pool.behind = 0
-	}
-	return revision < s.pool.behind
+func (s *stream) answered() bool {
+	_, revision := s.state()
+	return revision > 0
 }

@@ -8,10 +8,12 @@ import (
 	"testing"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
+	"github.com/etcdlab/etcdlab/internal/client/cost"
 	"github.com/etcdlab/etcdlab/internal/client/libtest"
 	"github.com/etcdlab/etcdlab/internal/client/watch"
 	"github.com/etcdlab/etcdlab/internal/lab"
@@ -61,9 +63,10 @@ func TestEachCallersMetadataReachesEtcd(t *testing.T) {
 func TestWatchesThatLeaveBeforeTheyAreAcknowledgedLeaveNoStream(t *testing.T) {
 	t.Parallel()
 	link := libtest.Must(labtest.Sandbox(t).Link())
-	var open atomic.Int64
+	var opened, open atomic.Int64
 	client := libtest.PlainClient(t, link.Endpoints(), onStream(func(ctx context.Context) {
 		open.Add(1)
+		opened.Add(1)
 		context.AfterFunc(ctx, func() { open.Add(-1) })
 	}))
 	libtest.Must(client.Get(labtest.Context(t), t.Name()))
@@ -75,13 +78,52 @@ func TestWatchesThatLeaveBeforeTheyAreAcknowledgedLeaveNoStream(t *testing.T) {
 		}
 		cancel()
 	}
-	labtest.Eventually(t, "a stream is open", func() bool { return open.Load() > 0 })
-	link.Resume()
-	labtest.Eventually(t, "no stream is open", func() bool { return open.Load() == 0 })
+	labtest.Eventually(t, "streams were opened, and none is left", func() bool { return opened.Load() > 0 && open.Load() == 0 })
+}
+
+// A copyOf records what a mirror is told.
+type copyOf struct{ lists, listed, changes atomic.Int64 }
+
+func (c *copyOf) Replace(all []*mvccpb.KeyValue) {
+	c.listed.Store(int64(len(all)))
+	c.lists.Add(1)
+}
+func (c *copyOf) Update(changes []*mvccpb.KeyValue) { c.changes.Add(int64(len(changes))) }
+func (c *copyOf) MarkStale()                        {}
+
+func TestMirrorListsInPagesAndResumesWithoutAnotherList(t *testing.T) {
+	t.Parallel()
+	const keys = 300
+	ctx, sandbox := labtest.Context(t), labtest.Sandbox(t)
+	outside, link, prefix := labtest.Client(t, sandbox), libtest.Must(sandbox.Link()), sandbox.Prefix+"api"
+	libtest.Is(t, cost.Populate(ctx, outside, prefix, 0, keys, 0), nil)
+	var c copyOf
+	client := libtest.PlainClient(t, link.Endpoints())
+	go watch.Mirror(ctx, client, prefix+"/", &c) //nolint:errcheck // it ends with the test
+	labtest.Eventually(t, "all keys are listed", func() bool { return c.listed.Load() == keys })
+	for want := int64(1); want <= 2; want++ {
+		libtest.Must(outside.Put(ctx, prefix+"/new", ""))
+		labtest.Eventually(t, "the change arrives", func() bool { return c.changes.Load() >= want })
+		link.Forget()
+	}
+	if lists, changes := c.lists.Load(), c.changes.Load(); lists != 1 || changes != 2 {
+		t.Errorf("%d lists and %d changes, want 1 and 2", lists, changes)
+	}
+}
+
+func TestUntilDeletedSeesADeletionThatWasCompactedAway(t *testing.T) {
+	t.Parallel()
+	ctx, client := labtest.Context(t), libtest.PlainClient(t, labtest.Start(t, 1).Endpoints())
+	since := libtest.Must(client.Put(ctx, "key", "")).Header.Revision
+	libtest.Must(client.Delete(ctx, "key"))
+	libtest.Must(client.Compact(ctx, libtest.Must(client.Put(ctx, "key", "another of that name")).Header.Revision))
+	if !watch.UntilDeleted(ctx, client, "key", since) {
+		t.Error("it was missed")
+	}
 }
 
 func TestQuietWatchLasts(t *testing.T) {
-	t.Parallel()
+	libtest.Long(t)
 	for _, name := range []string{"direct", "proxy"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -58,7 +58,7 @@ func (m *Meter) Hook(message Message) error {
 		m.counts[Txn].Add(1)
 	case *pb.RangeRequest:
 		if string(message.GetKey()) == "\x00" && len(message.GetRangeEnd()) == 0 {
-			m.counts[Lease].Add(1) // Our keeper confirms its renewals this way on etcd 3.4 and through a proxy.
+			m.counts[Lease].Add(1) // Our keeper confirms its renewals this way.
 		} else {
 			m.counts[Get].Add(1)
 		}

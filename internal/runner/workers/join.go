@@ -14,6 +14,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdlab/etcdlab/internal/client/await"
+	"github.com/etcdlab/etcdlab/internal/client/connect"
 	"github.com/etcdlab/etcdlab/internal/client/retry"
 	"github.com/etcdlab/etcdlab/session"
 )
@@ -197,8 +198,8 @@ func (g *Group) countArrivals(ctx context.Context) {
 }
 
 func (g *Group) txn(ctx context.Context, conditions []clientv3.Cmp, then []clientv3.Op, otherwise ...clientv3.Op) (*clientv3.TxnResponse, error) {
-	return retry.Send(ctx, g.client, func(ctx context.Context) (*clientv3.TxnResponse, error) {
-		return g.client.Txn(ctx).If(conditions...).Then(then...).Else(otherwise...).Commit()
+	return retry.Send(ctx, g.client, func(ctx context.Context, via *connect.Route) (*clientv3.TxnResponse, error) {
+		return via.Txn(ctx).If(conditions...).Then(then...).Else(otherwise...).Commit()
 	})
 }
 

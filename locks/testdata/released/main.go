@@ -1,4 +1,4 @@
-// Released is built against the first release. It takes a lock, says so, and releases it when its input ends:
+// Released is built against the last release. It takes a lock, says so, and releases it when its input ends:
 //
 //	released ENDPOINT KIND NAME
 package main
@@ -21,10 +21,10 @@ func main() {
 	client := must(clientv3.New(clientv3.Config{Endpoints: []string{os.Args[1]}}))
 	s := must(session.NewKeeper(client).Open(ctx, time.Minute))
 	held := must(map[string]locks.Lock{
-		"queue":   locks.NewQueue(s, name),
-		"handoff": locks.NewHandoff(s, name),
-		"reader":  locks.NewRW(s, name).Reader(),
-		"cas":     locks.NewCAS(s, name, 20*time.Millisecond),
+		"queue":  locks.New(s, name),
+		"writer": locks.NewRW(s, name).Writer(),
+		"reader": locks.NewRW(s, name).Reader(),
+		"cas":    locks.NewCAS(s, name, 20*time.Millisecond),
 	}[os.Args[2]].Acquire(ctx))
 	fmt.Println("held")
 	must(io.ReadAll(os.Stdin))

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/report"
@@ -136,17 +134,15 @@ var nestedName = trap{
 	name: "nested-name", severity: report.Liveness, needs: []subject.Ability{subject.Resident}, readers: true, ttl: longTTL,
 	impact: "A lock named jobs is blocked by any lock or key whose name begins with jobs/.",
 	why:    "Every older key under the lock's name counts as a holder, whoever's it is.",
-	remedy: "Keep data and other locks out from under a lock's name, or count only keys named after their lease.",
+	remedy: "Keep data and other locks out from under a lock's name, or skip the keys that have no lease, and those of nested locks.",
 	variants: always(
 		variant{name: "jobs/1 is a lock", script: func(t *trial) history.Judgement {
 			t.client("A").on(t.Prefix + "jobs/1").hold()
 			return t.client("B").on(t.Prefix + "jobs").ask(t.ctx).entersPromptly("it asked for jobs")
 		}},
 		variant{name: "jobs/1 is a plain key", script: func(t *trial) history.Judgement {
-			etcd := t.etcd()
-			lease, err := etcd.Grant(t.ctx, int64(t.ttl/time.Second)) // It sees to it that the key goes if we are killed.
-			t.must(err)
-			_, err = etcd.Put(t.ctx, t.Prefix+"jobs/1", "data", clientv3.WithLease(lease.ID))
+			// It has no lease, since a key with one could be the lock of another library, and has to block.
+			_, err := t.etcd().Put(t.ctx, t.Prefix+"jobs/1", "data")
 			t.must(err)
 			t.begin("jobs/1", "is a plain key", report.SpanActive)
 			return t.client("B").on(t.Prefix + "jobs").ask(t.ctx).entersPromptly("it asked for jobs")

@@ -37,7 +37,7 @@ func TestWaiterOutlivesEverybodyAhead(t *testing.T) {
 	})
 }
 
-// Only the oldest of a client's waiters looks out for deaths, so each has to hand that on.
+// Only the oldest of a client's waiters watches for deaths, so each has to pass that duty on.
 func TestWaiterOutlivesEverybodyAheadOnItsOwnClient(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, queue)
@@ -57,9 +57,9 @@ func TestWaiterOutlivesEverybodyAheadOnItsOwnClient(t *testing.T) {
 	r.release(libtest.Must(survivor.Wait()))
 }
 
-func TestReleaseGoesThroughThoughItsBatonIsRefused(t *testing.T) {
+func TestReleaseGoesThroughThoughItsHandoffIsRefused(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, handoff)
+	r := newRig(t, queue)
 	var fault libtest.Fault
 	held := r.acquire(r.lock())
 	second, third := r.join(r.ctx, r.lock(fault.Option()), 2), r.join(r.ctx, r.lock(), 3)
@@ -72,30 +72,30 @@ func TestReleaseGoesThroughThoughItsBatonIsRefused(t *testing.T) {
 	}
 }
 
-// Batons are dropped when etcd is slow, so it takes the first run that is quick enough.
-func TestBatonsGoOnPastAWaiterThatGaveUp(t *testing.T) {
+// Hand-offs are dropped when etcd is slow, so it takes the first run that is quick enough.
+func TestHandoffsGoOnPastAWaiterThatGaveUp(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, queue)
 	lock := []locks.Lock{r.lock(), r.lock(), r.lock(), r.lock(), r.lock()}
-	labtest.Eventually(t, "the last one gets a baton", func() bool {
+	labtest.Eventually(t, "the last one gets a hand-off", func() bool {
 		ctx, giveUp := context.WithCancel(r.ctx)
 		held := r.acquire(lock[0])
 		second, third := r.join(r.ctx, lock[1], 2), r.join(r.ctx, lock[2], 3)
 		r.join(ctx, lock[3], 4)
 		fifth := r.join(r.ctx, lock[4], 5)
 		r.release(held)
-		r.release(libtest.Must(second.Wait())) // its baton lists the one that is about to give up
+		r.release(libtest.Must(second.Wait())) // its hand-off lists the one that is about to give up
 		held = libtest.Must(third.Wait())
 		giveUp()
 		r.awaitKeys(2)
 		r.release(held)
 		defer r.release(libtest.Must(fifth.Wait()))
-		time.Sleep(200 * time.Millisecond) // it may have looked for itself just before
+		time.Sleep(200 * time.Millisecond) // it may have read the queue itself just before
 		return libtest.Must(r.outside.Get(r.ctx, r.contenders()[0].Key)).Kvs[0].Version == 2
 	})
 }
 
-// A look at a long queue reads no leases, so data can pass for a contender until it is read in full.
+// A read of a long queue has no leases, so data can pass for a contender until it is read in full.
 func TestDataThatLooksLikeAContenderBlocksNobody(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, queue)
