@@ -172,3 +172,26 @@ func TestHoldsOfALimitedUserOutlastAFullEtcd(t *testing.T) {
 	outlastTTL()
 	r.keeps(ours, stock)
 }
+
+// Each entry costs every member an fsync.
+func TestIdleSessionOfALimitedUserAddsNothingToTheRaftLog(t *testing.T) {
+	t.Parallel()
+	r := secured(t, lab.Config{})
+	login := r.user(r.name)
+	for name, library := range libraries {
+		r.ok(recipe.Lock.Turn(r.ctx, r.open(library.On(r.client(login)), ttl), r.name+name, 0))
+	}
+	entries := func() (n uint64) {
+		labtest.Eventually(t, "the member tells its status", func() bool {
+			n = r.cluster.Members()[0].Status(r.ctx).Committed
+			return n > 0
+		})
+		return n
+	}
+	time.Sleep(ttl / 2) // A first renewal may log in.
+	before := entries()
+	time.Sleep(ttl)
+	if added := entries() - before; added > 0 {
+		t.Errorf("the log grew by %d entries", added)
+	}
+}

@@ -11,6 +11,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/client/cost"
 	"github.com/etcdlab/etcdlab/internal/client/libtest"
 	"github.com/etcdlab/etcdlab/internal/client/recipe"
@@ -18,25 +19,26 @@ import (
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 )
 
-// megabit lets all of a client's connections together receive 1 Mbit a second.
-func megabit() lab.Option {
+// megabits limits what all of a client's connections together receive in a second.
+func megabits(rate int) lab.Option {
 	shared := new(sync.Mutex)
 	return lab.Dial(grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-		return narrowConn{conn, shared}, err
+		return narrowConn{conn, shared, 8 * time.Microsecond / time.Duration(rate)}, err
 	}))
 }
 
 type narrowConn struct {
 	net.Conn
-	shared *sync.Mutex
+	shared  *sync.Mutex
+	perByte time.Duration
 }
 
 func (c narrowConn) Read(into []byte) (int, error) {
 	n, err := c.Conn.Read(into[:min(len(into), 4096)])
 	c.shared.Lock()
 	defer c.shared.Unlock()
-	time.Sleep(time.Duration(n) * 8 * time.Microsecond)
+	time.Sleep(time.Duration(n) * c.perByte)
 	return n, err
 }
 
@@ -54,7 +56,7 @@ func TestLargeServiceIsFollowedOverANarrowLink(t *testing.T) {
 		var traffic cost.Traffic
 		var seen int
 		var err error
-		for seen, err = range library.On(r.client(megabit(), traffic.Option())).Follow(r.ctx, service) {
+		for seen, err = range library.On(r.client(megabits(1), traffic.Option())).Follow(r.ctx, service) {
 			if err == nil && seen == listed {
 				err = cost.Populate(r.ctx, r.admin, service, listed, added, metadata)
 			}
@@ -71,4 +73,36 @@ func TestLargeServiceIsFollowedOverANarrowLink(t *testing.T) {
 	if ours.connections > 1+cost.MaxNewConnections || ours.bytes > stock.bytes*5/4 {
 		t.Error("we asked more of the link than stock did")
 	}
+}
+
+// An old etcd answers a progress request at once, ahead of the events that are still on their way.
+func TestNoChangeIsMissedBehindABacklogOfEvents(t *testing.T) {
+	libtest.Long(t)
+	const instances, metadata = 1500, 10_000
+	r := newRig(t, labtest.Start(t, 1))
+	go func() { // A follower asks for progress only while the revision moves.
+		for await.Sleep(r.ctx, 200*time.Millisecond) == nil {
+			_, _ = r.admin.Put(r.ctx, "elsewhere", "")
+		}
+	}()
+	both(r, func(library recipe.Library) (most int, _ error) {
+		service := r.name + library.Name
+		add := func(i int) error { return cost.Populate(r.ctx, r.admin, service, i, 1, metadata) }
+		if err := add(0); err != nil {
+			return 0, err
+		}
+		began, latest := time.Now(), time.Duration(0)
+		for seen, err := range library.On(r.client(megabits(8))).Follow(r.ctx, service) {
+			for i := 1; seen == 1 && i < instances && err == nil; i++ {
+				err = add(i)
+			}
+			if err != nil {
+				return most, fmt.Errorf("%s knew of %d instances after %v, and of no more after that: %w", library.Name, most, latest, err)
+			}
+			if most, latest = seen, time.Since(began); seen == instances {
+				break
+			}
+		}
+		return most, nil
+	})
 }

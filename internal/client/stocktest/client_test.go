@@ -147,3 +147,19 @@ func (w *countingWatcher) Watch(ctx context.Context, key string, options ...clie
 	defer w.calls.Add(-1)
 	return w.Watcher.Watch(ctx, key, options...)
 }
+
+// tracedKV stands for a wrapper that traces or counts a client's requests.
+type tracedKV struct{ clientv3.KV }
+
+// Stock's session ends here. Ours should need no more of a client to survive than stock needs to work.
+func TestSessionOnAWrappedClientSurvivesAForgottenConnection(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, labtest.Shared())
+	l := r.link()
+	client := r.client(lab.Via(l.Endpoints()...))
+	client.KV = tracedKV{client.KV}
+	s := r.open(recipe.Ours.On(client), ttl)
+	l.Forget()
+	outlastTTL()
+	r.ok(s.Err())
+}

@@ -13,10 +13,12 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdlab/etcdlab/internal/client/cost"
+	"github.com/etcdlab/etcdlab/internal/client/libtest"
 	"github.com/etcdlab/etcdlab/internal/client/recipe"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/lab/wire"
+	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 // onlyReads reports whether etcd runs a transaction outside Raft, and reads keys in it.
@@ -75,32 +77,41 @@ func TestContendersDoNotCrashAnOldEtcd(t *testing.T) {
 	}
 }
 
-// etcd applies one write at a time, and a linearizable request waits for all before it. A recent etcd's renewals do not.
-func TestHoldsOutlastACostlyWrite(t *testing.T) {
+// costlyRig returns a rig on a cluster of its own, with keys enough to make a write costly.
+func costlyRig(t *testing.T, config lab.Config) rig {
 	if testing.Short() {
 		t.Skip("it keeps a core busy for longer than a TTL")
 	}
-	r := newRig(t, labtest.Start(t, 1))
-	defer r.cluster.ExpectOutage()()
-	r.ctx = t.Context() // Each wait below is bounded by the work that it asks for.
+	r := newRig(t, labtest.Open(t, config))
+	t.Cleanup(r.cluster.ExpectOutage())
+	r.ctx = t.Context() // Each wait is bounded by the work that the test asks for.
 	r.ok(cost.Populate(r.ctx, r.admin, "ballast", 0, 20_000, 0))
-	ours, stock := r.tenant(recipe.Ours), r.tenant(recipe.Stock)
+	return r
+}
 
-	// stall makes one write that also sorts all the ballast 8 times in each of its rounds, and returns how long that took.
-	stall := func(rounds int) time.Duration {
-		sorting := clientv3.OpGet("ballast", clientv3.WithPrefix(), clientv3.WithSort(clientv3.SortByValue, clientv3.SortDescend), clientv3.WithLimit(1))
-		round := clientv3.OpTxn(nil, slices.Repeat([]clientv3.Op{sorting}, 8), nil)
+// mostRounds is within etcd's limit of 128 operations along any path of a transaction.
+const mostRounds = 119
+
+// costlyWrite also sorts all the ballast 8 times in each of its rounds. Only the member that is asked does that
+// work, since the others skip reads. It may time out, and goes on all the same.
+func (r rig) costlyWrite(client *clientv3.Client, rounds int) {
+	sorting := clientv3.OpGet("ballast", clientv3.WithPrefix(), clientv3.WithSort(clientv3.SortByValue, clientv3.SortDescend), clientv3.WithLimit(1))
+	round := clientv3.OpTxn(nil, slices.Repeat([]clientv3.Op{sorting}, 8), nil)
+	_, _ = client.Txn(r.ctx).Then(append(slices.Repeat([]clientv3.Op{round}, rounds), clientv3.OpPut("costly", ""))...).Commit()
+}
+
+// etcd applies one write at a time, and a linearizable request waits for all before it. A recent etcd's renewals do not.
+func TestHoldsOutlastACostlyWrite(t *testing.T) {
+	r := costlyRig(t, lab.Config{})
+	ours, stock := r.tenant(recipe.Ours), r.tenant(recipe.Stock)
+	for rounds := 2; ; {
 		began := time.Now()
-		_, _ = r.admin.Txn(r.ctx).Then(append(slices.Repeat([]clientv3.Op{round}, rounds), clientv3.OpPut("costly", ""))...).Commit() // It may time out.
+		r.costlyWrite(r.admin, rounds)
 		labtest.Eventually(t, "etcd has applied the write", func() bool {
 			_, err := r.admin.Get(r.ctx, "costly")
 			return err == nil
 		})
-		return time.Since(began)
-	}
-	const mostRounds = 119 // etcd allows 128 operations along any path.
-	for rounds := 2; ; {
-		took := stall(rounds)
+		took := time.Since(began)
 		if t.Logf("%d rounds held etcd up for %v", rounds, took); took > ttl+time.Second {
 			break
 		}
@@ -111,4 +122,51 @@ func TestHoldsOutlastACostlyWrite(t *testing.T) {
 	}
 	time.Sleep(2 * time.Second) // Leases that ran out meanwhile are revoked only now.
 	r.keepsWhatStockKeeps(ours, stock)
+}
+
+// A leader that is behind with its log goes on renewing a lease that the other members know to be gone.
+// Stock's holder then holds beside its successor for as long as that lasts, which ours must not.
+func TestHolderOnABackloggedLeaderIsToldOfItsLoss(t *testing.T) {
+	// holdOnLeader returns our hold through the leader alone, whose backlog then begins, and a client of a follower.
+	holdOnLeader := func(r rig, leader *lab.Member) (recipe.Hold, *clientv3.Client) {
+		client := r.client(lab.Via(leader.Endpoint))
+		hold := r.held(r.open(recipe.Ours.On(client), ttl).Lock(r.ctx, r.name))
+		before := leader.Status(r.ctx).Committed
+		go r.costlyWrite(client, mostRounds)
+		follower := r.cluster.Followers(leader)[0]
+		labtest.Eventually(r, "a follower has applied the write", func() bool { return follower.Status(r.ctx).Applied > before })
+		return hold, r.client(lab.Via(follower.Endpoint))
+	}
+	t.Run("its lease is revoked", func(t *testing.T) {
+		r := costlyRig(t, lab.Config{Members: 3})
+		hold, follower := holdOnLeader(r, must.Get(r.cluster.Leader(r.ctx)))
+		lease := must.Get(follower.Get(r.ctx, r.name, clientv3.WithPrefix())).Kvs[0].Lease
+		must.Get(follower.Revoke(r.ctx, clientv3.LeaseID(lease)))
+		if outlastTTL(); hold.Err() == nil {
+			t.Error("the holder still trusts a lease that was revoked over a TTL ago")
+		}
+	})
+	t.Run("the leader is cut off, and slow to step down", func(t *testing.T) {
+		r := costlyRig(t, lab.Config{Members: 3, Partitions: true})
+		leader := r.cluster.Members()[0]
+		r.ok(leader.SetElectionTimeout(8 * time.Second))
+		must.Get(leader.Kill())
+		must.Get(leader.Restart(r.ctx))
+		if must.Get(r.cluster.Leader(r.ctx)) != leader {
+			must.Get(r.cluster.MoveLeader(r.ctx, leader))
+		}
+		hold, follower := holdOnLeader(r, leader)
+		rival := kinds["stock's mutex"](r, follower)
+		isolated := libtest.Go(r.ctx, leader.Isolate)
+		labtest.Eventually(t, "the rival enters", func() bool {
+			ctx, cancel := context.WithTimeout(r.ctx, 20*time.Second)
+			defer cancel()
+			_, err := rival(ctx)
+			return err == nil
+		})
+		if hold.Err() == nil {
+			t.Error("two hold the lock")
+		}
+		must.Get(isolated.Wait())
+	})
 }

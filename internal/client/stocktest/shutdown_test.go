@@ -99,3 +99,25 @@ func TestLettingGoWithAnEndedContextSaysIfItFailed(t *testing.T) {
 		}
 	})
 }
+
+// A process that is told to stop while it waits exits as soon as the call has returned. Its key would block the queue for a TTL.
+func TestCancelledWaitLeavesNoKeyBehind(t *testing.T) {
+	t.Parallel()
+	each(t, kinds, func(r rig, kind kind) {
+		for range 3 { // as above
+			r.name += "+"
+			r.held(kinds["stock's mutex"](r, r.admin)(r.ctx))
+			_ = r.exit(func(ctx context.Context, r rig, client *clientv3.Client, sigterm func()) error {
+				waiter := libtest.Go(ctx, kind(r, client))
+				waiter.StaysBlocked(r)
+				sigterm()
+				_, err := waiter.Wait()
+				return err
+			}, func(l *link.Link) { l.Delay(10 * time.Millisecond) })
+			if r.keys() == 1 {
+				return
+			}
+		}
+		r.Error("its key is still in the queue")
+	})
+}
