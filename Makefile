@@ -142,3 +142,9 @@ test-workers-namespaces:
 
 test-workers-fifty:
 	$(TEST_WORKERS) -run FiftyWorkers
+
+# Scores the search: each mutant is searched until it fails. MUTANTS names a folder with another batch.
+.PHONY: mutants
+MUTANTS ?= testdata
+mutants:
+	go test ./scenarios/check/mutants -run TestScore -v -parallel 2 -timeout 2h -score -corpus $(MUTANTS)

@@ -14,10 +14,10 @@ ETCDLAB = "bin/etcdlab"
 PAGE = pathlib.Path("docs/your-lock.md")
 # Long enough for a rival to start before a lease that nobody renews has expired.
 TTL = "5s"
-WORDS = {"held": "pass", "violated": "**fail**"}
 
 
 class Result(TypedDict):
+    scenario: str
     checks: dict[str, dict[str, str]]
     left_out: NotRequired[dict[str, str]]
 
@@ -54,8 +54,14 @@ def check(*flags: str) -> Run:
 
 
 def verdict(run: Run, trap: str) -> str:
-    observed = run["results"][0]["checks"].get(trap, {}).get("observed")
-    return WORDS.get(observed, observed) if observed else "-"
+    return run["results"][0]["checks"].get(trap, {}).get("observed", "-")
+
+
+def mistakes(run: Run) -> str:
+    """Lists what the search found, by the cause that follows the promise in each check's name."""
+    checks = next(result["checks"] for result in run["results"] if result["scenario"] == "search")
+    found = sorted(f"`{name.split('/')[1]}`" for name, check in checks.items() if "/" in name and check["observed"] == "violated")
+    return ", ".join(found) or ("unknown" if any(check["observed"] == "unknown" for check in checks.values()) else "nothing")
 
 
 NPM = output("node", "-p", "require('./examples/node_modules/etcd3/package.json').version")
@@ -85,14 +91,13 @@ with concurrent.futures.ThreadPoolExecutor(2) as pool:
     runs = list(pool.map(lambda library: check(*library.flags), LIBRARIES))
     mixed = list(pool.map(beside_stock, LIBRARIES))
 
-rows = [["Trap", *(library.title for library in LIBRARIES)], ["---"] * (len(LIBRARIES) + 1)]
-for column in runs[0]["sections"][0]["tables"][0]["columns"]:
-    verdicts = [verdict(run, column["check"]) for run in runs]
-    if set(verdicts) != {"-"}:
-        rows.append([f"`{column['check']}`", *verdicts])
-rows.append(["`mixed` with Go's `Mutex`", *mixed])
+rows = [["Library", "Traps that it fails", "Mistakes that the search finds", "Excludes Go's `Mutex`"], ["---"] * 4]
+for library, run, excludes in zip(LIBRARIES, runs, mixed):
+    traps = [column["check"] for column in run["sections"][0]["tables"][0]["columns"]]
+    failed = [f"`{trap}`" + " (unknown)" * (verdict(run, trap) == "unknown") for trap in traps if verdict(run, trap) in ("violated", "unknown")]
+    rows.append([library.title, ", ".join(failed) or "none", mistakes(run), {"held": "yes", "violated": "no"}.get(excludes, excludes)])
 
 table = "\n".join("| " + " | ".join(row) + " |" for row in rows)
 env = runs[0]["env"]
-method = f"A `-` is a trap that was left out. Measured with `--ttl {TTL}` on etcd {env['etcd']}, {env['machine'].rsplit(',', 1)[0]}."
+method = f"Measured with `--ttl {TTL}` on etcd {env['etcd']}, {env['machine'].rsplit(',', 1)[0]}."
 PAGE.write_text(re.sub(r"(?s)(<!-- table -->).*(<!-- end -->)", lambda m: f"{m[1]}\n{table}\n\n{method}\n{m[2]}", PAGE.read_text()))

@@ -21,6 +21,10 @@ func renewal(who string, lease int64, seconds float64, ttl int64) Message {
 	return Message{who, at(seconds), wire.Message{Body: reply, Request: request, Sent: at(seconds)}}
 }
 
+func acknowledged(who string, seconds float64, revision int64) Message {
+	return Message{who, at(seconds), wire.Message{Body: &pb.PutResponse{Header: &pb.ResponseHeader{Revision: revision}}, Request: &pb.PutRequest{}, Sent: at(seconds)}}
+}
+
 // handOver is a sound record: A holds from 1 s to 4 s, and B, which waits from 2 s, holds until 9 s.
 func handOver() *Record {
 	return &Record{
@@ -33,7 +37,7 @@ func handOver() *Record {
 			{Key: "p/lock/a", Owner: "A", Lease: 1, Put: at(1), Gone: at(4.05), Revision: 2, GoneRevision: 4},
 			{Key: "p/lock/b", Owner: "B", Lease: 2, Put: at(2), Gone: at(9.05), Revision: 3, GoneRevision: 5},
 		},
-		Messages: []Message{renewal("A", 1, 2, 2), renewal("B", 2, 3, 2)},
+		Messages: []Message{acknowledged("A", 1, 2), acknowledged("B", 2, 3), renewal("A", 1, 2, 2), renewal("B", 2, 3, 2)},
 	}
 }
 
@@ -74,6 +78,11 @@ func TestJudgeNamesEachBrokenPromiseAndExcusesWhatNoClientCanPrevent(t *testing.
 		"a waiter whose key was taken": {func(r *Record) {
 			struck(r, "B", Takes, 2.5, 2.6)
 			r.Keys[1].Gone, r.Calls[1].Returned, r.Calls[1].HeldUntil, r.Calls[1].Releasing = at(2.55), at(3), at(3.5), at(3.5)
+		}, "exclusion/fails-open"},
+		"one that then reads, and enters": {func(r *Record) {
+			struck(r, "B", Takes, 2.5, 2.6)
+			r.Keys[1].Gone, r.Calls[1].Returned, r.Calls[1].HeldUntil, r.Calls[1].Releasing = at(2.55), at(3), at(3.5), at(3.5)
+			r.Messages = append(r.Messages, acknowledged("B", 2.9, 9))
 		}, "exclusion/dead-waiter"},
 		"two readers":              {func(r *Record) { aStays(r, 5); r.Calls[0].Shared, r.Calls[1].Shared = true, true }, ""},
 		"a token that repeats":     {func(r *Record) { r.Calls[1].Token = 1 }, "tokens/token-does-not-grow"},

@@ -111,17 +111,23 @@ func (r *Record) explainWait(first, last *Call, free interval) Finding {
 	}
 	noLease := recent(func(m wire.Message) bool { return strings.Contains(fmt.Sprint(m.Err()), "lease not found") })
 	polled := recent(func(m wire.Message) bool { return m.IsReply() && !strings.HasPrefix(m.Kind(), "renew") })
+	watch := r.lastMessage(first.Who, first.Asked, free.to, ofKind("watch"))
+	latest := r.lastMessage(first.Who, 0, free.to, func(m wire.Message) bool { return !strings.HasPrefix(m.Kind(), "renew") })
+	unanswered := latest != nil && !latest.IsReply() && !strings.HasSuffix(latest.Kind(), "watch")
+	// A lock that gets its lease only once it is free has none to renew while it watches.
+	needsLease := watch == nil || slices.ContainsFunc(r.Keys, func(k KeyLife) bool { return k.Owner == first.Who && k.Revision > first.AskedAtRevision })
+	f.keys = append(f.keys, own)
 	switch {
 	case noLease != nil || first.Err != nil && first != last:
 		return f.because(DeadSession, noLease)
 	case own != nil && polled != nil:
-		f.keys = append(f.keys, own)
 		return f.because(WaitsForItself, polled)
-	case r.lastMessage(first.Who, first.Asked, free.to, ofKind("watch")) != nil:
-		f.keys = append(f.keys, own)
-		return f.because(MissedWakeUp, r.lastMessage(first.Who, first.Asked, free.to, ofKind("watch")), r.lastMessage(first.Who, first.Asked, free.to, ofKind("watch-ended")))
+	case !unanswered && needsLease && recent(ofKind("renew-ok", "grant-ok")) == nil && r.lastMessage(first.Who, 0, free.to, ofKind("grant-ok")) != nil:
+		return f.because(DeadSession, r.lastMessage(first.Who, 0, free.to, ofKind("grant-ok")), latest)
+	case !unanswered && watch != nil:
+		return f.because(MissedWakeUp, watch, r.lastMessage(first.Who, first.Asked, free.to, ofKind("watch-ended")))
 	default:
-		return f.because(HungCall, r.lastMessage(first.Who, 0, free.to, func(m wire.Message) bool { return !strings.HasPrefix(m.Kind(), "renew") }))
+		return f.because(HungCall, latest)
 	}
 }
 

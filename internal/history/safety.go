@@ -98,60 +98,64 @@ func (r *Record) waitedAt(c *Call, at clock.Instant) bool {
 // explainOverlap finds out which of the two had no right to be inside, and why.
 func (r *Record) explainOverlap(holder, intruder *Call, f Finding) Finding {
 	held, own := r.KeyOf(holder), r.KeyOf(intruder)
-	heard := func(kinds ...string) *Message {
-		return r.lastMessage(intruder.Who, intruder.Asked, intruder.Returned, ofKind(kinds...))
-	}
-	lastReply := r.lastReply(intruder)
 	lostFirst := func(k *KeyLife) bool { return k != nil && k.Gone != 0 && k.Gone < f.from.Add(watchLag) }
 	switch {
 	case r.first(Kills, holder.Who) < f.from:
 		return f.because(OrphanWork)
-	case r.lastMessage(holder.Who, 0, r.End, wire.Message.IsReply) == nil && lastReply == nil:
+	case r.lastMessage(holder.Who, 0, r.End, wire.Message.IsReply) == nil && r.lastMessage(intruder.Who, 0, r.End, wire.Message.IsReply) == nil:
 		f.Certain = false
 		return f.because(Unexplained)
 	case held == nil:
-		return r.explainKeyless(holder, f)
+		return r.explainEntry(holder, f)
 	case holder.Who == intruder.Who && own == held:
 		return f.because(SharedKey)
 	case lostFirst(held) && (own == nil || !lostFirst(own) || own.Gone > held.Gone):
 		return r.explainLoss(holder, held, f)
-	case own == nil:
-		return r.explainKeyless(intruder, f)
 	case lostFirst(own) && own.Gone < intruder.Returned:
 		return r.explainDeadEntry(intruder, own, f)
-	case heard("watch-ended") != nil:
-		return f.because(EndedWatch, heard("watch"), heard("watch-ended"))
-	case r.lastFault(intruder.Who, f.from) > intruder.Asked && (lastReply == nil || lastReply.At < r.latestStrike(intruder) || lastReply.Err() != nil):
-		return f.because(FailsOpen, lastReply)
-	case lastReply != nil && lastReply.Kind() == "watch-event":
-		return f.because(SkipsQueue, lastReply)
 	default:
-		return f.because(IgnoresHolder, lastReply)
+		return r.explainEntry(intruder, f)
 	}
 }
 
-// lastReply returns what a client last heard from etcd before it entered, apart from renewals.
-func (r *Record) lastReply(c *Call) *Message {
-	return r.lastMessage(c.Who, c.Asked, c.Returned, func(m wire.Message) bool { return m.IsReply() && !strings.HasPrefix(m.Kind(), "renew") })
+// explainEntry is for a client that entered when it had no right to. What it heard after its last read shows why.
+func (r *Record) explainEntry(c *Call, f Finding) Finding {
+	read, since := r.lastRead(c), c.Asked
+	if read != nil {
+		since = read.At
+	}
+	heard := func(kind string) *Message { return r.lastMessage(c.Who, since, c.Returned, ofKind(kind)) }
+	failure := r.lastMessage(c.Who, since, c.Returned, func(m wire.Message) bool { return m.Err() != nil })
+	switch {
+	case heard("watch-ended") != nil:
+		return f.because(EndedWatch, heard("watch"), heard("watch-ended"))
+	case heard("watch-event") != nil && heard("watch-event").At > r.latestStrike(c):
+		return f.because(SkipsQueue, heard("watch-event"))
+	case failure != nil || r.latestStrike(c) > since || read == nil && r.lastFault(c.Who, c.Returned) > since:
+		return f.because(FailsOpen, read, failure)
+	default:
+		return f.because(IgnoresHolder, read)
+	}
+}
+
+// lastRead returns the last reply before a client entered that could show it the keys, or nil.
+func (r *Record) lastRead(c *Call) *Message {
+	return r.lastMessage(c.Who, c.Asked, c.Returned, func(m wire.Message) bool {
+		return m.Request != nil && m.Err() == nil && !slices.Contains([]string{"renew", "grant", "revoke"}, wire.Message{Body: m.Request}.Kind())
+	})
 }
 
 // explainDeadEntry is for a client that entered after its key had gone.
 func (r *Record) explainDeadEntry(c *Call, k *KeyLife, f Finding) Finding {
-	reply := r.lastReply(c)
+	read, entry := r.lastRead(c), r.explainEntry(c, f)
 	switch {
-	case reply == nil:
-		return f.because(DeadWaiter)
-	case reply.Err() != nil:
-		return f.because(FailsOpen, reply)
-	case reply.Kind() == "watch-ended":
-		return f.because(EndedWatch, reply)
-	case reply.Revision() >= k.GoneRevision:
-		return f.because(DeadWaiter, reply)
-	case reply.At < r.latestStrike(c) && c.Returned.Sub(reply.At) > longestStarvation:
-		return f.because(FailsOpen, reply)
-	default:
+	case read == nil || entry.Cause == SkipsQueue || entry.Cause == IgnoresHolder && read.Revision() >= k.GoneRevision:
+		return entry.because(DeadWaiter)
+	case entry.Cause == IgnoresHolder || entry.Cause == FailsOpen && read.At > k.Gone:
 		f.Certain = false
-		return f.because(LateEntry, reply)
+		return f.because(LateEntry, read)
+	default:
+		return entry
 	}
 }
 
@@ -165,28 +169,19 @@ func (r *Record) latestStrike(c *Call) clock.Instant {
 	return 0
 }
 
-// explainKeyless is for a client that entered although it had no key.
-func (r *Record) explainKeyless(c *Call, f Finding) Finding {
-	if r.lastFault(c.Who, c.Returned) > c.Asked {
-		ended := r.lastMessage(c.Who, c.Asked, c.Returned, ofKind("watch-ended"))
-		if ended != nil {
-			return f.because(EndedWatch, ended)
-		}
-		return f.because(FailsOpen)
-	}
-	return f.because(IgnoresHolder, r.lastMessage(c.Who, c.Asked, c.Returned, wire.Message.IsReply))
-}
-
 // explainLoss is for a holder that went on although its key had gone.
 func (r *Record) explainLoss(c *Call, k *KeyLife, f Finding) Finding {
 	end, request := r.endOf(k)
+	struck := r.lastFault(c.Who, c.Returned) > c.Asked
 	switch {
 	case end == overwritten:
 		return f.because(UnconditionalWrite, r.messageAt(k.GoneRevision))
+	case struck && r.lastMessage(c.Who, k.Put.Add(-watchLag), c.Returned, func(m wire.Message) bool { return m.Request != nil && m.Revision() >= k.Revision }) == nil:
+		return r.explainEntry(c, f) // It cannot have known that it had the key.
+	case struck && k.Gone < c.Returned && (end == expired || end == deleted && request.Who == c.Who || r.waitedAt(c, k.Gone)):
+		return r.explainDeadEntry(c, k, f)
 	case end == deleted && !r.gaveUp(c, request):
 		return f.because(r.causeOfDeletion(c, request), request)
-	case k.Gone < c.Returned && r.lastFault(c.Who, c.Returned) > c.Asked && (end == expired || r.waitedAt(c, k.Gone)):
-		return r.explainDeadEntry(c, k, f)
 	case !r.TellsLoss:
 		return f.because(NeverTold)
 	}

@@ -27,6 +27,9 @@ func (m Message) Kind() string {
 	outcome := "ok"
 	switch reply := m.Body.(type) {
 	case *pb.WatchResponse:
+		if reply.Canceled && reply.CompactRevision == 0 && reply.CancelReason == "" {
+			return "unwatch-ok"
+		}
 		return "watch-" + pick(reply.Canceled, "ended", pick(len(reply.Events) > 0, "event", pick(reply.Created, "ok", "progress")))
 	case *pb.TxnResponse:
 		outcome = pick(reply.Succeeded, "ok", "failed")

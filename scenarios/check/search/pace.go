@@ -14,10 +14,10 @@ import (
 
 const (
 	// fewestTrials run side by side however busy the machine is, since trials mostly wait.
-	fewestTrials = 6
+	fewestTrials = 8
 	mostTrials   = runner.MaxProcesses / 3
 	// tolerableLag is how much slower than at its best etcd may answer while more trials are started.
-	tolerableLag = 8 * time.Millisecond
+	tolerableLag = 20 * time.Millisecond
 	startGap     = 25 * time.Millisecond
 	// longestStart is how long a trial that is starting its clients holds up the next one.
 	longestStart = time.Second

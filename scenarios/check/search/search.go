@@ -182,6 +182,11 @@ func (s *search) singles() (schedules []Schedule) {
 				}
 				single := Schedule{workload: w}
 				schedules = append(schedules, single.with(strike{seen.step, []*faultKind{f}}))
+				if seen.step == (step{"A", holding, begins}) && slices.Contains([]*faultKind{revoke, deleteKey, refuse}, f) {
+					// A client may get over its first loss only, so it meets the same again in its next turn.
+					twice := strike{seen.step, []*faultKind{f}}
+					schedules = append(schedules, single.with(twice).with(twice))
+				}
 				if f == compact { // It shows only to a watch that begins late, or is resumed.
 					schedules = append(schedules, single.with(strike{seen.step, []*faultKind{delay, f}}), single.with(strike{seen.step, []*faultKind{f, lose}}))
 				}

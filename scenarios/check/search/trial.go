@@ -23,7 +23,7 @@ import (
 const (
 	// settleTime is long enough for a client to react, and for a new watch to become live.
 	settleTime = 150 * time.Millisecond
-	pollPause  = 10 * time.Millisecond
+	pollPause  = 25 * time.Millisecond
 )
 
 // trial is one run of a schedule.
@@ -134,10 +134,13 @@ func (t *trial) play(playing *sync.WaitGroup) error {
 		t.schedule.workload.play(t)
 	})
 	limit := time.Duration(len(t.schedule.strikes)+2) * (t.recovery() + 4*t.long() + 30*time.Second)
-	t.until(func() bool {
+	for !await.Closed(over) && !t.stuck() && clock.Now().Sub(t.began) <= limit && t.ctx.Err() == nil {
 		t.skipOverdueStrike()
-		return await.Closed(over) || t.stuck() || clock.Now().Sub(t.began) > limit
-	})
+		select {
+		case <-over:
+		case <-time.After(settleTime):
+		}
+	}
 	if !await.Closed(over) {
 		for _, a := range t.actors {
 			_ = a.client.AwaitInputRead(t.ctx) // A driver that has stopped reading ends the trial with an error.

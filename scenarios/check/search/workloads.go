@@ -163,7 +163,9 @@ var twoLocks = &workload{name: "two-locks", clients: 2, needs: []subject.Ability
 
 const (
 	contendedRounds = 175
-	contendedLimit  = 15 * time.Second
+	// contendedHold is long enough for the others' requests of the same moment to be answered.
+	contendedHold  = 5 * time.Millisecond
+	contendedLimit = 15 * time.Second
 )
 
 // contended has four clients ask at the same moment, again and again. Their links are a little
@@ -178,7 +180,8 @@ var contended = &workload{name: "contended", clients: 4, copies: 3, play: func(t
 		for i, a := range t.actors {
 			asking.Go(func() {
 				holds[i] = a.acquire(theLock)
-				a.work(holds[i], after(time.Nanosecond))
+				_ = await.Sleep(t.ctx, contendedHold)
+				a.work(holds[i], after(0))
 			})
 		}
 		asking.Wait()

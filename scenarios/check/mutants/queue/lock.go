@@ -126,7 +126,7 @@ func (e *entry) wait(ctx context.Context) bool {
 			return e.session.alive()
 		}
 		// The watch has a time limit, since it can fall silent.
-		watch, stop := context.WithTimeout(ctx, e.session.ttl/2)
+		watch, stop := context.WithTimeout(ctx, 2*e.session.etcd.limit)
 		if !e.session.etcd.deleted(watch, string(ahead.Key), reply.Header.Revision) {
 			sleep(watch, retryPause)
 		}

@@ -1,6 +1,8 @@
 // Command queue is a sound queue lock on etcd's client, served as a driver. Each mutant of it in
 // ../testdata replaces a few of its lines, so a change here may need one there.
 //
+// It keeps the seven promises, but does not notice a restore of etcd from a backup.
+//
 // usage: queue HOST:PORT,... TTL
 package main
 
@@ -21,7 +23,7 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	e := &etcd{endpoints: strings.Split(os.Args[1], ","), limit: ttl / 4}
+	e := &etcd{endpoints: strings.Split(os.Args[1], ","), limit: min(ttl/4, 2*time.Second)}
 	e.dial()
 	l := &locker{etcd: e, ttl: ttl}
 	err = driver.Serve(driver.Lock{

@@ -105,7 +105,7 @@ func (s *session) confirmKeys() bool {
 // gives holders time to stop. After its last try the lease expires by itself.
 func (s *session) revoke() {
 	for range 5 {
-		time.Sleep(s.ttl / 5)
+		time.Sleep(min(s.ttl/5, time.Second))
 		_, err := call(context.Background(), s.etcd, func(ctx context.Context, c *clientv3.Client) (*clientv3.LeaseRevokeResponse, error) {
 			return c.Revoke(ctx, s.lease)
 		})
