@@ -85,7 +85,7 @@ func handOffRows() (rows []string) {
 			ours, stock := both(func(library recipe.Library) (float64, error) {
 				return cost.HandOffBytes(ctx, l, library, recipe.Lock, contenders)
 			})
-			rows = append(rows, ratioRow(fmt.Sprintf("Database bytes for each hand-off among %d", contenders), report.Count, ours, stock, cost.MaxHandOffBytes, "1.5×"))
+			rows = append(rows, ratioRow(fmt.Sprintf("Database bytes for each hand-off among %d clients", contenders), report.Count, ours, stock, cost.MaxHandOffBytes, "1.5×"))
 		}
 	})
 	return rows
@@ -96,9 +96,10 @@ func loginRows() (rows []string) {
 		for _, kind := range []struct {
 			lock  string
 			names int
-		}{{"free", 8}, {"busy", 4}} {
+			hold  time.Duration
+		}{{"free", 8, cost.LongHold}, {"busy", 4, cost.ShortHold}} {
 			ours, stock := both(func(library recipe.Library) (float64, error) {
-				return cost.Logins(ctx, l, library, recipe.Lock, kind.names)
+				return cost.Logins(ctx, l, library, recipe.Lock, kind.names, kind.hold)
 			})
 			rows = append(rows, countRow("Logins for each hold of a "+kind.lock+" lock", ours, stock, 0, 0))
 		}
@@ -117,14 +118,17 @@ func pauseRows(paused string, everyMember bool) (rows []string) {
 	return rows
 }
 
-// delayRows has the one figure that is a time, so the libraries take turns.
+// delayRows has the only figures that are times, so the libraries take turns.
 func delayRows() (rows []string) {
 	withLab(lab.Config{}, func(ctx context.Context, l *lab.Lab) {
-		var delays [2]float64
-		for i, library := range libraries {
-			delays[i] = get(cost.WaiterDelay(ctx, l, library, 5*time.Second)).Time.Seconds()
+		for _, hold := range []time.Duration{cost.ShortHold, cost.LongHold} {
+			var delays [2]float64
+			for i, library := range libraries {
+				delays[i] = get(cost.WaiterDelay(ctx, l, library, hold, 3*time.Second)).Time.Seconds()
+			}
+			what := fmt.Sprintf("A waiter's delay, 10 ms from etcd, on a client busy with holds of %d ms", hold.Milliseconds())
+			rows = append(rows, ratioRow(what, report.Seconds, delays[0], delays[1], cost.MaxWaiterDelay, "under 1×"))
 		}
-		rows = []string{ratioRow("A waiter's delay on a busy client, with a round trip of 10 ms", report.Seconds, delays[0], delays[1], cost.MaxWaiterDelay, "under 1×")}
 	})
 	return rows
 }

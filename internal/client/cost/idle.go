@@ -27,7 +27,7 @@ var Roles = []Role{
 		if err != nil {
 			return nil, err
 		}
-		return session.Err, recipe.Lock.Turn(s.Context(), session, name, longHold) // What a hold sets up may stay.
+		return session.Err, recipe.Lock.Turn(s.Context(), session, name, LongHold) // What a hold sets up may stay.
 	}},
 	{"holder", maxIdleRole, holding(recipe.Lock)},
 	{"waiter", maxIdleRole, waiting(recipe.Lock)},

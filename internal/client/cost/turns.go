@@ -13,25 +13,21 @@ import (
 	"github.com/etcdlab/etcdlab/internal/lab"
 )
 
-// HandOffBytes returns what etcd's database grows by for each hand-off, while that many sessions take turns at one name.
+// HandOffBytes returns what etcd's database grows by for each hand-off, while that many clients take turns at one name.
 func HandOffBytes(ctx context.Context, cluster *lab.Lab, library recipe.Library, enter recipe.Entry, contenders int) (float64, error) {
-	const clients, turns = 8, 3
+	const turns = 3
 	s := newSite(ctx, cluster, library)
 	defer s.close()
-	var processes []recipe.Process
-	for range min(clients, contenders) {
-		process, err := s.process()
-		if err != nil {
-			return 0, err
-		}
-		processes = append(processes, process)
-	}
 	since, err := s.Revision(ctx)
 	if err != nil {
 		return 0, err
 	}
-	err = together(ctx, contenders, func(ctx context.Context, i int) error {
-		session, err := processes[i%clients].Open(ctx, time.Minute)
+	err = together(ctx, contenders, func(ctx context.Context, _ int) error {
+		process, err := s.process()
+		if err != nil {
+			return err
+		}
+		session, err := process.Open(ctx, time.Minute)
 		for turn := 0; turn < turns && err == nil; turn++ {
 			err = enter.Turn(ctx, session, s.Prefix+"lock", 2*time.Millisecond)
 		}
@@ -43,12 +39,15 @@ func HandOffBytes(ctx context.Context, cluster *lab.Lab, library recipe.Library,
 	return s.Growth(ctx, since, int64(contenders*turns))
 }
 
-// longHold is long enough for a library to start watching over its key.
-const longHold = 150 * time.Millisecond
+// A library may watch over its key only once it has held it for a while, so both lengths of a hold are measured.
+const (
+	ShortHold = 150 * time.Millisecond
+	LongHold  = 700 * time.Millisecond
+)
 
 // Logins returns the logins for each hold of 8 clients with passwords, which share the given number of names.
-// Each client's first turn is left out. The cluster must want passwords.
-func Logins(ctx context.Context, cluster *lab.Lab, library recipe.Library, enter recipe.Entry, names int) (float64, error) {
+// Each client's first turns are left out. The cluster must want passwords.
+func Logins(ctx context.Context, cluster *lab.Lab, library recipe.Library, enter recipe.Entry, names int, hold time.Duration) (float64, error) {
 	const clients = 8
 	s := newSite(ctx, cluster, library)
 	defer s.close()
@@ -60,7 +59,7 @@ func Logins(ctx context.Context, cluster *lab.Lab, library recipe.Library, enter
 				sessions[i], err = s.session(traffic.Option())
 			}
 			for turn := 0; turn < turns && err == nil; turn++ {
-				err = enter.Turn(ctx, sessions[i], fmt.Sprint(s.Prefix, i%names), longHold)
+				err = enter.Turn(ctx, sessions[i], fmt.Sprint(s.Prefix, i%names), hold)
 			}
 			return err
 		})
@@ -70,7 +69,7 @@ func Logins(ctx context.Context, cluster *lab.Lab, library recipe.Library, enter
 		return 0, err
 	}
 	traffic.reset()
-	const turns = 6
+	const turns = 4
 	err := takeTurns(turns)
 	return float64(traffic.Logins.Load()) / (clients * turns), err
 }
@@ -83,8 +82,8 @@ type Delay struct {
 }
 
 // WaiterDelay returns the median delay of a waiter whose client is 10 ms from etcd, keeps one lock,
-// and has 50 goroutines that take free locks for 150 ms each.
-func WaiterDelay(ctx context.Context, cluster *lab.Lab, library recipe.Library, length time.Duration) (Delay, error) {
+// and has 50 goroutines that take free locks, and hold each for the given time. It measures for about length.
+func WaiterDelay(ctx context.Context, cluster *lab.Lab, library recipe.Library, hold, length time.Duration) (Delay, error) {
 	const goroutines = 50
 	s := newSite(ctx, cluster, library)
 	defer s.close()
@@ -108,9 +107,9 @@ func WaiterDelay(ctx context.Context, cluster *lab.Lab, library recipe.Library, 
 	var holds atomic.Int64
 	for i := range goroutines {
 		s.background("a busy goroutine", func(ctx context.Context) error {
-			err := await.Sleep(ctx, longHold*time.Duration(i)/goroutines)
+			err := await.Sleep(ctx, hold*time.Duration(i)/goroutines)
 			for err == nil {
-				err = recipe.Lock.Turn(ctx, busy, fmt.Sprint(s.Prefix, "free-", i), longHold)
+				err = recipe.Lock.Turn(ctx, busy, fmt.Sprint(s.Prefix, "free-", i), hold)
 				holds.Add(1)
 			}
 			return err
@@ -128,15 +127,15 @@ func WaiterDelay(ctx context.Context, cluster *lab.Lab, library recipe.Library, 
 		var before, after int64
 		err = together(ctx, 2, func(ctx context.Context, i int) error {
 			if i == 0 {
-				time.Sleep(2 * longHold) // The waiter has settled by then.
+				time.Sleep(300 * time.Millisecond) // The waiter has settled by then.
 				released, before = time.Now(), holds.Load()
 				return held.Release(ctx)
 			}
-			hold, err := busy.Lock(ctx, s.Prefix+"wanted")
+			won, err := busy.Lock(ctx, s.Prefix+"wanted")
 			if entered, after = time.Now(), holds.Load(); err != nil {
 				return err
 			}
-			return hold.Release(ctx)
+			return won.Release(ctx)
 		})
 		if err != nil {
 			return Delay{}, err

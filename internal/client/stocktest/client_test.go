@@ -37,6 +37,13 @@ func TestClientsHoweverTheyWereMade(t *testing.T) {
 				return namespaced(libtest.PlainClient(t, labtest.Shared().Endpoints()), "tenant/")
 			}
 		},
+		"with a wrapped KV": func(t *testing.T) func() *clientv3.Client {
+			return func() *clientv3.Client {
+				client := libtest.PlainClient(t, labtest.Shared().Endpoints())
+				client.KV = tracedKV{client.KV}
+				return client
+			}
+		},
 		// etcd's v3client makes such a client for a program that embeds the server.
 		"without a connection": func(t *testing.T) func() *clientv3.Client {
 			return func() *clientv3.Client {
@@ -150,16 +157,3 @@ func (w *countingWatcher) Watch(ctx context.Context, key string, options ...clie
 
 // tracedKV stands for a wrapper that traces or counts a client's requests.
 type tracedKV struct{ clientv3.KV }
-
-// Stock's session ends here. Ours should need no more of a client to survive than stock needs to work.
-func TestSessionOnAWrappedClientSurvivesAForgottenConnection(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, labtest.Shared())
-	l := r.link()
-	client := r.client(lab.Via(l.Endpoints()...))
-	client.KV = tracedKV{client.KV}
-	s := r.open(recipe.Ours.On(client), ttl)
-	l.Forget()
-	outlastTTL()
-	r.ok(s.Err())
-}

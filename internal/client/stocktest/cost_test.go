@@ -34,9 +34,12 @@ func TestHoldsCostNoLogins(t *testing.T) {
 		for name, c := range map[string]struct {
 			enter recipe.Entry
 			names int
-		}{"free locks": {recipe.Lock, 8}, "elections of two": {recipe.Campaign, 4}} {
+			hold  time.Duration
+		}{
+			"free locks": {recipe.Lock, 8, cost.ShortHold}, "long holds": {recipe.Lock, 8, cost.LongHold}, "elections of two": {recipe.Campaign, 4, cost.ShortHold},
+		} {
 			ours, _ := both(r, func(library recipe.Library) (float64, error) {
-				return cost.Logins(r.ctx, r.cluster, library, c.enter, c.names)
+				return cost.Logins(r.ctx, r.cluster, library, c.enter, c.names, c.hold)
 			})
 			if ours > 0 {
 				r.Errorf("%s: %.2f logins for each hold", name, ours)
@@ -67,11 +70,13 @@ func TestHandOffTakesLittleOfTheQuota(t *testing.T) {
 func TestWaiterOnABusyClientIsNotHeldUp(t *testing.T) {
 	libtest.Long(t)
 	r := newRig(t, labtest.Shared())
-	ours, stock := both(r, func(library recipe.Library) (cost.Delay, error) {
-		return cost.WaiterDelay(r.ctx, r.cluster, library, 3*time.Second)
-	})
-	if ours.Rounds > stock.Rounds+1 {
-		t.Errorf("each busy goroutine finished %.1f holds between the release and the waiter's entry", ours.Rounds)
+	for _, hold := range []time.Duration{cost.ShortHold, cost.LongHold} {
+		ours, stock := both(r, func(library recipe.Library) (cost.Delay, error) {
+			return cost.WaiterDelay(r.ctx, r.cluster, library, hold, 3*time.Second)
+		})
+		if ours.Rounds > stock.Rounds+1 {
+			t.Errorf("each busy goroutine finished %.1f holds of %v between the release and the waiter's entry", ours.Rounds, hold)
+		}
 	}
 }
 
