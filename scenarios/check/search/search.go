@@ -16,6 +16,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/subject"
+	"github.com/etcdlab/etcdlab/report"
 )
 
 const (
@@ -90,7 +91,9 @@ func (s *search) tally(o outcome) {
 // note keeps what a trial has seen, whether or not the trial counts.
 func (s *search) note(o outcome) {
 	for _, f := range o.findings {
-		s.suspects[f.Cause] = append(s.suspects[f.Cause], f)
+		if !o.disturbed || f.Promise.Severity == report.Safety { // A disturbance explains any wait and any loss.
+			s.suspects[f.Cause] = append(s.suspects[f.Cause], f)
+		}
 	}
 }
 
