@@ -38,7 +38,7 @@ type Candidate struct {
 // while the candidate does not lead, and an error if the keeper is closed or etcd refuses the campaign.
 //
 // The term is kept until lead has returned, also when ctx has ended, so no successor starts while
-// lead winds down. Run then resigns, and waits one TTL at most for etcd to confirm it.
+// lead winds down. Run then resigns, and fails if etcd has not confirmed that within one TTL.
 func Run(ctx context.Context, keeper *session.Keeper, candidate Candidate, lead func(context.Context, *Leadership) error) error {
 	for {
 		again, err := candidate.serve(ctx, keeper, lead)
@@ -52,14 +52,19 @@ func Run(ctx context.Context, keeper *session.Keeper, candidate Candidate, lead 
 }
 
 // serve takes one session through one campaign and term.
-func (c Candidate) serve(ctx context.Context, keeper *session.Keeper, lead func(context.Context, *Leadership) error) (again bool, _ error) {
+func (c Candidate) serve(ctx context.Context, keeper *session.Keeper, lead func(context.Context, *Leadership) error) (again bool, err error) {
 	s, err := keeper.Open(ctx, cmp.Or(c.TTL, defaultTTL))
 	if err != nil {
 		return passes(ctx, err), fmt.Errorf("campaign in %q: %w", c.Election, err)
 	}
 	// Closing the session resigns. If that fails, the lease expires by itself.
-	defer func() { _ = s.Close(context.WithoutCancel(ctx)) }()
-	term, err := New(s, c.Election).Campaign(ctx, c.Value)
+	var term *Leadership
+	defer func() {
+		if failed := s.Close(context.WithoutCancel(ctx)); failed != nil && term != nil {
+			err = errors.Join(err, fmt.Errorf("resign from %q: %w", c.Election, failed))
+		}
+	}()
+	term, err = New(s, c.Election).Campaign(ctx, c.Value)
 	if err != nil {
 		return passes(ctx, err), err
 	}

@@ -45,7 +45,7 @@ type Keeper struct {
 	latency   time.Duration // how long the last reply took
 	asked     instant       // when etcd was last asked to confirm its term
 	confirmed reply         // the newest answer to that
-	backlog   reply         // the newest from a leader that is behind with its log
+	sole      reply         // the newest from a member that is the only voter
 }
 
 // NewKeeper returns a keeper that runs until it or the client is closed.
@@ -172,7 +172,7 @@ func (k *Keeper) tend() {
 			k.asked = t
 			k.send(s, k.confirm, &k.confirmed, lastAsked >= due)
 			if renewed && !k.indirect.Load() {
-				k.send(s, k.askForBacklog, &k.backlog, false)
+				k.send(s, k.countVoters, &k.sole, false)
 			}
 		}
 	}

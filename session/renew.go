@@ -4,15 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
 	"github.com/etcdlab/etcdlab/internal/client/await"
@@ -20,17 +18,21 @@ import (
 	"github.com/etcdlab/etcdlab/internal/client/retry"
 )
 
-// maxRequestTime bounds a request that is still unanswered long after it was repeated.
-const maxRequestTime = 8 * time.Second
+const (
+	// maxRequestTime bounds a request that is still unanswered long after it was repeated.
+	maxRequestTime = 8 * time.Second
+	// A hop that ends maxDropped renewals in a row without an answer cannot carry them as unary calls.
+	maxDropped = 3
+)
 
 var errUnanswered = errors.New("no answer yet; asking again")
 
 // A reply is what the keeper has learnt from one request.
 type reply struct {
-	sent instant       // when the request left; 0 if there has been no reply
-	term uint64        // etcd's Raft term
-	life time.Duration // of a renewal: how long the lease lasts from then
-	peer string        // who answered, if that is known
+	sent   instant       // when the request left; 0 if there has been no reply
+	term   uint64        // etcd's Raft term
+	life   time.Duration // of a renewal: how long the lease lasts from then
+	member uint64        // who answered, if that is known
 }
 
 // A request is one question to etcd about a session.
@@ -61,9 +63,7 @@ func (k *Keeper) send(s *Session, ask request, into *reply, repeated bool) {
 		k.inFlight--
 		var renewed map[*Session]instant
 		if r.sent = sent; err == nil && r != (reply{sent: sent}) && sent > into.sent {
-			if *into = r; into != &k.backlog { // that one always takes a second
-				k.latency = now() - sent
-			}
+			*into, k.latency = r, now()-sent
 			renewed = k.settle(s, into != &s.renewal)
 		}
 		k.mu.Unlock()
@@ -86,15 +86,13 @@ func (k *Keeper) settle(s *Session, all bool) (renewed map[*Session]instant) {
 	}
 	renewed = map[*Session]instant{}
 	for s := range sessions {
-		r, due := s.renewal, instant(s.due.Load())
-		switch {
-		case r.sent < due || s.Err() != nil:
-		case k.confirmed.sent >= due && r.term >= k.confirmed.term:
-			renewed[s] = min(r.sent, k.confirmed.sent)
-			s.extend(renewed[s], r.life)
-		case k.backlog.sent >= due && r.peer == k.backlog.peer:
-			renewed[s] = min(r.sent, k.backlog.sent)
-			s.extend(renewed[s], r.life*2/3)
+		r, proof, due := s.renewal, k.confirmed, instant(s.due.Load())
+		if proof.sent < due && r.member == k.sole.member {
+			proof = k.sole
+		}
+		if from := min(r.sent, proof.sent); from >= due && r.term >= proof.term && s.Err() == nil {
+			s.extend(from, r.life)
+			renewed[s] = from
 		}
 	}
 	return renewed
@@ -105,39 +103,36 @@ func (k *Keeper) confirm(ctx context.Context, via *connect.Route, _ *Session) (r
 	return reply{term: reading.Term}, err
 }
 
-// askForBacklog is for a leader that renews leases but cannot serve the read that would confirm its
-// term. It has a reply only if the leader says that it is behind with applying its log. The versions
-// that renew in that state also check that their Raft loop is running, so such a leader steps down in
-// time if it is cut off. A third of the TTL covers the heartbeats by which that may be late.
-func (k *Keeper) askForBacklog(ctx context.Context, via *connect.Route, s *Session) (reply, error) {
-	var from peer.Peer
-	_, err := pb.NewLeaseClient(via.SingleTry()).LeaseTimeToLive(ctx, &pb.LeaseTimeToLiveRequest{ID: int64(s.lease)}, grpc.Peer(&from))
-	if errors.Is(rpctypes.Error(err), rpctypes.ErrTimeoutWaitAppliedIndex) {
-		return reply{peer: from.String()}, nil
+// countVoters is for a member that renews leases but cannot serve the read that would confirm its
+// term, as when it is behind with applying its log. It has a reply only if that member is a majority by itself.
+func (k *Keeper) countVoters(ctx context.Context, via *connect.Route, _ *Session) (reply, error) {
+	list, _ := pb.NewClusterClient(via.SingleTry()).MemberList(ctx, &pb.MemberListRequest{})
+	voters := slices.DeleteFunc(list.GetMembers(), (*pb.Member).GetIsLearner)
+	if len(voters) != 1 || voters[0].ID != list.GetHeader().GetMemberId() {
+		return reply{}, nil
 	}
-	return reply{}, nil
+	return reply{member: voters[0].ID}, nil
 }
 
 // renew uses the keep-alive stream as a unary call, with one message each way, as etcd's HTTP gateway
 // does. Unlike a stream, that needs no login, always has the client's newest token, and fails alone.
 func (k *Keeper) renew(ctx context.Context, via *connect.Route, s *Session) (reply, error) {
-	if k.indirect.Load() {
-		return k.renewIndirectly(ctx, via, s)
+	for dropped := 0; dropped < maxDropped && !k.indirect.Load(); dropped++ {
+		var resp pb.LeaseKeepAliveResponse
+		err := via.SingleTry().Invoke(ctx, pb.Lease_LeaseKeepAlive_FullMethodName, &pb.LeaseKeepAliveRequest{ID: int64(s.lease)}, &resp)
+		switch code := status.Code(err); {
+		case ctx.Err() == nil && (code == codes.Canceled || code == codes.Internal && strings.Contains(err.Error(), "cardinality")):
+			continue
+		case err != nil:
+			return reply{}, err
+		case resp.TTL <= 0:
+			s.revoked()
+			return reply{}, nil
+		}
+		return reply{term: resp.Header.GetRaftTerm(), life: time.Duration(resp.TTL) * time.Second, member: resp.Header.GetMemberId()}, nil
 	}
-	var resp pb.LeaseKeepAliveResponse
-	var from peer.Peer
-	err := via.SingleTry().Invoke(ctx, pb.Lease_LeaseKeepAlive_FullMethodName, &pb.LeaseKeepAliveRequest{ID: int64(s.lease)}, &resp, grpc.Peer(&from))
-	switch code := status.Code(err); {
-	case ctx.Err() == nil && (code == codes.Canceled || code == codes.Internal && strings.Contains(err.Error(), "cardinality")):
-		k.indirect.Store(true)
-		return k.renewIndirectly(ctx, via, s)
-	case err != nil:
-		return reply{}, err
-	case resp.TTL <= 0:
-		s.revoked()
-		return reply{}, nil
-	}
-	return reply{term: resp.Header.GetRaftTerm(), life: time.Duration(resp.TTL) * time.Second, peer: from.String()}, nil
+	k.indirect.Store(true)
+	return k.renewIndirectly(ctx, via, s)
 }
 
 // renewIndirectly is for a client inside etcd's process, and for etcd's gRPC proxy, which drops a

@@ -120,7 +120,10 @@ func (c *Claim) win(ctx context.Context, s *session.Session, key string, mode Mo
 		return nil, err
 	}
 	go c.remove(withValues(s.Context(), ctx))
-	if errors.Is(err, ErrBusy) { // or its key would turn away the next to try
+	// Its key would turn away the next to try, or outlast a process that is shutting down. A deadline is kept, though.
+	if errors.Is(err, ErrBusy) || errors.Is(ctx.Err(), context.Canceled) {
+		ctx, cancel := await.Grace(ctx)
+		defer cancel()
 		_, _ = await.Receive(ctx, c.removed)
 	}
 	return nil, err

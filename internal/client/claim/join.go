@@ -9,6 +9,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdlab/etcdlab/internal/client/connect"
 	"github.com/etcdlab/etcdlab/session"
 )
 
@@ -46,6 +47,7 @@ func (c *Claim) join(ctx context.Context, reads func() []clientv3.Op) (page, err
 		}
 		if c.seen = o.Header.Revision; o.Succeeded {
 			c.created, c.modified = c.seen, c.seen
+			connect.For(c.client).MayRead(c.key)
 			return pageOf(o.Responses[:ranges]), nil
 		}
 		switch kv := found(o.Responses[0]); {

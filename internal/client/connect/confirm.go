@@ -3,6 +3,7 @@ package connect
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -10,8 +11,12 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// anyKey is read only for the reply's header.
-const anyKey = "\x00"
+const (
+	// anyKey is read only for the reply's header.
+	anyKey = "\x00"
+	// listAgain is how many empty transactions it takes before listing the members gets another try.
+	listAgain = 20
+)
 
 // A Reading is the state of the cluster, as a majority of its members confirmed it.
 type Reading struct {
@@ -48,10 +53,10 @@ func (l *Link) LastReading() (Reading, <-chan struct{}) {
 }
 
 // MayRead tells the link of a key that the user is allowed to read.
-func (l *Link) MayRead(key string) { l.readable.Store(&key) }
+func (l *Link) MayRead(key string) { l.readable.CompareAndSwap(nil, &key) }
 
 // linearize needs no service but KV, and no permission. If it knows of no key that the user may
-// read, it commits a transaction that changes nothing, which costs an entry in the Raft log.
+// read and cannot list the members, it commits a transaction that changes nothing, which costs an entry in the Raft log.
 func (r *Route) linearize(ctx context.Context) (*pb.ResponseHeader, error) {
 	l, kv := r.link, r.KV
 	if r.conn != nil {
@@ -60,7 +65,15 @@ func (r *Route) linearize(ctx context.Context) (*pb.ResponseHeader, error) {
 	for {
 		op, limited, readable := clientv3.OpGet(anyKey, clientv3.WithCountOnly()), l.limited.Load(), l.readable.Load()
 		if limited && readable == nil {
+			if r.conn != nil && l.emptyTxns.Load()%listAgain == 0 {
+				if header := r.listMembers(ctx); header != nil {
+					return header, nil
+				}
+			}
 			resp, err := kv.Txn(ctx).Then(clientv3.OpTxn(nil, nil, nil)).Commit()
+			if err == nil {
+				l.emptyTxns.Add(1)
+			}
 			return (*pb.TxnResponse)(resp).GetHeader(), err
 		}
 		if limited {
@@ -75,4 +88,24 @@ func (r *Route) linearize(ctx context.Context) (*pb.ResponseHeader, error) {
 			l.readable.CompareAndSwap(readable, nil)
 		}
 	}
+}
+
+// listMembers returns nil unless the list was linearizable. etcd 3.4 and the gRPC proxy answer from memory, whatever is asked.
+func (r *Route) listMembers(ctx context.Context) *pb.ResponseHeader {
+	ctx, cancel := context.WithTimeout(ctx, time.Second) // a gateway may swallow it
+	defer cancel()
+	list, _ := pb.NewClusterClient(r.SingleTry()).MemberList(ctx, &pb.MemberListRequest{Linearizable: true})
+	for header := list.GetHeader(); header != nil; {
+		if _, known := r.link.modern.Load(header.MemberId); known {
+			return header
+		}
+		status, err := pb.NewMaintenanceClient(r.SingleTry()).Status(ctx, &pb.StatusRequest{})
+		if errors.Is(rpctypes.Error(err), rpctypes.ErrPermissionDenied) { // only early releases of 3.6 refuse
+			r.link.modern.Store(header.MemberId, true)
+		} else if err != nil || strings.HasPrefix(status.Version, "3.4.") {
+			break
+		}
+		r.link.modern.Store(status.GetHeader().GetMemberId(), true)
+	}
+	return nil
 }

@@ -47,6 +47,8 @@ type Link struct {
 	loggingIn   atomic.Bool
 	limited     atomic.Bool            // whether the user may read only some keys
 	readable    atomic.Pointer[string] // one of those
+	modern      sync.Map               // the IDs of members that are newer than 3.4
+	emptyTxns   atomic.Int64
 	disruptions atomic.Int64
 
 	mu        sync.Mutex

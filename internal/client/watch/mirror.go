@@ -19,6 +19,8 @@ const (
 	// After a copy has been stale for longOutage it is listed again, since etcd may have
 	// been restored from a snapshot meanwhile, and its revision may have caught up.
 	longOutage = 8 * time.Second
+	// maxFailures watches in a row are more than one fault would end.
+	maxFailures = 3
 )
 
 // A Copy is kept equal to the keys under a prefix. Its methods are called one at a time, and must not block.
@@ -51,7 +53,6 @@ type mirror struct {
 	into   Copy
 
 	revision   int64 // the copy has every change up to this one; 0 before the first list
-	progress   int64 // the revision of the last progress notification
 	staleSince time.Time
 }
 
@@ -70,7 +71,7 @@ func (m *mirror) list(ctx context.Context) error {
 	stop := whenSlow(m.markStale)
 	all, revision, err := listPages(ctx, m.client, m.prefix)
 	if stop(); err == nil {
-		m.revision, m.progress, m.staleSince = revision, 0, time.Time{}
+		m.revision, m.staleSince = revision, time.Time{}
 		m.into.Replace(all)
 	}
 	return err
@@ -79,6 +80,7 @@ func (m *mirror) list(ctx context.Context) error {
 // listPages reads a prefix as of one revision.
 func listPages(ctx context.Context, client *clientv3.Client, prefix string) (all []*mvccpb.KeyValue, revision int64, _ error) {
 	end := clientv3.WithRange(clientv3.GetPrefixRangeEnd(prefix))
+	var began time.Time
 	for from, limit := prefix, int64(firstPage); ; {
 		asked := time.Now()
 		page, err := retry.Get(ctx, client, from, end, clientv3.WithLimit(limit), clientv3.WithRev(revision))
@@ -92,6 +94,12 @@ func listPages(ctx context.Context, client *clientv3.Client, prefix string) (all
 		if all = append(all, page.Kvs...); revision == 0 {
 			revision = page.Header.Revision
 		}
+		if from != prefix {
+			// What changes meanwhile comes in one response, which a slow link may carry for about as long again.
+			pools.Get(client).expectSilence(time.Since(began))
+		} else {
+			began = time.Now()
+		}
 		if !page.More {
 			return all, revision, nil
 		}
@@ -101,22 +109,19 @@ func listPages(ctx context.Context, client *clientv3.Client, prefix string) (all
 	}
 }
 
-// watch returns when the copy has to be listed again. That includes a resumed
-// watch that never reached the cluster's revision, so the copy moves on even if no watch works.
+// watch returns when the copy has to be listed again. That includes watches that
+// keep ending soon and without an event, so the copy moves on even if none works.
 func (m *mirror) watch(ctx context.Context) {
-	for missing := int64(0); ; {
-		err := follow(ctx, m.client, m.prefix, []clientv3.OpOption{clientv3.WithPrefix(), clientv3.WithRev(m.revision)},
-			func(resp clientv3.WatchResponse) bool {
-				if resp.Header.GetRevision() >= missing {
-					missing = 0
-				}
-				return m.apply(resp)
-			}, m.checked)
-		if err == nil || missing > 0 || errors.Is(err, rpctypes.ErrCompacted) || errors.Is(err, errRestored) {
+	for failures := 0; failures < maxFailures; {
+		from, began := m.revision, time.Now()
+		err := follow(ctx, m.client, m.prefix, []clientv3.OpOption{clientv3.WithPrefix(), clientv3.WithRev(from)}, m.apply, m.checked)
+		if err == nil || errors.Is(err, rpctypes.ErrCompacted) || errors.Is(err, errRestored) {
 			return
 		}
-		cluster, err := confirm(ctx, m.client, m.markStale)
-		if missing = cluster.Revision; err != nil || missing < m.revision || m.longStale() {
+		if failures++; m.revision > from || time.Since(began) > time.Minute {
+			failures = 0
+		}
+		if cluster, err := confirm(ctx, m.client, m.markStale); err != nil || cluster.Revision < m.revision || m.longStale() {
 			return
 		}
 	}
@@ -134,12 +139,10 @@ func (m *mirror) checked(current bool) (goOn bool) {
 	return true
 }
 
+// apply trusts only events, since older versions of etcd send progress notifications ahead of the events that they cover.
 func (m *mirror) apply(resp clientv3.WatchResponse) (goOn bool) {
 	if m.longStale() {
 		return false
-	}
-	if resp.IsProgressNotify() { // older versions of etcd may send one ahead of the events that it covers
-		m.revision, m.progress = max(m.revision, m.progress), resp.Header.Revision
 	}
 	var changes []*mvccpb.KeyValue
 	for i, event := range resp.Events {

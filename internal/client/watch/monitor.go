@@ -26,8 +26,8 @@ const (
 	// loginTimeout takes its place while a new stream logs in. When all clients
 	// reconnect that takes seconds, and more streams would only add to it.
 	loginTimeout = 8 * time.Second
-	// Of the progress requests that follow two unanswered ones, only one in progressRetry is sent.
-	progressRetry = 15
+	// A stream that is delivering events, or whose member ignores progress requests, gets one in seldom checks or requests.
+	seldom = 15
 )
 
 var (
@@ -39,10 +39,13 @@ var (
 // dead connection as well as a member that has stopped applying writes, which still answers and still
 // has a leader. While the cluster is idle or away, nothing can be missed, and the stream is left alone.
 func (s *stream) monitor() {
-	for ignored := 0; ; {
+	for round, ignored := 1, 0; ; round++ {
 		_, shown := s.state()
 		if await.Sleep(s.ctx, checkGap) != nil || !s.inUse() {
 			return
+		}
+		if s.receiving() && round%seldom != 0 { // on a slow link, a check would wait behind them
+			continue
 		}
 		cluster, err := s.nextReading()
 		switch {
@@ -52,7 +55,7 @@ func (s *stream) monitor() {
 			s.abandon(errRestored)
 		case s.reaches(cluster.Revision, &ignored):
 			s.announce(true)
-		case s.ctx.Err() == nil:
+		case s.ctx.Err() == nil && (!s.receiving() || round%seldom == 0):
 			_, _ = await.Receive(s.ctx, s.link.Repair()) // or the next stream might go to the same member
 			s.retire()
 			s.abandon(errBehind)
@@ -66,6 +69,12 @@ func (s *stream) inUse() bool {
 	defer s.pool.mu.Unlock()
 	s.monitored = s.users > 0
 	return s.monitored
+}
+
+func (s *stream) receiving() bool {
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	return time.Since(s.lastEvent) < checkGap || time.Now().Before(s.pool.busyUntil)
 }
 
 func (s *stream) announce(current bool) {
@@ -121,7 +130,7 @@ func (s *stream) reaches(revision int64, ignored *int) bool {
 			return true
 		}
 		_ = await.Sleep(s.ctx, pause)
-		if (*ignored < 2 || *ignored%progressRetry == 0) && s.requestProgress() {
+		if (*ignored < 2 || *ignored%seldom == 0) && s.requestProgress() {
 			*ignored = 0
 		} else if *ignored++; !s.createWatch() {
 			break

@@ -16,12 +16,13 @@ import (
 
 // A pool is one client's watch streams.
 type pool struct {
-	mu      sync.Mutex
-	streams map[string]*stream // where new watches go, by their callers' gRPC metadata
-	retired int                // how many streams have been found unfit
-	idle    *stream            // kept open though it has no users
-	turn    chan struct{}      // a lock that a context can give up on
-	calls   sync.Map           // the calls of Watch that are under way: their callers' contexts, by channels that close on return
+	mu        sync.Mutex
+	streams   map[string]*stream // where new watches go, by their callers' gRPC metadata
+	busyUntil time.Time          // until then, a silent stream may be receiving a large response
+	retired   int                // how many streams have been found unfit
+	idle      *stream            // kept open though it has no users
+	turn      chan struct{}      // a lock that a context can give up on
+	calls     sync.Map           // the calls of Watch that are under way: their callers' contexts, by channels that close on return
 }
 
 var pools connect.PerClient[pool]
@@ -38,6 +39,12 @@ func (p *pool) awaitTurn(ctx context.Context) (done func()) {
 	case <-ctx.Done():
 		return func() {}
 	}
+}
+
+func (p *pool) expectSilence(d time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.busyUntil = time.Now().Add(d)
 }
 
 // A stream is a gRPC stream that watches share, so one check serves them all.
@@ -59,6 +66,7 @@ type stream struct {
 	listeners map[await.Latest[bool]]struct{}
 	key       string // the last to be watched, so one that the user may read
 	revision  int64  // the highest that the member has shown
+	lastEvent time.Time
 }
 
 // join returns the stream for the caller's metadata. If checks is set, it gets the outcome of each check.
@@ -172,7 +180,9 @@ func AwaitCancelled(client *clientv3.Client) {
 func (s *stream) heard(key string, resp clientv3.WatchResponse) {
 	s.pool.mu.Lock()
 	first := s.revision == 0
-	s.revision = max(s.revision, resp.Header.GetRevision())
+	if s.revision = max(s.revision, resp.Header.GetRevision()); len(resp.Events) > 0 {
+		s.lastEvent = time.Now()
+	}
 	s.pool.mu.Unlock()
 	s.responded.Set(struct{}{})
 	if resp.Created {
