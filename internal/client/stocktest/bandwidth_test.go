@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc"
 
 	"github.com/etcdlab/etcdlab/internal/client/await"
@@ -17,6 +18,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/client/recipe"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/lab/wire"
 )
 
 // megabits limits what all of a client's connections together receive in a second.
@@ -43,36 +45,43 @@ func (c narrowConn) Read(into []byte) (int, error) {
 }
 
 // The list takes 10 s to arrive, and the changes after it 5 s. Neither is a sign that etcd has failed.
+// Changes that come before the watch has begun are sent in one large message.
 func TestLargeServiceIsFollowedOverANarrowLink(t *testing.T) {
 	libtest.Long(t)
 	const listed, added, metadata = 2000, 1000, 500
-	r := newRig(t, labtest.Shared())
 	type spent struct{ connections, bytes int64 }
-	ours, stock := both(r, func(library recipe.Library) (spent, error) {
-		service := r.name + library.Name
-		if err := cost.Populate(r.ctx, r.admin, service, 0, listed, metadata); err != nil {
-			return spent{}, err
-		}
-		var traffic cost.Traffic
-		var seen int
-		var err error
-		for seen, err = range library.On(r.client(megabits(1), traffic.Option())).Follow(r.ctx, service) {
-			if err == nil && seen == listed {
-				err = cost.Populate(r.ctx, r.admin, service, listed, added, metadata)
+	each(t, map[string]bool{"changes before the watch": true, "changes during it": false}, func(r rig, early bool) {
+		ours, stock := both(r, func(library recipe.Library) (spent, error) {
+			service := r.name + library.Name
+			if err := cost.Populate(r.ctx, r.admin, service, 0, listed, metadata); err != nil {
+				return spent{}, err
 			}
-			if err != nil || seen == listed+added {
-				break
+			change := sync.OnceValue(func() error { return cost.Populate(r.ctx, r.admin, service, listed, added, metadata) })
+			tap := lab.Tap(func(m wire.Message) error {
+				_, asks := m.Body.(*pb.WatchRequest)
+				if _, answers := m.Body.(*pb.WatchResponse); answers || asks && early {
+					return change()
+				}
+				return nil
+			})
+			var traffic cost.Traffic
+			var seen int
+			var err error
+			for seen, err = range library.On(r.client(megabits(1), traffic.Option(), tap)).Follow(r.ctx, service) {
+				if err != nil || seen == listed+added {
+					break
+				}
 			}
+			used := spent{traffic.Connections.Load(), traffic.BytesReceived.Load()}
+			if seen < listed+added {
+				return used, errors.Join(fmt.Errorf("%s did not get all instances, and spent %+v", library.Name, used), err)
+			}
+			return used, err
+		})
+		if ours.connections > 1+cost.MaxNewConnections || ours.bytes > stock.bytes*5/4 {
+			r.Error("we asked more of the link than stock did")
 		}
-		used := spent{traffic.Connections.Load(), traffic.BytesReceived.Load()}
-		if seen < listed+added {
-			return used, errors.Join(fmt.Errorf("%s did not get all instances, and spent %+v", library.Name, used), err)
-		}
-		return used, err
 	})
-	if ours.connections > 1+cost.MaxNewConnections || ours.bytes > stock.bytes*5/4 {
-		t.Error("we asked more of the link than stock did")
-	}
 }
 
 // An old etcd answers a progress request at once, ahead of the events that are still on their way.
