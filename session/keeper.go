@@ -37,6 +37,9 @@ type Keeper struct {
 	link    *connect.Link
 	// indirect is set once it is known that leases cannot be renewed by unary calls.
 	indirect atomic.Bool
+	// swept is set once the leases of dead processes in leaseDir have been revoked.
+	swept    atomic.Bool
+	leaseDir string
 
 	mu        sync.Mutex
 	sessions  map[*Session]struct{}
@@ -77,6 +80,10 @@ func (k *Keeper) Open(ctx context.Context, ttl time.Duration) (*Session, error) 
 	ctx, cancel := await.Either(ctx, k.ctx)
 	defer cancel()
 
+	folder, err := k.openLeaseDir(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("open session: %w", err)
+	}
 	asked := now()
 	s, err := k.grant(ctx, ttl)
 	if err == nil && s.ttl > ttl {
@@ -95,6 +102,9 @@ func (k *Keeper) Open(ctx context.Context, ttl time.Duration) (*Session, error) 
 		return nil, fmt.Errorf("open session: %w", err)
 	}
 	s.ctx, s.end = context.WithCancelCause(context.Background())
+	if err := s.writeLeaseFile(folder); err != nil {
+		return nil, fmt.Errorf("open session: %w", err)
+	}
 	s.reportLife(asked)
 
 	k.mu.Lock()
@@ -118,7 +128,7 @@ func (k *Keeper) grant(ctx context.Context, ttl time.Duration) (*Session, error)
 		if err != nil {
 			return nil, err
 		}
-		s := &Session{keeper: k, lease: grant.ID, ttl: time.Duration(grant.TTL) * time.Second}
+		s := &Session{keeper: k, lease: grant.ID, cluster: grant.GetClusterId(), ttl: time.Duration(grant.TTL) * time.Second}
 		s.extend(sent, ttl)
 		// A lease that took most of its life to arrive is left to expire.
 		if now()-sent < s.ttl*2/3 || try == maxGrants {

@@ -42,6 +42,9 @@ type Session struct {
 	ctx    context.Context
 	end    context.CancelCauseFunc
 
+	cluster  uint64 // the ID of the cluster that granted the lease
+	withdraw func() // removes the lease file, if there is one
+
 	deadline atomic.Int64 // the instant at which it ends, unless it is renewed
 	due      atomic.Int64 // the instant at which the next renewal should be sent
 	troubled atomic.Bool  // whether a failure has been reported since the last renewal
@@ -122,7 +125,10 @@ func (s *Session) revoke(ctx context.Context) error {
 		return via.Revoke(ctx, s.lease)
 	})
 	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
-		return nil
+		err = nil
+	}
+	if err == nil && s.withdraw != nil {
+		s.withdraw()
 	}
 	return err
 }
