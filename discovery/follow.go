@@ -5,11 +5,9 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-	"sync"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/client/watch"
 )
 
@@ -38,29 +36,19 @@ func FollowViews(ctx context.Context, client *clientv3.Client, service string) i
 }
 
 func follow(ctx context.Context, client *clientv3.Client, service string, tellStale bool, yield func(View, error) bool) {
-	ctx, cancel := await.Either(ctx, client.Ctx())
-	// The watch has a goroutine of its own, since etcd's client hoards what is not read.
-	known := newRoster(service + "/")
-	err := errNoService
-	var mirroring sync.WaitGroup
-	mirroring.Go(func() {
-		defer close(known.changed)
-		if service != "" {
-			err = watch.Mirror(ctx, client, known.prefix, known)
-		}
-	})
-	defer mirroring.Wait()
-	defer cancel()
-
-	var last View
-	for range known.changed {
-		now := known.view()
-		now.Stale = now.Stale && tellStale
-		if last.Instances == nil || now.Stale != last.Stale || !slices.EqualFunc(now.Instances, last.Instances, Instance.equal) {
-			if last = now; !yield(View{slices.Clone(now.Instances), now.Stale}, nil) {
-				return
+	known, last, err := &roster{prefix: service + "/"}, View{}, errNoService
+	if service != "" {
+		err = watch.Mirror(ctx, client, known.prefix, known, func() bool {
+			now := known.view()
+			now.Stale = now.Stale && tellStale
+			if last.Instances != nil && now.Stale == last.Stale && slices.EqualFunc(now.Instances, last.Instances, Instance.equal) {
+				return true
 			}
-		}
+			last = now
+			return yield(View{slices.Clone(now.Instances), now.Stale}, nil)
+		})
 	}
-	yield(View{}, fmt.Errorf("follow %q: %w", service, err))
+	if err != nil {
+		yield(View{}, fmt.Errorf("follow %q: %w", service, err))
+	}
 }

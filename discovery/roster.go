@@ -12,8 +12,7 @@ import (
 // A roster is a follower's copy of a service's keys. Changes go in a whole revision at a time, so a
 // reader never sees half of a transaction.
 type roster struct {
-	prefix  string
-	changed chan struct{} // holds a signal if there is something new to read
+	prefix string
 
 	mu     sync.Mutex
 	byKey  map[string]*entry
@@ -36,10 +35,6 @@ func order(a, b *entry) int {
 	return cmp.Or(cmp.Compare(b.modified, a.modified), strings.Compare(a.key, b.key))
 }
 
-func newRoster(prefix string) *roster {
-	return &roster{prefix: prefix, changed: make(chan struct{}, 1), byKey: map[string]*entry{}}
-}
-
 func (r *roster) Replace(all []*mvccpb.KeyValue) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -51,7 +46,6 @@ func (r *roster) MarkStale() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.stale = true
-	r.take(nil)
 }
 
 func (r *roster) Update(changes []*mvccpb.KeyValue) {
@@ -78,10 +72,6 @@ func (r *roster) take(kvs []*mvccpb.KeyValue) {
 			r.sorted = slices.Insert(r.sorted, i, e)
 			r.byKey[key] = e
 		}
-	}
-	select {
-	case r.changed <- struct{}{}:
-	default:
 	}
 }
 

@@ -10,7 +10,6 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/client/claim"
 	"github.com/etcdlab/etcdlab/internal/client/watch"
 	"github.com/etcdlab/etcdlab/locks"
@@ -50,38 +49,28 @@ func ObserveViews(ctx context.Context, client *clientv3.Client, name string) ite
 }
 
 func observe(ctx context.Context, client *clientv3.Client, name string, tellStale bool, yield func(View, error) bool) {
-	ctx, cancel := await.Either(ctx, client.Ctx())
-	// The watch has a goroutine of its own, since etcd's client hoards what is not read.
-	o := &observer{name: name, changed: await.NewLatest[struct{}]()}
-	err := claim.ErrNoName
-	var mirroring sync.WaitGroup
-	mirroring.Go(func() {
-		defer close(o.changed)
-		if name != "" {
-			err = watch.Mirror(ctx, client, claim.Prefix(name), o)
-		}
-	})
-	defer mirroring.Wait()
-	defer cancel()
-
-	last := View{Leader: Leader{Token: -1}}
-	for range o.changed {
-		for view, ok := o.next(); ok; view, ok = o.next() {
-			if view.Stale = view.Stale && tellStale; view != last {
-				if last = view; !yield(view, nil) {
-					return
+	o, last, err := &observer{name: name}, View{Leader: Leader{Token: -1}}, claim.ErrNoName
+	if name != "" {
+		err = watch.Mirror(ctx, client, claim.Prefix(name), o, func() bool {
+			for view, ok := o.next(); ok; view, ok = o.next() {
+				if view.Stale = view.Stale && tellStale; view != last {
+					if last = view; !yield(view, nil) {
+						return false
+					}
 				}
 			}
-		}
+			return true
+		})
 	}
-	yield(View{}, fmt.Errorf("observe %q: %w", name, err))
+	if err != nil {
+		yield(View{}, fmt.Errorf("observe %q: %w", name, err))
+	}
 }
 
 // An observer turns an election's keys into views, and keeps those that the loop has yet to see.
 type observer struct {
 	name     string
 	standing map[string]Leader // the candidates, by key
-	changed  await.Latest[struct{}]
 
 	mu     sync.Mutex
 	unseen []datedView
@@ -124,7 +113,6 @@ func (o *observer) add(view View) {
 	defer o.mu.Unlock()
 	o.unseen = append(o.unseen, datedView{view, time.Now()})
 	o.skipIfLate()
-	o.changed.Set(struct{}{})
 }
 
 func (o *observer) next() (_ View, ok bool) {

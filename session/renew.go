@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -61,41 +62,41 @@ func (k *Keeper) send(s *Session, ask request, into *reply, repeated bool) {
 
 		k.mu.Lock()
 		k.inFlight--
-		var renewed map[*Session]instant
-		if r.sent = sent; err == nil && r != (reply{sent: sent}) && sent > into.sent {
+		answered := err == nil && r != reply{} && sent > into.sent
+		if r.sent = sent; answered {
 			*into, k.latency = r, now()-sent
-			renewed = k.settle(s, into != &s.renewal)
+		}
+		affected := []*Session{s}
+		if answered && into != &s.renewal {
+			affected = slices.Collect(maps.Keys(k.sessions))
 		}
 		k.mu.Unlock()
-		for s, from := range renewed {
-			s.Report(Event{Kind: Renewal, Duration: now() - from})
+		for _, s := range affected {
+			if from, renewed := k.settle(s); renewed {
+				s.Report(Event{Kind: Renewal, Duration: now() - from})
+			}
 		}
 	})
 }
 
-// settle extends a session, or all of them, as far as the replies allow, and returns from when. The caller holds k.mu.
+// settle extends a session that is due, if the replies allow that, and returns from when.
 //
 // A leader renews leases without asking its peers, so it goes on for a while after it has been
 // replaced. A renewal therefore counts only if its term is no older than one that a majority has
 // confirmed, and only from when the earlier of the two requests was sent. Any later leader takes office
 // after that, and gives the lease a whole TTL. This depends on none of etcd's timers.
-func (k *Keeper) settle(s *Session, all bool) (renewed map[*Session]instant) {
-	sessions := k.sessions
-	if !all {
-		sessions = map[*Session]struct{}{s: {}}
+func (k *Keeper) settle(s *Session) (from instant, renewed bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	r, proof, due := s.renewal, k.confirmed, instant(s.due.Load())
+	if proof.sent < due && r.member == k.sole.member {
+		proof = k.sole
 	}
-	renewed = map[*Session]instant{}
-	for s := range sessions {
-		r, proof, due := s.renewal, k.confirmed, instant(s.due.Load())
-		if proof.sent < due && r.member == k.sole.member {
-			proof = k.sole
-		}
-		if from := min(r.sent, proof.sent); from >= due && r.term >= proof.term && s.Err() == nil {
-			s.extend(from, r.life)
-			renewed[s] = from
-		}
+	from = min(r.sent, proof.sent)
+	if renewed = from >= due && r.term >= proof.term && s.Err() == nil; renewed {
+		s.extend(from, r.life)
 	}
-	return renewed
+	return from, renewed
 }
 
 func (k *Keeper) confirm(ctx context.Context, via *connect.Route, _ *Session) (reply, error) {

@@ -24,9 +24,11 @@ const (
 	batchDelay = 250 * time.Microsecond
 	// maxInFlight batches are few enough for etcd to answer them all before they time out.
 	maxInFlight = 64
-	// These are within etcd's default limits of 128 operations and 1.5 MiB.
-	maxBatchOps   = 128
-	maxBatchBytes = 256 << 10
+	// batchTimeout is how long a batch is retried, before each caller that is left goes on alone.
+	batchTimeout = 8 * time.Second
+	// etcd allows 128 operations and 1.5 MiB by default. A large operation counts as one for each bytesPerOp.
+	maxBatchSize = 128
+	bytesPerOp   = 2 << 10
 )
 
 // A batcher merges the writes of a client's callers into one transaction, with all their conditions
@@ -35,43 +37,29 @@ const (
 type batcher struct {
 	client *clientv3.Client
 
-	mu         sync.Mutex
-	waiting    []*part
-	waitingOps int
-	inFlight   int
-	timer      *time.Timer // set while a partial batch waits
-	// These shrink if etcd's limits turn out to be lower.
-	maxOps, maxBytes int
+	mu          sync.Mutex
+	waiting     []*part
+	waitingSize int
+	inFlight    int
+	timer       *time.Timer // set while a partial batch waits
+	maxSize     int         // it shrinks if etcd's limits turn out to be lower
 }
 
 // A part is one caller's share of a batch.
 type part struct {
 	ctx context.Context
 	txn
-	// Both are guarded by the batcher's mutex.
-	batch     *batch
-	abandoned bool
-
-	done chan struct{} // closed once the outcome is set; it has no reply unless the batch succeeded
-	outcome
+	size int
+	done chan outcome // which has no reply unless the batch succeeded
 }
 
-type batch struct {
-	parts      []*part
-	ops, bytes int
-	awaited    int // by how many of the parts; guarded by the batcher's mutex
-	cancel     context.CancelFunc
-}
-
-// ops is what counts against etcd's limit.
-func (t txn) ops() int { return max(len(t.conditions), len(t.then)) }
-
-// bytes allows for each operation's key to be spelt out in a range and in a condition too.
-func (t txn) bytes() (n int) {
+// size allows for each key to be spelt out in a range and in a condition too.
+func (t txn) size() int {
+	bytes := 0
 	for _, op := range t.then {
-		n += 3*len(op.KeyBytes()) + len(op.ValueBytes())
+		bytes += 3*len(op.KeyBytes()) + len(op.ValueBytes())
 	}
-	return n
+	return max(len(t.conditions), len(t.then), bytes/bytesPerOp)
 }
 
 // write sends a transaction on the key, which may share a request with those on other names.
@@ -79,7 +67,7 @@ func (k *localKey) write(ctx context.Context, t txn) outcome {
 	md, _ := metadata.FromOutgoingContext(ctx)
 	delete(md, rpctypes.MetadataRequireLeaderKey)
 	if len(md) > 0 || !k.queue.batching.TryLock() { // a caller's own metadata would not be true of a batch
-		return commit(ctx, k.client, t.op)
+		return commit(ctx, k.client, t)
 	}
 	defer k.queue.batching.Unlock()
 	return k.batcher.send(ctx, t)
@@ -91,35 +79,22 @@ func (b *batcher) send(ctx context.Context, t txn) outcome {
 		b.inFlight++
 		b.mu.Unlock()
 		defer b.finished()
-		return commit(ctx, b.client, t.op)
+		return commit(ctx, b.client, t)
 	}
-	p := &part{ctx: ctx, txn: t, done: make(chan struct{})}
-	b.waiting, b.waitingOps = append(b.waiting, p), b.waitingOps+t.ops()
+	p := &part{ctx, t, t.size(), make(chan outcome, 1)}
+	b.waiting, b.waitingSize = append(b.waiting, p), b.waitingSize+p.size
 	b.dispatch(false)
 	b.mu.Unlock()
 
-	if _, err := await.Receive(ctx, p.done); err != nil {
-		return outcome{err: err, inDoubt: b.abandon(p)}
+	shared, err := await.Receive(ctx, p.done)
+	if err != nil {
+		return outcome{err: err, inDoubt: true}
+	} else if shared.TxnResponse != nil {
+		return shared
 	}
-	if p.TxnResponse != nil {
-		return p.outcome
-	}
-	alone := commit(ctx, b.client, t.op) // the batch failed as a whole, and etcd does not say for whose sake
-	alone.inDoubt = alone.inDoubt || p.inDoubt
+	alone := commit(ctx, b.client, t) // the batch failed as a whole, and etcd does not say for whose sake
+	alone.inDoubt = alone.inDoubt || shared.inDoubt
 	return alone
-}
-
-// abandon leaves a part out of later attempts, and reports whether there has been one with it.
-func (b *batcher) abandon(p *part) (sent bool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if p.abandoned = true; p.batch == nil {
-		return false
-	}
-	if p.batch.awaited--; p.batch.awaited == 0 {
-		p.batch.cancel()
-	}
-	return true
 }
 
 func (b *batcher) finished() {
@@ -131,14 +106,14 @@ func (b *batcher) finished() {
 
 // dispatch sends the batches that are full, and if due is set the rest too. The caller holds the mutex.
 func (b *batcher) dispatch(due bool) {
-	for b.inFlight < maxInFlight && len(b.waiting) > 0 && (due || b.waitingOps >= b.maxOps) {
-		if next := b.take(); len(next.parts) > 0 {
-			// One caller's context supplies the values, such as a trace, but cannot end the request alone.
-			var ctx context.Context
-			ctx, next.cancel = context.WithCancel(context.WithoutCancel(next.parts[0].ctx))
-			b.inFlight++
-			go b.sendBatch(ctx, next)
+	for b.inFlight < maxInFlight && len(b.waiting) > 0 && (due || b.waitingSize >= b.maxSize) {
+		n, size := 1, b.waiting[0].size
+		for ; n < len(b.waiting) && size+b.waiting[n].size <= b.maxSize; n++ {
+			size += b.waiting[n].size
 		}
+		b.inFlight++
+		go b.sendBatch(slices.Clone(b.waiting[:n]), size)
+		b.waiting, b.waitingSize = slices.Delete(b.waiting, 0, n), b.waitingSize-size
 	}
 	switch {
 	case len(b.waiting) == 0 && b.timer != nil:
@@ -154,61 +129,31 @@ func (b *batcher) dispatch(due bool) {
 	}
 }
 
-// take returns as many of the waiting writes as fit in a batch.
-func (b *batcher) take() *batch {
-	next := new(batch)
-	for ; len(b.waiting) > 0; b.waiting[0], b.waiting = nil, b.waiting[1:] {
-		p := b.waiting[0]
-		ops, bytes := next.ops+p.ops(), next.bytes+p.bytes()
-		if len(next.parts) > 0 && (ops > b.maxOps || bytes > b.maxBytes) {
-			break
-		}
-		if b.waitingOps -= p.ops(); !p.abandoned {
-			p.batch, next.parts, next.ops, next.bytes = next, append(next.parts, p), ops, bytes
-		}
+func (b *batcher) sendBatch(parts []*part, size int) {
+	defer b.finished()
+	if parts = slices.DeleteFunc(parts, func(p *part) bool { return p.ctx.Err() != nil }); len(parts) == 0 {
+		return
 	}
-	next.awaited = len(next.parts)
-	return next
-}
-
-func (b *batcher) sendBatch(ctx context.Context, sent *batch) {
-	defer sent.cancel()
-	o := commit(ctx, b.client, func() clientv3.Op {
+	all := txn{conditions: make([]clientv3.Cmp, 0, size), then: make([]clientv3.Op, 0, size)}
+	for _, p := range parts {
+		all.conditions, all.then = append(all.conditions, p.conditions...), append(all.then, p.then...)
+	}
+	// One caller's context supplies the values, such as a trace, but cannot end the request.
+	ctx, cancel := context.WithTimeout(withValues(b.client.Ctx(), parts[0].ctx), batchTimeout)
+	defer cancel()
+	o := commit(ctx, b.client, all)
+	tooLarge := status.Code(o.err) == codes.ResourceExhausted // gRPC says that also of the reply to a batch that was applied
+	if len(parts) > 1 && (tooLarge || errors.Is(o.err, rpctypes.ErrTooManyOps) || errors.Is(o.err, rpctypes.ErrRequestTooLarge)) {
 		b.mu.Lock()
-		defer b.mu.Unlock()
-		sent.parts = slices.DeleteFunc(sent.parts, func(p *part) bool { return p.abandoned })
-		all := txn{conditions: make([]clientv3.Cmp, 0, sent.ops), then: make([]clientv3.Op, 0, sent.ops)}
-		for _, p := range sent.parts {
-			all.conditions, all.then = append(all.conditions, p.conditions...), append(all.then, p.then...)
+		b.maxSize = min(b.maxSize, size/2)
+		b.mu.Unlock()
+	}
+	for _, p := range parts {
+		own := outcome{inDoubt: o.inDoubt || tooLarge}
+		if o.err == nil && o.Succeeded {
+			own.TxnResponse = &clientv3.TxnResponse{Header: o.Header, Succeeded: true, Responses: o.Responses[:len(p.then)]}
+			o.Responses = o.Responses[len(p.then):]
 		}
-		return all.op()
-	})
-	if o.err != nil {
-		o.inDoubt = b.shrink(sent, o.err) || o.inDoubt
+		p.done <- own
 	}
-	b.finished()
-	from := 0
-	for _, p := range sent.parts {
-		if p.inDoubt = o.inDoubt; o.err == nil && o.Succeeded {
-			p.TxnResponse = &clientv3.TxnResponse{Header: o.Header, Succeeded: true, Responses: o.Responses[from : from+len(p.then)]}
-			from += len(p.then)
-		}
-		close(p.done)
-	}
-}
-
-// shrink keeps later batches within a limit that this one has met. It reports whether
-// that was one of gRPC's own, which also refuses the reply to a batch that was applied.
-func (b *batcher) shrink(sent *batch, err error) (inDoubt bool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	inDoubt = status.Code(err) == codes.ResourceExhausted
-	switch {
-	case len(sent.parts) < 2:
-	case errors.Is(err, rpctypes.ErrTooManyOps):
-		b.maxOps = min(b.maxOps, sent.ops/2)
-	case errors.Is(err, rpctypes.ErrRequestTooLarge), inDoubt:
-		b.maxBytes = min(b.maxBytes, sent.bytes/2)
-	}
-	return inDoubt
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/client/watch"
@@ -66,7 +67,7 @@ type Claim struct {
 
 	won      time.Time
 	watching *time.Timer
-	writing  chan struct{} // a lock on modified
+	writing  *semaphore.Weighted // guards modified
 	modified int64
 
 	leaving    atomic.Bool
@@ -87,11 +88,11 @@ func (c *Claim) win(ctx context.Context, s *session.Session, key string, mode Mo
 		return nil, err
 	}
 	c.ctx, c.end = context.WithCancelCause(s.Context())
-	if err := stateOf(s).enter(c, key, mode); err != nil {
+	if err := c.enter(s, key, mode); err != nil {
 		c.end(err)
 		return nil, err
 	}
-	c.writing, c.removed = make(chan struct{}, 1), make(chan struct{})
+	c.writing, c.removed = semaphore.NewWeighted(1), make(chan struct{})
 
 	stop := context.AfterFunc(ctx, func() { c.end(ctx.Err()) })
 	if c.turn != nil {
@@ -204,15 +205,10 @@ func (c *Claim) Release(ctx context.Context) error {
 	if err := context.Cause(c.ctx); !errors.Is(err, ErrReleased) {
 		return err
 	}
-	if await.Closed(c.removed) {
-		return c.removalErr
-	}
-	select {
-	case <-c.removed:
-		return c.removalErr
-	case <-ctx.Done():
+	if _, err := await.Receive(ctx, c.removed); err != nil && !await.Closed(c.removed) {
 		return ctx.Err()
 	}
+	return c.removalErr
 }
 
 // Set changes the key's value. Each write is guarded by the one before,
@@ -223,19 +219,17 @@ func (c *Claim) Set(ctx context.Context, value string) error {
 	}
 	ctx, cancel := await.Either(ctx, c.ctx)
 	defer cancel()
-	select {
-	case c.writing <- struct{}{}:
-		defer func() { <-c.writing }()
-	case <-ctx.Done():
+	if c.writing.Acquire(ctx, 1) != nil {
 		return context.Cause(ctx)
 	}
-	c.sweeper.remember(c, value)
+	defer c.writing.Release(1)
+	c.sweeper.expect(c, value, sweepRarely)
 	for {
 		o := commit(ctx, c.client, txn{
 			[]clientv3.Cmp{c.Fence(), clientv3.Compare(clientv3.ModRevision(c.key), "=", c.modified)},
 			[]clientv3.Op{clientv3.OpPut(c.key, value, clientv3.WithLease(c.session.Lease()))},
 			[]clientv3.Op{clientv3.OpGet(c.key)},
-		}.op)
+		})
 		if o.err != nil {
 			return o.err
 		}

@@ -108,55 +108,48 @@ func (s successors) missed(o outcome) bool {
 // of a revision from atLeast on. Hand-offs are only for speed, so if it cannot, it lists none.
 //
 // It reads only the keys, which etcd has in memory, unless it meets one that could be anything.
-func (c *Claim) scan(ctx context.Context, from, atLeast int64) successors {
-	opts := []clientv3.OpOption{
-		clientv3.WithPrefix(), clientv3.WithMinCreateRev(from), clientv3.WithLimit(int64(max(minScan, c.queuedHere()))),
-		clientv3.WithSort(clientv3.SortByCreateRevision, clientv3.SortAscend),
+func (c *Claim) scan(ctx context.Context, from, atLeast int64, keysOnly bool) (list successors) {
+	resp, err := read(ctx, c.client, atLeast, Prefix(c.name), keysOnlyIf(keysOnly, clientv3.WithPrefix(), clientv3.WithMinCreateRev(from),
+		clientv3.WithLimit(int64(max(minScan, c.queuedHere()))), clientv3.WithSort(clientv3.SortByCreateRevision, clientv3.SortAscend))...)
+	if err != nil {
+		return nil
 	}
-	var list successors
-reading:
-	for _, keysOnly := range []bool{true, false} {
-		resp, err := read(ctx, c.client, atLeast, Prefix(c.name), keysOnlyIf(keysOnly, opts)...)
-		if list = nil; err != nil {
-			break
+	for _, kv := range resp.Kvs {
+		lease, _ := strconv.ParseInt(string(kv.Key[len(c.name)+1:]), 16, 64)
+		switch p := (place{clientv3.LeaseID(lease), kv.CreateRevision}); {
+		case !keysOnly && !IsContender(c.name, kv):
+		case string(kv.Key) == keyOf(c.name, p.lease):
+			list = append(list, p)
+		case keysOnly && !IsReader(c.name, kv):
+			return c.scan(ctx, from, atLeast, false)
+		default:
+			return list
 		}
-		for _, kv := range resp.Kvs {
-			lease, _ := strconv.ParseInt(string(kv.Key[len(c.name)+1:]), 16, 64)
-			switch p := (place{clientv3.LeaseID(lease), kv.CreateRevision}); {
-			case !keysOnly && !IsContender(c.name, kv):
-			case string(kv.Key) == keyOf(c.name, p.lease):
-				list = append(list, p)
-			case keysOnly && !IsReader(c.name, kv):
-				continue reading
-			default:
-				return list
-			}
-		}
-		break
 	}
 	return list
 }
 
-func keysOnlyIf(keysOnly bool, opts []clientv3.OpOption) []clientv3.OpOption {
+func keysOnlyIf(keysOnly bool, opts ...clientv3.OpOption) []clientv3.OpOption {
 	if keysOnly {
 		return append(opts, clientv3.WithKeysOnly())
 	}
 	return opts
 }
 
-// findSuccessors is for a writer that has won after a wait. Unless it knows who is next, it finds
-// out while it holds. Whoever joins after that finds only the holder ahead, and expects no hand-off.
-func (c *Claim) findSuccessors(ctx context.Context, known successors) {
+// accept is for a writer that has won after a wait. Unless it is told who is next, it finds out
+// while it holds. Whoever joins after that finds only the holder ahead, and expects no hand-off.
+func (c *Claim) accept(ctx context.Context, h handoff) error {
 	next := make(chan successors, 1)
-	if c.next = next; len(known) > 0 {
-		next <- known
-		return
+	if c.seen, c.next = h.revision, next; len(h.rest) > 0 {
+		next <- h.rest
+		return nil
 	}
 	go func() {
 		ctx, cancel := context.WithTimeout(withValues(c.session.Context(), ctx), maxHandoffWait)
 		defer cancel()
-		next <- c.scan(ctx, c.created+1, c.seen)
+		next <- c.scan(ctx, c.created+1, c.seen, true)
 	}()
+	return nil
 }
 
 // restartHandoffs hands the lock to the front of the queue, after the claim has left at a revision
@@ -165,11 +158,11 @@ func (c *Claim) restartHandoffs(left int64) {
 	ctx, cancel := context.WithTimeout(c.session.Context(), maxHandoffWait)
 	defer cancel()
 	for {
-		front := c.scan(ctx, 0, left)
+		front := c.scan(ctx, 0, left, true)
 		if len(front) == 0 || front[0].created < c.created { // nobody, or one that the claim did not keep out
 			return
 		}
-		o := commit(ctx, c.client, front.write(c.name).op)
+		o := commit(ctx, c.client, front.write(c.name))
 		if o.err != nil || !front.missed(o) {
 			return
 		}

@@ -2,6 +2,7 @@ package claim
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -20,69 +21,44 @@ type inbox struct {
 	expiry *time.Timer
 }
 
-// listen returns the key's inbox, which lasts until the caller lets it linger.
-// If there is none, it starts one only if that is needed, and else returns nil.
-func (k *localKey) listen(needed bool) *inbox {
+// listen returns the values that are put in the key, and a function to call when the wait is over.
+// If the key has no inbox, it starts one only if that is needed, and else returns a nil channel.
+func (k *localKey) listen(needed bool) (_ <-chan *mvccpb.KeyValue, linger func()) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.inbox != nil && k.inbox.expiry.Stop() {
-		return k.inbox
-	}
-	if !needed {
-		return nil
-	}
-	ctx, cancel := context.WithCancel(k.session.Context())
-	in := &inbox{latest: await.NewLatest[*mvccpb.KeyValue]()}
-	in.expiry = time.AfterFunc(time.Hour, func() {
-		cancel()
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		if k.inbox == in {
-			k.inbox = nil
-			k.dropIfUnused()
+	in := k.inbox
+	if in == nil || !in.expiry.Stop() {
+		if !needed {
+			return nil, func() {}
 		}
-	})
-	in.expiry.Stop()
-	k.inbox = in
-	go func() {
-		for ctx.Err() == nil {
-			if in.follow(ctx, k) != nil {
-				_ = await.Sleep(ctx, watch.RefusalPause)
+		ctx, cancel := context.WithCancel(k.session.Context())
+		in = &inbox{latest: await.NewLatest[*mvccpb.KeyValue]()}
+		k.inbox, in.expiry = in, time.AfterFunc(math.MaxInt64, func() {
+			cancel()
+			k.mu.Lock()
+			defer k.mu.Unlock()
+			if k.inbox == in {
+				k.inbox = nil
+				k.dropIfUnused()
 			}
-		}
-	}()
-	return in
+		})
+		go in.follow(ctx, k)
+	}
+	return in.latest, func() { in.expiry.Reset(lingering) }
 }
 
-// received is nil, and so never ready, for a nil inbox.
-func (in *inbox) received() <-chan *mvccpb.KeyValue {
-	if in == nil {
-		return nil
-	}
-	return in.latest
-}
-
-func (in *inbox) linger() {
-	if in != nil {
-		in.expiry.Reset(lingering)
-	}
-}
-
-// follow returns when the watch breaks. It starts from the present, and a read covers the time before.
-func (in *inbox) follow(ctx context.Context, k *localKey) error {
-	for resp := range watch.Responses(ctx, k.client, k.key, clientv3.WithFilterDelete()) {
-		if resp.Created {
-			kv, _, err := readKey(ctx, k.client, resp.Header.Revision, k.key)
-			if err != nil {
-				return err
+// follow watches from the present, and a read covers the time before. If etcd refuses that, the waiter finds its turn without a hand-off.
+func (in *inbox) follow(ctx context.Context, k *localKey) {
+	for ctx.Err() == nil {
+		for resp := range watch.Responses(ctx, k.client, k.key, clientv3.WithFilterDelete()) {
+			if resp.Created {
+				if kv, _, _ := readKey(ctx, k.client, resp.Header.Revision, k.key); kv != nil {
+					in.latest.Set(kv)
+				}
 			}
-			if kv != nil {
-				in.latest.Set(kv)
+			for _, event := range resp.Events {
+				in.latest.Set(event.Kv)
 			}
 		}
-		for _, event := range resp.Events {
-			in.latest.Set(event.Kv)
-		}
 	}
-	return nil
 }

@@ -9,7 +9,6 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/etcdlab/etcdlab/internal/client/connect"
 	"github.com/etcdlab/etcdlab/session"
 )
 
@@ -17,12 +16,12 @@ import (
 // keys exists. It returns what the reads found, and asks for them only once it may send them.
 // If a compare-and-swap lock's second key is taken, it returns ErrBusy.
 func (c *Claim) join(ctx context.Context, reads func() []clientv3.Op) (page, error) {
-	if err := c.queue.startJoining(ctx); err != nil {
+	if err := c.queue.joining.Acquire(ctx, 1); err != nil {
 		return unread, err
 	}
-	defer c.queue.stopJoining()
+	defer c.queue.joining.Release(1)
 
-	lease, spent := c.session.Lease(), c.sweeper.spent.Load()
+	lease, spent := c.session.Lease(), c.sweeper.spend(0)
 	t := txn{then: slices.Clip(reads())}
 	ranges := len(t.then)
 	for _, key := range c.ownKeys() {
@@ -32,12 +31,12 @@ func (c *Claim) join(ctx context.Context, reads func() []clientv3.Op) (page, err
 	for {
 		var o outcome
 		if c.value == casMark { // its conditions often fail, which would fail a whole batch
-			o = commit(ctx, c.client, t.op)
+			o = commit(ctx, c.client, t)
 		} else {
 			o = c.write(ctx, t)
 		}
 		if c.unsure = o.inDoubt && o.err != nil; o.inDoubt {
-			c.sweeper.expect(c)
+			c.sweeper.expect(c, c.value, sweepSoon)
 		}
 		if errors.Is(o.err, rpctypes.ErrLeaseNotFound) {
 			return unread, fmt.Errorf("%w: lease %x was revoked or has expired", session.ErrLost, lease)
@@ -47,7 +46,7 @@ func (c *Claim) join(ctx context.Context, reads func() []clientv3.Op) (page, err
 		}
 		if c.seen = o.Header.Revision; o.Succeeded {
 			c.created, c.modified = c.seen, c.seen
-			connect.For(c.client).MayRead(c.key)
+			c.link.MayRead(c.key)
 			return pageOf(o.Responses[:ranges]), nil
 		}
 		switch kv := found(o.Responses[0]); {
@@ -70,14 +69,3 @@ func (c *Claim) join(ctx context.Context, reads func() []clientv3.Op) (page, err
 		}
 	}
 }
-
-func (q *localQueue) startJoining(ctx context.Context) error {
-	select {
-	case q.joining <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-func (q *localQueue) stopJoining() { <-q.joining }

@@ -74,10 +74,10 @@ func (c *Claim) leave(ctx context.Context) (next successors, gone bool, err erro
 
 // giveUp deletes the key of a claim that never won.
 func (c *Claim) giveUp(ctx context.Context) (gone bool, err error) {
-	if err := c.queue.startJoining(ctx); err != nil {
+	if err := c.queue.joining.Acquire(ctx, 1); err != nil {
 		return false, err
 	}
-	defer c.queue.stopJoining()
+	defer c.queue.joining.Release(1)
 	if c.created == 0 { // its join went unanswered; the sweeper finds whatever this misses
 		err := c.discardLeftover(ctx)
 		return err == nil, err
@@ -106,7 +106,8 @@ func (c *Claim) delete(ctx context.Context, also txn) outcome {
 	if c.unsure = c.unsure || o.inDoubt; o.err != nil {
 		return outcome{err: o.err}
 	}
-	c.sweeper.deleted(c)
+	c.sweeper.spend(c.created)
+	c.sweeper.expect(c, c.value, sweepUsually)
 	if deleted := o.Succeeded || combined && o.Responses[0].GetResponseTxn().Succeeded; !deleted && !c.unsure {
 		o.err = errDeleted(c.key)
 	}

@@ -2,14 +2,13 @@ package claim
 
 import (
 	"container/list"
-	"context"
 	"fmt"
 	"strconv"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/client/connect"
@@ -24,54 +23,28 @@ var errKeyInUse = fmt.Errorf("%w on this session", ErrBusy)
 
 // A clientState is what the claims on one client share.
 type clientState struct {
-	client       *clientv3.Client
-	batcher      batcher
-	sessionCount atomic.Int64
+	client  *clientv3.Client
+	link    *connect.Link
+	batcher batcher
 
 	mu       sync.Mutex // guards the maps here, and all that they lead to
 	queues   map[string]*localQueue
-	sessions map[*session.Session]*sessionState
+	keys     map[string]*localKey
+	sweepers map[*session.Session]*sweeper
 }
 
-var clientStates connect.PerClient[clientState]
-
-// A sessionState is what the claims on one session share.
-type sessionState struct {
-	*clientState
-	session *session.Session
-	keys    map[string]*localKey
-	sweeper sweeper
-}
-
-func stateOf(s *session.Session) *sessionState {
-	shared := clientStates.Get(s.Client())
-	shared.mu.Lock()
-	defer shared.mu.Unlock()
-	if state := shared.sessions[s]; state != nil {
-		return state
+var clientStates = connect.PerClient[clientState]{New: func(client *clientv3.Client) *clientState {
+	return &clientState{
+		client: client, link: connect.For(client), batcher: batcher{client: client, maxSize: maxBatchSize},
+		queues: map[string]*localQueue{}, keys: map[string]*localKey{}, sweepers: map[*session.Session]*sweeper{},
 	}
-	if shared.client == nil {
-		shared.client, shared.batcher = s.Client(), batcher{client: s.Client(), maxOps: maxBatchOps, maxBytes: maxBatchBytes}
-		shared.queues, shared.sessions = map[string]*localQueue{}, map[*session.Session]*sessionState{}
-	}
-	state := &sessionState{clientState: shared, session: s, keys: map[string]*localKey{}}
-	state.sweeper.state, shared.sessions[s] = state, state
-	shared.sessionCount.Add(1)
-	context.AfterFunc(s.Context(), func() {
-		state.sweeper.stop()
-		shared.sessionCount.Add(-1)
-		shared.mu.Lock()
-		defer shared.mu.Unlock()
-		delete(shared.sessions, s)
-	})
-	return state
-}
+}}
 
 // A localQueue is one client's part of one name's queue.
 type localQueue struct {
 	name    string
 	keys    int
-	joining chan struct{} // a semaphore
+	joining *semaphore.Weighted
 	// batching is held while one of the queue's writes is with the batcher. Two in one batch would
 	// share a revision, and neither would see the other.
 	batching sync.Mutex
@@ -81,20 +54,23 @@ type localQueue struct {
 
 // A localKey is one session's use of one key. etcd cannot tell a session's callers apart, so they take turns here.
 type localKey struct {
-	*sessionState
-	key    string
-	queue  *localQueue
-	claims list.List // the first has the turn
-	inbox  *inbox
+	*clientState
+	session *session.Session
+	sweeper *sweeper
+	key     string
+	queue   *localQueue
+	claims  list.List // the first has the turn
+	inbox   *inbox
 }
 
 // enter lines a claim up for its key. One that only tries may wait for clean-up, but for no caller.
-func (s *sessionState) enter(c *Claim, key string, mode Mode) error {
+func (c *Claim) enter(owner *session.Session, key string, mode Mode) error {
+	s := clientStates.Get(owner.Client())
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	q := s.queues[c.name]
 	if q == nil {
-		q = &localQueue{name: c.name, joining: make(chan struct{}, maxJoins)}
+		q = &localQueue{name: c.name, joining: semaphore.NewWeighted(maxJoins)}
 		s.queues[c.name] = q
 	}
 	if c.shared { // a session's readers must not wait for each other, so each takes a key that is not in use
@@ -106,7 +82,7 @@ func (s *sessionState) enter(c *Claim, key string, mode Mode) error {
 	}
 	k := s.keys[key]
 	if k == nil {
-		k = &localKey{sessionState: s, key: key, queue: q}
+		k = &localKey{clientState: s, session: owner, sweeper: s.sweeperOf(owner), key: key, queue: q}
 		s.keys[key] = k
 		q.keys++
 	}

@@ -2,7 +2,9 @@ package claim
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +13,7 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/session"
 )
 
@@ -35,6 +38,35 @@ func Read(ctx context.Context, s *session.Session, name string, mode Mode) (*Cla
 	return (&Claim{name: name, shared: true}).contend(ctx, s, name+readers+strconv.FormatInt(int64(s.Lease()), 16)+"-", mode)
 }
 
+// CAS tries to create the key of that name until it succeeds, sleeping up to backoff between tries.
+// Along with it, it creates a key in the name's queue, so that it excludes every other kind of lock.
+func CAS(ctx context.Context, s *session.Session, name string, backoff time.Duration, mode Mode) (*Claim, error) {
+	if backoff < 0 {
+		return nil, fmt.Errorf("the back-off %v is negative", backoff)
+	}
+	c := &Claim{name: name, value: casMark}
+	return c.win(ctx, s, keyOf(name, s.Lease()), mode, func(ctx context.Context) error {
+		for {
+			ahead, err := c.join(ctx, c.newestRivals)
+			if err == nil {
+				err = c.await(ctx, Try, ahead)
+			}
+			if !errors.Is(err, ErrBusy) || mode == Try {
+				return err
+			}
+			if c.created != 0 { // only the queue was in its way
+				if o := c.delete(ctx, txn{}); o.TxnResponse == nil {
+					return o.err
+				}
+				c.created, c.unsure = 0, false
+			}
+			if err := await.Sleep(ctx, rand.N(backoff+1)); err != nil {
+				return err
+			}
+		}
+	})
+}
+
 func (c *Claim) contend(ctx context.Context, s *session.Session, key string, mode Mode) (*Claim, error) {
 	deadline, _ := ctx.Deadline()
 	return c.win(ctx, s, key, mode, func(ctx context.Context) error {
@@ -45,7 +77,7 @@ func (c *Claim) contend(ctx context.Context, s *session.Session, key string, mod
 		if err != nil {
 			return err
 		}
-		return c.await(ctx, c.waiter(mode), ahead)
+		return c.await(ctx, mode, ahead)
 	})
 }
 
@@ -74,17 +106,12 @@ func (c *Claim) queueForHandoff(ctx context.Context, deadline time.Time) error {
 		c.oldest.Set(delay)
 	}
 
-	inbox := c.listen(false)
-	defer func() { inbox.linger() }()
+	inbox, linger := c.listen(false)
+	defer func() { linger() }()
 	waiting, cancel := context.WithCancel(ctx)
 	defer cancel()
 	waited := make(chan error, 1)
 	var timer *time.Timer
-	accept := func(h handoff) error {
-		c.seen = h.revision
-		c.findSuccessors(ctx, h.rest)
-		return nil
-	}
 	for oldest := c.oldest; ; {
 		select {
 		case delay := <-oldest:
@@ -92,7 +119,7 @@ func (c *Claim) queueForHandoff(ctx context.Context, deadline time.Time) error {
 				continue
 			}
 			if inbox == nil {
-				inbox = c.listen(delay > 0)
+				inbox, linger = c.listen(delay > 0)
 			}
 			if !deadline.IsZero() {
 				delay = min(delay, time.Until(deadline)/2)
@@ -100,16 +127,13 @@ func (c *Claim) queueForHandoff(ctx context.Context, deadline time.Time) error {
 			timer = time.AfterFunc(delay, func() { waited <- w.wait(waiting, ahead) })
 			defer timer.Stop()
 		case h := <-c.handed:
-			return accept(h)
-		case kv := <-inbox.received():
+			return c.accept(ctx, h)
+		case kv := <-inbox:
 			if h, ok := decode(kv); ok && kv.CreateRevision == c.created {
-				return accept(h)
+				return c.accept(ctx, h)
 			}
 		case err := <-waited:
-			if err == nil {
-				c.enterAfter(ctx, w)
-			}
-			return err
+			return c.enterAfter(ctx, w, err)
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
@@ -128,18 +152,15 @@ func (c *Claim) expectedWait(sample page) time.Duration {
 }
 
 // await waits without hand-offs.
-func (c *Claim) await(ctx context.Context, w *waiter, ahead page) error {
-	err := w.wait(ctx, ahead)
-	if err == nil {
-		c.enterAfter(ctx, w)
-	}
-	return err
+func (c *Claim) await(ctx context.Context, mode Mode, ahead page) error {
+	w := c.waiter(mode)
+	return c.enterAfter(ctx, w, w.wait(ctx, ahead))
 }
 
-// enterAfter takes over what a waiter has learnt.
-func (c *Claim) enterAfter(ctx context.Context, w *waiter) {
-	c.seen = w.seen
-	if w.followed && c.value == waitingMark {
-		c.findSuccessors(ctx, nil)
+// enterAfter takes over what a waiter has learnt, unless it has failed.
+func (c *Claim) enterAfter(ctx context.Context, w *waiter, err error) error {
+	if c.seen = w.seen; err == nil && w.followed && c.value == waitingMark {
+		return c.accept(ctx, handoff{revision: w.seen})
 	}
+	return err
 }

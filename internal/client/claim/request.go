@@ -27,8 +27,8 @@ type outcome struct {
 }
 
 // commit sends a write until etcd answers it.
-func commit(ctx context.Context, client *clientv3.Client, op func() clientv3.Op) outcome {
-	resp, inDoubt, err := retry.Write(ctx, client, op)
+func commit(ctx context.Context, client *clientv3.Client, t txn) outcome {
+	resp, inDoubt, err := retry.Write(ctx, client, t.op())
 	return outcome{resp, inDoubt, err}
 }
 

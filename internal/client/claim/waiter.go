@@ -194,7 +194,7 @@ func (w *waiter) readQueue(ctx context.Context, atLeast int64) (p page, _ error)
 	}
 	c := w.claim
 	p.keysOnly = w.crowded && !w.misled && w.mode == Wait
-	opts := keysOnlyIf(p.keysOnly, append(newest(w.limit+1), clientv3.WithMaxCreateRev(w.created)))
+	opts := keysOnlyIf(p.keysOnly, append(newest(w.limit+1), clientv3.WithMaxCreateRev(w.created))...)
 	for i, r := range c.rivalRanges() {
 		resp, err := read(ctx, c.client, atLeast, r[0], append(opts, clientv3.WithRange(r[1]))...)
 		if err != nil {

@@ -8,6 +8,7 @@ package connect
 
 import (
 	"context"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -24,14 +25,17 @@ import (
 // drainTime is how long a connection that has been replaced stays open for the requests that are under way.
 const drainTime = 10 * time.Second
 
-// A PerClient keeps one value for each client, until that client is closed. The zero PerClient is ready.
-type PerClient[T any] struct{ values sync.Map }
+// A PerClient keeps one value for each client, until that client is closed.
+type PerClient[T any] struct {
+	New    func(*clientv3.Client) *T
+	values sync.Map
+}
 
-// Get returns the client's value, which starts as the zero value.
+// Get returns the client's value.
 func (p *PerClient[T]) Get(client *clientv3.Client) *T {
 	value, found := p.values.Load(client)
 	if !found {
-		if value, found = p.values.LoadOrStore(client, new(T)); !found {
+		if value, found = p.values.LoadOrStore(client, p.New(client)); !found {
 			context.AfterFunc(client.Ctx(), func() { p.values.Delete(client) })
 		}
 	}
@@ -40,7 +44,6 @@ func (p *PerClient[T]) Get(client *clientv3.Client) *T {
 
 // A Link is what the libraries know about one client's way to etcd.
 type Link struct {
-	init   sync.Once
 	client *clientv3.Client
 	route  atomic.Pointer[Route]
 
@@ -55,20 +58,21 @@ type Link struct {
 	repaired  chan struct{} // closed when the repair that is under way ends; nil if there is none
 	last      Reading
 	refreshed chan struct{} // closed when last is replaced
-	search    search        // belongs to the repair that is under way
+
+	// These belong to the repair that is under way.
+	headStart time.Duration
+	failures  int // how many repairs in a row found nothing
+	next      int // the endpoint to dial. It starts at random, so that a failed member's clients spread over the others.
 }
 
-var links PerClient[Link]
+var links = PerClient[Link]{New: func(client *clientv3.Client) *Link {
+	l := &Link{client: client, refreshed: make(chan struct{}), next: rand.N(1 << 16)}
+	l.route.Store(l.ownRoute())
+	return l
+}}
 
 // For returns the client's link.
-func For(client *clientv3.Client) *Link {
-	l := links.Get(client)
-	l.init.Do(func() {
-		l.client, l.refreshed = client, make(chan struct{})
-		l.route.Store(l.ownRoute())
-	})
-	return l
-}
+func For(client *clientv3.Client) *Link { return links.Get(client) }
 
 // Disruptions grows whenever etcd seems to have been away, or its revision has gone back. A restore from a snapshot does both.
 func (l *Link) Disruptions() int64 { return l.disruptions.Load() }

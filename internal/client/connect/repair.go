@@ -26,14 +26,6 @@ const (
 	longRepairTimeout = 10 * time.Second
 )
 
-// search is what one repair leaves to the next.
-type search struct {
-	ended     time.Time
-	headStart time.Duration
-	timeouts  int // how many repairs in a row found nothing
-	endpoint  int // the last that was dialled
-}
-
 // Repair looks for a route on which etcd can serve a linearizable read, and prefers the current one.
 // Call it when etcd is slow to answer, and again for as long as that lasts. It works in the
 // background, once for all callers, and closes the channel when it has found a route or given up.
@@ -44,129 +36,95 @@ func (l *Link) Repair() <-chan struct{} {
 		l.repaired = make(chan struct{})
 		l.disruptions.Add(1)
 		go func() {
-			if await.Sleep(l.client.Ctx(), step-time.Since(l.search.ended)) == nil {
-				l.repair()
-			}
+			l.repair()
+			_ = await.Sleep(l.client.Ctx(), step)
 			l.mu.Lock()
 			defer l.mu.Unlock()
 			close(l.repaired)
-			l.repaired, l.search.ended = nil, time.Now()
+			l.repaired = nil
 		}()
 	}
 	return l.repaired
 }
 
+// repair races probes on the current route, on the client's own, and on new connections. While nothing
+// answers at all, etcd is most likely paused, so it dials only once. Otherwise it tries each endpoint.
 func (l *Link) repair() {
-	s, current, endpoints, began := &l.search, l.Route(), l.client.Endpoints(), time.Now()
-	if current.conn == nil || len(endpoints) == 0 {
-		return
-	}
-	if s.ended.IsZero() { // so that the clients of a failed member spread over the others
-		s.endpoint = rand.N(len(endpoints))
-	}
-	timeout := repairTimeout
-	if s.timeouts++; s.timeouts%4 == 0 {
+	current, endpoints, began, timeout := l.Route(), l.client.Endpoints(), time.Now(), repairTimeout
+	if l.failures++; l.failures%4 == 0 {
 		timeout = longRepairTimeout
 	}
 	ctx, cancel := context.WithTimeout(l.client.Ctx(), timeout)
 	defer cancel()
-	prefix, plain := l.Namespace()
-	if !plain {
-		// There is no other route. gRPC takes the members in turn, so these calls at least
-		// keep a loop of the same requests from meeting the same bad member every time.
-		for range rand.N(len(endpoints)) {
-			ctx, cancel := context.WithTimeout(ctx, step)
-			current.probe(ctx)
-			cancel()
-		}
+	if current.conn == nil || len(endpoints) == 0 {
 		return
 	}
+	prefix, plain := l.Namespace()
+	works, fails := make(chan *Route), make(chan *Route)
+	missing := map[*Route]int{} // how many answers each route still has to give
+	enter := func(route *Route, probes int) {
+		missing[route] = probes
+		for range probes {
+			go func() {
+				outcome := fails
+				if route.probe(ctx) {
+					outcome = works
+				}
+				select {
+				case outcome <- route:
+				case <-ctx.Done():
+				}
+			}()
+		}
+	}
+	switch { // gRPC gives each call on the client's own route to the next member in turn
+	case !plain: // There is no other route, but this keeps a loop of requests from meeting the same bad member every time.
+		enter(current, 1+rand.N(len(endpoints)))
+	case current.endpoint == "":
+		enter(current, len(endpoints))
+	default:
+		enter(current, 1)
+		enter(l.ownRoute(), len(endpoints))
+	}
 
-	r := race{ctx: ctx, answers: make(chan answer), missing: map[*Route]int{}}
-	winner := r.run(current, max(s.headStart, step), len(endpoints), func() (*Route, error) {
-		s.endpoint++
-		return l.dial(endpoints[s.endpoint%len(endpoints)], prefix)
-	})
-	for route := range r.missing {
+	var winner *Route
+	next := time.NewTimer(max(l.headStart, step))
+	for dialled, allowed := 0, 1; winner != current && ctx.Err() == nil; {
+		select {
+		case <-ctx.Done():
+		case route := <-fails:
+			if allowed = len(endpoints); route.endpoint != "" && route != current {
+				route.close()
+				dialled--
+			}
+		case route := <-works:
+			allowed = len(endpoints)
+			if missing[route]--; missing[route] == 0 && (winner == nil || route == current) {
+				winner = route
+				next.Reset(lastChance)
+			}
+		case <-next.C:
+			if next.Reset(step); winner != nil || !plain {
+				cancel()
+			} else if dialled < allowed {
+				l.next++
+				if route, err := l.dial(endpoints[l.next%len(endpoints)], prefix); err == nil {
+					enter(route, 1)
+					dialled++
+				}
+			}
+		}
+	}
+	for route := range missing {
 		if route != current && route != winner {
 			route.close()
 		}
 	}
 	if winner == current {
-		s.timeouts, s.headStart = 0, min(time.Since(began)*3/2, maxHeadStart)
+		l.failures, l.headStart = 0, min(time.Since(began)*3/2, maxHeadStart)
 	} else if winner != nil {
-		s.timeouts, s.headStart = 0, 0
+		l.failures, l.headStart = 0, 0
 		l.replace(current, winner)
-	}
-}
-
-// A race probes several routes at once.
-type race struct {
-	ctx     context.Context
-	answers chan answer
-	missing map[*Route]int // how many answers each route still has to give
-}
-
-type answer struct {
-	route *Route
-	works bool
-}
-
-// run returns the first route to answer in full, or nil. While nothing answers at all, etcd is most
-// likely paused, so it dials only once. Once some member has answered, it tries each endpoint.
-func (r *race) run(current *Route, headStart time.Duration, endpoints int, dial func() (*Route, error)) (winner *Route) {
-	r.enter(current, endpoints)
-	next := time.NewTimer(headStart)
-	defer next.Stop()
-	for pending, allowed := 0, 1; ; {
-		select {
-		case <-r.ctx.Done():
-			return winner
-		case a := <-r.answers:
-			if !a.works {
-				if allowed = endpoints; a.route.endpoint != "" && a.route != current {
-					a.route.close()
-					pending--
-				}
-				continue
-			}
-			if allowed, r.missing[a.route] = endpoints, r.missing[a.route]-1; r.missing[current] == 0 {
-				return current
-			}
-			if r.missing[a.route] == 0 && winner == nil {
-				winner = a.route
-				next.Reset(lastChance)
-			}
-		case <-next.C:
-			if winner != nil {
-				return winner
-			}
-			if len(r.missing) == 1 && current.endpoint != "" { // the client's own connections may be well again
-				r.enter(current.link.ownRoute(), endpoints)
-			} else if pending < allowed {
-				if route, err := dial(); err == nil {
-					r.enter(route, endpoints)
-					pending++
-				}
-			}
-			next.Reset(step)
-		}
-	}
-}
-
-// enter starts a route's probes. The client's own needs one for each endpoint, since gRPC takes them in turn.
-func (r *race) enter(route *Route, endpoints int) {
-	if r.missing[route] = 1; route.endpoint == "" {
-		r.missing[route] = endpoints
-	}
-	for range r.missing[route] {
-		go func() {
-			a := answer{route, route.probe(r.ctx)}
-			select {
-			case r.answers <- a:
-			case <-r.ctx.Done():
-			}
-		}()
 	}
 }
 

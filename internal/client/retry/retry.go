@@ -60,12 +60,12 @@ func Get(ctx context.Context, client *clientv3.Client, key string, opts ...clien
 	})
 }
 
-// Write is Send for a transaction, which it has built anew for each attempt. It also reports whether
+// Write is Send for a transaction. It also reports whether
 // an attempt other than the one that was answered may have been applied, or may be yet.
-func Write(ctx context.Context, client *clientv3.Client, txn func() clientv3.Op) (_ *clientv3.TxnResponse, inDoubt bool, _ error) {
+func Write(ctx context.Context, client *clientv3.Client, txn clientv3.Op) (_ *clientv3.TxnResponse, inDoubt bool, _ error) {
 	resp, err := Send(ctx, client, func(ctx context.Context, via *connect.Route) (*clientv3.TxnResponse, error) {
 		attempt := &resendDetector{Context: ctx}
-		resp, err := via.Do(attempt, txn())
+		resp, err := via.Do(attempt, txn)
 		inDoubt = inDoubt || mayBeApplied(err) || err == nil && !resp.Txn().Succeeded && attempt.asked.Load()
 		return resp.Txn(), err
 	})

@@ -44,9 +44,7 @@ func TestWriteKnowsWhenItMayHaveBeenAppliedUnnoticed(t *testing.T) {
 			var fault libtest.Fault
 			ctx, key := labtest.Context(t), labtest.Sandbox(t).Prefix
 			client := libtest.PlainClient(t, labtest.Shared().Endpoints(), fault.Option())
-			create := func() clientv3.Op {
-				return clientv3.OpTxn([]clientv3.Cmp{clientv3.Compare(clientv3.Version(key), "=", 0)}, []clientv3.Op{clientv3.OpPut(key, "")}, nil)
-			}
+			create := clientv3.OpTxn([]clientv3.Cmp{clientv3.Compare(clientv3.Version(key), "=", 0)}, []clientv3.Op{clientv3.OpPut(key, "")}, nil)
 			fault.Next(libtest.Puts, test.meddle)
 			if _, inDoubt, err := retry.Write(ctx, client, create); inDoubt != test.inDoubt || !errors.Is(err, test.err) {
 				t.Errorf("in doubt: %v, with error %v", inDoubt, err)

@@ -3,12 +3,14 @@ package watch
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/client/retry"
 )
 
@@ -35,22 +37,35 @@ type Copy interface {
 }
 
 // Mirror lists a prefix and watches it from that revision. When the watch ends it resumes where it
-// left off, and lists again only if it cannot. It returns when ctx ends or etcd refuses the read.
-func Mirror(ctx context.Context, client *clientv3.Client, prefix string, into Copy) error {
-	m := &mirror{client: client, prefix: prefix, into: into}
-	for ctx.Err() == nil {
-		if err := m.list(ctx); err != nil {
-			return err
+// left off, and lists again only if it cannot. It does so in the background, since etcd's client hoards
+// what is not read, and calls read whenever the copy may have changed since the last call.
+// It returns nil if read returns false, and an error if ctx ends, the client is closed or etcd refuses the list.
+func Mirror(ctx context.Context, client *clientv3.Client, prefix string, into Copy, read func() bool) error {
+	m := &mirror{client: client, prefix: prefix, into: into, changed: await.NewLatest[struct{}]()}
+	ctx, cancel := await.Either(ctx, client.Ctx())
+	var err error
+	var mirroring sync.WaitGroup
+	mirroring.Go(func() {
+		defer close(m.changed)
+		for err = m.list(ctx); err == nil; err = m.list(ctx) {
+			m.watch(ctx)
 		}
-		m.watch(ctx)
+	})
+	defer mirroring.Wait()
+	defer cancel()
+	for range m.changed {
+		if !read() {
+			return nil
+		}
 	}
-	return context.Cause(ctx)
+	return err
 }
 
 type mirror struct {
-	client *clientv3.Client
-	prefix string
-	into   Copy
+	client  *clientv3.Client
+	prefix  string
+	into    Copy
+	changed await.Latest[struct{}]
 
 	revision   int64 // the copy has every change up to this one; 0 before the first list
 	staleSince time.Time
@@ -60,6 +75,7 @@ func (m *mirror) markStale() {
 	if m.revision > 0 && m.staleSince.IsZero() {
 		m.staleSince = time.Now()
 		m.into.MarkStale()
+		m.changed.Set(struct{}{})
 	}
 }
 
@@ -73,6 +89,7 @@ func (m *mirror) list(ctx context.Context) error {
 	if stop(); err == nil {
 		m.revision, m.staleSince = revision, time.Time{}
 		m.into.Replace(all)
+		m.changed.Set(struct{}{})
 	}
 	return err
 }
@@ -160,4 +177,5 @@ func (m *mirror) apply(resp clientv3.WatchResponse) (goOn bool) {
 func (m *mirror) update(changes []*mvccpb.KeyValue) {
 	m.staleSince = time.Time{}
 	m.into.Update(changes)
+	m.changed.Set(struct{}{})
 }

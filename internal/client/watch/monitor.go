@@ -155,12 +155,12 @@ func (s *stream) requestProgress() bool {
 // watch, also while it ignores progress requests because another is catching up.
 func (s *stream) createWatch() bool {
 	timeout := answerTimeout
-	if s.client.Password != "" && !s.answered() {
+	key, shown := s.state()
+	if s.client.Password != "" && shown == 0 {
 		timeout = loginTimeout
 	}
 	ctx, cancel := context.WithTimeout(s.ctx, timeout)
 	defer cancel()
-	key, _ := s.state()
 	resp, _ := await.Receive(ctx, s.watch(ctx, ctx, key, clientv3.WithCreatedNotify()))
 	if resp.Created {
 		s.heard(key, resp)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc/metadata"
 
 	"github.com/etcdlab/etcdlab/internal/client/await"
@@ -17,29 +18,17 @@ import (
 // A pool is one client's watch streams.
 type pool struct {
 	mu        sync.Mutex
-	streams   map[string]*stream // where new watches go, by their callers' gRPC metadata
-	busyUntil time.Time          // until then, a silent stream may be receiving a large response
-	retired   int                // how many streams have been found unfit
-	idle      *stream            // kept open though it has no users
-	turn      chan struct{}      // a lock that a context can give up on
-	calls     sync.Map           // the calls of Watch that are under way: their callers' contexts, by channels that close on return
+	streams   map[string]*stream  // where new watches go, by their callers' gRPC metadata
+	busyUntil time.Time           // until then, a silent stream may be receiving a large response
+	retired   int                 // how many streams have been found unfit
+	idle      *stream             // kept open though it has no users
+	turn      *semaphore.Weighted // see UntilDeleted
+	calls     sync.Map            // the calls of Watch that are under way: their callers' contexts, by channels that close on return
 }
 
-var pools connect.PerClient[pool]
-
-func (p *pool) awaitTurn(ctx context.Context) (done func()) {
-	p.mu.Lock()
-	if p.turn == nil {
-		p.turn = make(chan struct{}, 1)
-	}
-	p.mu.Unlock()
-	select {
-	case p.turn <- struct{}{}:
-		return func() { <-p.turn }
-	case <-ctx.Done():
-		return func() {}
-	}
-}
+var pools = connect.PerClient[pool]{New: func(*clientv3.Client) *pool {
+	return &pool{streams: map[string]*stream{}, turn: semaphore.NewWeighted(1)}
+}}
 
 func (p *pool) expectSilence(d time.Duration) {
 	p.mu.Lock()
@@ -105,15 +94,7 @@ func (p *pool) open(ctx context.Context, client *clientv3.Client, name string, m
 	context.AfterFunc(s.ctx, func() {
 		release()
 		stop()
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		if p.streams[name] == s {
-			delete(p.streams, name)
-		}
 	})
-	if p.streams == nil {
-		p.streams = map[string]*stream{}
-	}
 	p.streams[name] = s
 	return s
 }
@@ -138,6 +119,9 @@ func (s *stream) leave(checks await.Latest[bool]) {
 	}
 	if unused != nil && unused.users == 0 {
 		unused.abandon(errClosed)
+		if p.streams[unused.name] == unused {
+			delete(p.streams, unused.name)
+		}
 	}
 }
 
@@ -189,14 +173,11 @@ func (s *stream) heard(key string, resp clientv3.WatchResponse) {
 		s.link.MayRead(key)
 	}
 	if first && s.client.Password != "" {
-		go s.keepOpen(key)
-	}
-}
-
-// keepOpen adds a watch that gets no events, because etcd's client closes a stream along with its last watch.
-func (s *stream) keepOpen(key string) {
-	for range s.watch(s.ctx, s.ctx, key, clientv3.WithFilterPut(), clientv3.WithFilterDelete()) {
-		continue
+		go func() { // This watch gets no events. It is there because etcd's client closes a stream along with its last watch.
+			for range s.watch(s.ctx, s.ctx, key, clientv3.WithFilterPut(), clientv3.WithFilterDelete()) {
+				continue
+			}
+		}()
 	}
 }
 
@@ -204,9 +185,4 @@ func (s *stream) state() (key string, revision int64) {
 	s.pool.mu.Lock()
 	defer s.pool.mu.Unlock()
 	return s.key, s.revision
-}
-
-func (s *stream) answered() bool {
-	_, revision := s.state()
-	return revision > 0
 }

@@ -79,7 +79,7 @@ func follow(ctx context.Context, client *clientv3.Client, key string, opts []cli
 				}
 			} else if !errors.Is(err, rpctypes.ErrCompacted) {
 				s.retire() // a stream whose token has expired refuses every new watch
-				if retry.Refused(err) && !s.answered() {
+				if _, shown := s.state(); shown == 0 && retry.Refused(err) {
 					_ = await.Sleep(ctx, RefusalPause) // and a new one costs a login
 				}
 			}
@@ -94,8 +94,8 @@ func follow(ctx context.Context, client *clientv3.Client, key string, opts []cli
 // etcd's client creates a stream's watches one at a time, a round trip each. These are not urgent, so
 // only one of them at a time stands in that queue, ahead of the watch of somebody who waits for a lock.
 func UntilDeleted(ctx context.Context, client *clientv3.Client, key string, since int64) bool {
-	for ctx.Err() == nil {
-		done := sync.OnceFunc(pools.Get(client).awaitTurn(ctx))
+	for turn := pools.Get(client).turn; turn.Acquire(ctx, 1) == nil; {
+		done := sync.OnceFunc(func() { turn.Release(1) })
 		for resp := range Responses(ctx, client, key, clientv3.WithRev(since), clientv3.WithFilterPut()) {
 			if done(); len(resp.Events) > 0 {
 				return true

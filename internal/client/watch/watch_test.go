@@ -99,7 +99,7 @@ func TestMirrorListsInPagesAndResumesWithoutAnotherList(t *testing.T) {
 	libtest.Is(t, cost.Populate(ctx, outside, prefix, 0, keys, 0), nil)
 	var c copyOf
 	client := libtest.PlainClient(t, link.Endpoints())
-	go watch.Mirror(ctx, client, prefix+"/", &c) //nolint:errcheck // it ends with the test
+	go watch.Mirror(ctx, client, prefix+"/", &c, func() bool { return true }) //nolint:errcheck // it ends with the test
 	labtest.Eventually(t, "all keys are listed", func() bool { return c.listed.Load() == keys })
 	for want := int64(1); want <= 2; want++ {
 		libtest.Must(outside.Put(ctx, prefix+"/new", ""))
