@@ -45,6 +45,9 @@ const (
 	LongHold  = 700 * time.Millisecond
 )
 
+// CountedTurns is how many of each client's holds Logins counts.
+const CountedTurns = 4
+
 // Logins returns the logins for each hold of 8 clients with passwords, which share the given number of names.
 // Each client's first turns are left out. The cluster must want passwords.
 func Logins(ctx context.Context, cluster *lab.Lab, library recipe.Library, enter recipe.Entry, names int, hold time.Duration) (float64, error) {
@@ -69,9 +72,8 @@ func Logins(ctx context.Context, cluster *lab.Lab, library recipe.Library, enter
 		return 0, err
 	}
 	traffic.reset()
-	const turns = 4
-	err := takeTurns(turns)
-	return float64(traffic.Logins.Load()) / (clients * turns), err
+	err := takeTurns(CountedTurns)
+	return float64(traffic.Logins.Load()) / (clients * CountedTurns), err
 }
 
 // A Delay lies between the release of a lock and the entry of its waiter.
