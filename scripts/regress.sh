@@ -18,6 +18,8 @@ else
 	trap 'rm -rf "$base"' EXIT
 	trap 'exit 130' INT TERM
 	git archive "$commit" | tar -x -C "$base"
+	# Older suites also measure handoff, which is queue under another name.
+	sed -i.orig 's/,handoff//' "$base/scripts/suite.sh"
 	make -s -C "$base" build
 	# The two take turns, so that a machine whose speed drifts hits them alike.
 	for _ in 1 2 3 4; do

@@ -15,18 +15,17 @@ bench() {
 	"$etcdlab" bench "$@" --out "$file" >/dev/null || [ -s "$file" ]
 }
 
-locks=queue,handoff,rw
 case $part in
 speed)
-	bench free locks --lock $locks --threads 1 --iterations 300 --hold 0 --reads 0 --trials "$trials"
-	bench contended locks --lock queue,handoff --threads 20 --iterations 5 --hold 5ms --trials "$trials"
+	bench free locks --lock queue,rw --threads 1 --iterations 300 --hold 0 --reads 0 --trials "$trials"
+	bench contended locks --lock queue --threads 20 --iterations 5 --hold 5ms --trials "$trials"
 	bench shared locks --lock rw --threads 20 --iterations 10 --hold 5ms --reads 0.5 --seed 1 --trials "$trials"
 	# One thread makes as many requests on any machine. Those of 200 share batches, so only their speed gates.
-	bench names locks --lock queue,handoff --names 1000000000 --sessions 1 --threads 1,200 --iterations 50 --hold 0 --trials "$trials"
+	bench names locks --lock queue --names 1000000000 --sessions 1 --threads 1,200 --iterations 50 --hold 0 --trials "$trials"
 	;;
 faults)
-	bench crash crash --lock cas,$locks --ttl 3s --phase renewal --trials 12
-	bench fencing fencing --lock $locks --ttl 3s --pause 5s --trials 1
+	bench crash crash --lock cas,queue,rw --ttl 3s --phase renewal --trials 12
+	bench fencing fencing --lock queue,rw --ttl 3s --pause 5s --trials 1
 	bench failover failover --election election --ttl 3s --phase renewal --trials 12
 	;;
 *)

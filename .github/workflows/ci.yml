@@ -21,7 +21,6 @@ jobs:
       - uses: actions/setup-node@v4
         with:
           node-version: 22
-      - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
 
   regress:
