@@ -102,7 +102,7 @@ func (r *Record) explainWait(first, last *Call, free interval) Finding {
 			}
 		case min(writer.left(), r.first(Kills, writer.Who)) < free.from.Add(r.Recovery/2):
 			return r.explainLeftover(k, writer, f)
-		case writer.Who == first.Who:
+		case writer.Who == first.Who && (own == nil || r.acknowledged(own)):
 			own = k
 		}
 	}
@@ -110,7 +110,6 @@ func (r *Record) explainWait(first, last *Call, free interval) Finding {
 		return r.lastMessage(first.Who, free.from.Add(r.Recovery/2), free.to, meets)
 	}
 	noLease := recent(func(m wire.Message) bool { return strings.Contains(fmt.Sprint(m.Err()), "lease not found") })
-	polled := recent(func(m wire.Message) bool { return m.IsReply() && !strings.HasPrefix(m.Kind(), "renew") })
 	watch := r.lastMessage(first.Who, first.Asked, free.to, ofKind("watch"))
 	latest := r.lastMessage(first.Who, 0, free.to, func(m wire.Message) bool { return !strings.HasPrefix(m.Kind(), "renew") })
 	unanswered := latest != nil && !latest.IsReply() && !strings.HasSuffix(latest.Kind(), "watch")
@@ -120,8 +119,8 @@ func (r *Record) explainWait(first, last *Call, free interval) Finding {
 	switch {
 	case noLease != nil || first.Err != nil && first != last:
 		return f.because(DeadSession, noLease)
-	case own != nil && polled != nil:
-		return f.because(WaitsForItself, polled)
+	case own != nil && !r.acknowledged(own):
+		return f.because(WaitsForItself)
 	case !unanswered && needsLease && recent(ofKind("renew-ok", "grant-ok")) == nil && r.lastMessage(first.Who, 0, free.to, ofKind("grant-ok")) != nil:
 		return f.because(DeadSession, r.lastMessage(first.Who, 0, free.to, ofKind("grant-ok")), latest)
 	case !unanswered && watch != nil:
@@ -129,6 +128,12 @@ func (r *Record) explainWait(first, last *Call, free interval) Finding {
 	default:
 		return f.because(HungCall, latest)
 	}
+}
+
+// acknowledged reports whether etcd's reply to the put of a key reached its client in time to be of use.
+func (r *Record) acknowledged(k *KeyLife) bool {
+	reply := r.messageAt(k.Revision)
+	return reply != nil && reply.At.Sub(reply.Sent) < watchLag
 }
 
 // writerOf returns the call for which a key was put, or nil.

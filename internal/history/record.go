@@ -68,7 +68,7 @@ type Message struct {
 	wire.Message
 }
 
-// KeyLife is one key on one lease, from its put until it was deleted or put with another lease.
+// KeyLife is one key of one client, from its put until it was deleted or another client wrote over it.
 // Its instants are those at which a watch of ours was told, so they are a little late.
 type KeyLife struct {
 	Key, Owner             string
@@ -271,19 +271,6 @@ func EndedEarly(renewed, ended clock.Instant, ttl time.Duration) bool {
 	return renewed != 0 && ended != 0 && renewed.Add(ttl).Sub(ended) > ackSlack
 }
 
-// Open returns a client's call for a name if it holds now, or nil.
-func (r *Record) Open(who, name string) *Call {
-	for i := len(r.Calls) - 1; i >= 0; i-- {
-		if c := &r.Calls[i]; c.Who == who && c.Name == name {
-			if c.Entered() && c.left() == never {
-				return c
-			}
-			break
-		}
-	}
-	return nil
-}
-
 // Settled returns when the last fault could do no more. That is far in the future while one is on.
 func (r *Record) Settled() (at clock.Instant) {
 	for _, f := range r.Faults {
@@ -300,4 +287,14 @@ func (r *Record) RenewedSince(lease int64, since clock.Instant) bool {
 		}
 	}
 	return false
+}
+
+// Holding returns the calls that hold now, as far as they have said.
+func (r *Record) Holding() (holding []*Call) {
+	for i := range r.Calls {
+		if c := &r.Calls[i]; c.Entered() && c.left() == never {
+			holding = append(holding, c)
+		}
+	}
+	return holding
 }

@@ -162,9 +162,11 @@ func (r *Recorder) noteChanges(events []*clientv3.Event) {
 	for _, event := range events {
 		key, revision, put := string(event.Kv.Key), event.Kv.ModRevision, event.Type == mvccpb.Event_PUT
 		r.revision = max(r.revision, revision)
+		owner := cmp.Or(r.owners[event.Kv.Lease], r.writers[key])
 		if i, exists := r.live[key]; exists {
 			old := &r.record.Keys[i]
-			if put && old.Lease == event.Kv.Lease && (old.Lease != 0 || old.Owner == r.writers[key]) {
+			if put && old.Owner == owner {
+				old.Lease = event.Kv.Lease
 				continue
 			}
 			old.Gone, old.GoneRevision, old.Overwritten = clock.Now(), revision, put
@@ -173,7 +175,6 @@ func (r *Recorder) noteChanges(events []*clientv3.Event) {
 		}
 		if put {
 			r.live[key] = len(r.record.Keys)
-			owner := cmp.Or(r.owners[event.Kv.Lease], r.writers[key])
 			r.record.Keys = append(r.record.Keys, history.KeyLife{Key: key, Owner: owner, Lease: event.Kv.Lease, Put: clock.Now(), Revision: revision})
 		}
 	}

@@ -22,7 +22,7 @@ type connection struct {
 	hangUp context.CancelFunc
 	// forgotten is nil, or the flag of the fault that has silenced the connection.
 	forgotten atomic.Pointer[atomic.Bool]
-	// late is set once a hook or a stall has held up some of its bytes.
+	// late is set when a hook or a stall has held up bytes, until the next request has passed.
 	late atomic.Bool
 }
 
@@ -61,9 +61,10 @@ func (l *Link) serve(ctx context.Context, client *net.TCPConn, address string) {
 	}
 	// Reading goes on while bytes wait in a pipe, or their delays would add up.
 	up, down := c.newPipe(), c.newPipe()
+	up.toEtcd = true
 	var running sync.WaitGroup
 	running.Go(func() { requests(up, usage{client, &l.used}); up.close(); c.leave(client) })
-	running.Go(func() { copyBytes(gated{server, c}, up); c.linger(); c.finish() })
+	running.Go(func() { copyBytes(gated{server, c}, up); c.finish() })
 	running.Go(func() { copyBytes(down, server); down.close(); c.leave(server) })
 	running.Go(func() { replies(gated{client, c}, down); c.finish() })
 	running.Wait()
@@ -71,7 +72,8 @@ func (l *Link) serve(ctx context.Context, client *net.TCPConn, address string) {
 
 func copyBytes(to io.Writer, from io.Reader) { _, _ = io.Copy(to, from) }
 
-// lingerTime is ample for etcd to apply a request.
+// lingerTime is how long bytes that were held up travel ahead of those behind them. etcd would drop
+// a request if its client's cancellation, or the end of the connection, came right behind it.
 const lingerTime = 50 * time.Millisecond
 
 func (c *connection) show(m wire.Message) error {
@@ -79,18 +81,10 @@ func (c *connection) show(m wire.Message) error {
 	hook := c.link.hook
 	c.link.mu.Unlock()
 	began, err := clock.Now(), hook(m)
-	if err == nil && clock.Now().Sub(began) > lingerTime {
+	if err == nil && !m.IsReply() && clock.Now().Sub(began) > lingerTime {
 		c.late.Store(true)
 	}
 	return err
-}
-
-// linger lets etcd act on a request that was held up until its client had given up. etcd would drop
-// it if the end of the connection came right behind it.
-func (c *connection) linger() {
-	if c.late.Load() {
-		_ = await.Sleep(c.ctx, lingerTime)
-	}
 }
 
 // finish passes on the end of a connection, which travels and waits as its bytes do.
@@ -169,6 +163,8 @@ type pipe struct {
 	conn            *connection
 	filled, drained await.Latest[struct{}]
 	reading         []byte // the rest of the parcel that was admitted last
+	toEtcd          bool
+	notBefore       clock.Instant // when the next parcel may follow one that was late
 
 	mu      sync.Mutex
 	parcels []parcel
@@ -207,7 +203,7 @@ func (p *pipe) Read(into []byte) (int, error) {
 			}
 			continue
 		}
-		if err := clock.SleepUntil(p.conn.ctx, next.due); err != nil {
+		if err := clock.SleepUntil(p.conn.ctx, max(next.due, p.notBefore)); err != nil {
 			return 0, err
 		}
 		passes, err := p.conn.admit()
@@ -216,6 +212,9 @@ func (p *pipe) Read(into []byte) (int, error) {
 		}
 		if passes {
 			p.reading = next.bytes
+		}
+		if p.toEtcd && p.conn.late.Swap(false) {
+			p.notBefore = clock.Now().Add(lingerTime)
 		}
 	}
 	n := copy(into, p.reading)

@@ -132,16 +132,17 @@ func (a *actor) worthStaying(held *turn) (stay bool) {
 		return true
 	}
 	a.recorder.Read(func(r *history.Record) {
-		call := r.Open(a.who, a.sandbox.Prefix+held.name)
+		holding, due := r.Holding(), a.noticeDue(r)
+		own := slices.IndexFunc(holding, func(c *history.Call) bool { return c.Who == a.who && c.Returned == held.Since })
 		switch {
-		case call == nil:
-		case r.NoticeDue(call) != 0:
-			stay = now < r.NoticeDue(call).Add(settleTime) && now.Sub(held.Since) < 4*a.long()+requestTimeout
+		case own < 0:
+		case due != 0: // A successor stays too, since its key may pass for the lost one.
+			stay = now < due.Add(settleTime) && now.Sub(held.Since) < 4*a.long()+requestTimeout
 		case !faults.struck || now.Sub(held.Since) > 3*a.long():
 		case !faults.calm || now.Sub(faults.healedAt) < a.ttl*3/4: // A late message or a retry may still come.
 			stay = true
 		case a.struck.Load() && !a.schedule.workload.endless: // The fault may have ended its renewals.
-			key := r.KeyOf(call)
+			key := r.KeyOf(holding[own])
 			stay = key != nil && key.Lease != 0 && !r.RenewedSince(key.Lease, faults.healedAt) && now.Sub(held.Since) < a.long()
 		}
 	})
@@ -184,13 +185,16 @@ func (t *trial) lingering(role string, p phase) func() bool {
 	}
 }
 
+// noticeDue returns by when all who hold without a key have to have noticed, or 0 if nobody does.
+func (t *trial) noticeDue(r *history.Record) (due clock.Instant) {
+	for _, call := range r.Holding() {
+		due = max(due, r.NoticeDue(call))
+	}
+	return due
+}
+
 // holderLostKey reports whether somebody holds whose key has gone, which is a rival's chance.
 func (t *trial) holderLostKey() (lost bool) {
-	t.recorder.Read(func(r *history.Record) {
-		for _, a := range t.actors {
-			call := r.Open(a.who, t.sandbox.Prefix+theLock)
-			lost = lost || call != nil && r.NoticeDue(call) != 0
-		}
-	})
+	t.recorder.Read(func(r *history.Record) { lost = t.noticeDue(r) != 0 })
 	return lost
 }

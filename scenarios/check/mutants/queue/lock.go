@@ -140,6 +140,7 @@ func (e *entry) position(keys []*mvccpb.KeyValue) (present bool, ahead *mvccpb.K
 	for _, kv := range keys {
 		switch {
 		case strings.Contains(string(kv.Key[len(e.prefix):]), "/"): // it belongs to a lock with a longer name
+		case !strings.Contains(string(kv.Key[len(e.prefix):]), "-"): // it is data
 		case string(kv.Key) == e.key:
 			present = true
 		case kv.CreateRevision < e.revision && (ahead == nil || kv.CreateRevision > ahead.CreateRevision):
