@@ -25,6 +25,13 @@ func acknowledged(who string, seconds float64, revision int64) Message {
 	return Message{who, at(seconds), wire.Message{Body: &pb.PutResponse{Header: &pb.ResponseHeader{Revision: revision}}, Request: &pb.PutRequest{}, Sent: at(seconds)}}
 }
 
+func every(seconds float64) (moments []clock.Instant) {
+	for moment := 10.0; moment < 11; moment += seconds {
+		moments = append(moments, at(moment))
+	}
+	return moments
+}
+
 // handOver is a sound record: A holds from 1 s to 4 s, and B, which waits from 2 s, holds until 9 s.
 func handOver() *Record {
 	return &Record{
@@ -96,8 +103,8 @@ func TestJudgeNamesEachBrokenPromiseAndExcusesWhatNoClientCanPrevent(t *testing.
 		"an idle session":        {func(r *Record) { r.Messages = append(r.Messages, renewal("A", 1, 29, 2)) }, ""},
 		"an error with no fault": {func(r *Record) { r.Calls[1].Err = errors.New("timed out") }, "tenure/gives-up"},
 		"an error under a fault": {func(r *Record) { r.Calls[1].Err = errors.New("timed out"); struck(r, "B", Disrupts, 3, 4) }, ""},
-		"retries with a pause":   {func(r *Record) { struck(r, "B", Disrupts, 10, 13); r.Faults[0].Refused = 200 }, ""},
-		"retries with none":      {func(r *Record) { struck(r, "B", Disrupts, 10, 13); r.Faults[0].Refused = 400 }, "restraint/hot-retry"},
+		"retries with a pause":   {func(r *Record) { struck(r, "B", Disrupts, 10, 13); r.Faults[0].Refused = every(0.02) }, ""},
+		"retries with none":      {func(r *Record) { struck(r, "B", Disrupts, 10, 13); r.Faults[0].Refused = every(0.005) }, "restraint/hot-retry"},
 	} {
 		r := handOver()
 		test.change(r)

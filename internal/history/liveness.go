@@ -245,25 +245,34 @@ func (r *Record) granted(lease int64) clock.Instant {
 	return 0
 }
 
-// restraint counts the tries that failed during each outage, and those that etcd refused in the second after a fault.
+// restraint finds the second of each fault in which the most tries failed. After a short fault, that is the one that follows it.
 func (r *Record) restraint() (findings []Finding) {
 	for _, f := range r.Faults {
 		if f.Who == "" || f.To == 0 {
 			continue
 		}
-		until, tries := max(f.To, f.From.Add(time.Second)), 0
+		until := max(f.To, f.From.Add(time.Second))
+		var failures []clock.Instant
 		var last *Message
 		for i, m := range r.Messages {
 			if m.Who == f.Who && f.From <= m.At && m.At <= until && (m.Err() != nil || m.Kind() == "renew-expired") {
-				tries, last = tries+1, &r.Messages[i]
+				failures, last = append(failures, m.At), &r.Messages[i]
 			}
 		}
-		// A refused connection may show as an error too.
-		if rate := float64(max(tries, f.Refused)) / until.Sub(f.From).Seconds(); rate > mostRetries {
+		// A refused connection may show as an error too, so the two are not added.
+		if tries := max(mostInASecond(failures), mostInASecond(f.Refused)); tries > mostRetries {
 			findings = append(findings, Finding{
-				Promise: Restraint, Evidence: fmt.Sprintf("%s tried again %.0f times a second", f.Who, rate), from: f.From, to: until,
+				Promise: Restraint, Evidence: fmt.Sprintf("%s tried again %d times in one second", f.Who, tries), from: f.From, to: until,
 			}.because(HotRetry, last))
 		}
 	}
 	return findings
+}
+
+func mostInASecond(moments []clock.Instant) (most int) {
+	for i, at := range moments {
+		first, _ := slices.BinarySearch(moments, at.Add(-time.Second))
+		most = max(most, i+1-first)
+	}
+	return most
 }

@@ -90,8 +90,8 @@ type Fault struct {
 	From, To clock.Instant
 	// Aftermath is how long after its end etcd may still fail requests because of it.
 	Aftermath time.Duration
-	// Refused counts the connections that it turned away.
-	Refused int
+	// Refused has the moments at which it turned connections away.
+	Refused []clock.Instant
 }
 
 // Effect is what the judge needs to know of a fault.

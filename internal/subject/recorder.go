@@ -78,13 +78,13 @@ func (r *Recorder) sample(call int, hold *Hold) {
 
 // Fault records that a fault begins now. The function that it returns records its end, and the
 // connections that it refused.
-func (r *Recorder) Fault(f history.Fault) (healed func(refused int)) {
+func (r *Recorder) Fault(f history.Fault) (healed func(refused ...clock.Instant)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	i := len(r.record.Faults)
 	f.From = cmp.Or(f.From, clock.Now())
 	r.record.Faults = append(r.record.Faults, f)
-	return func(refused int) {
+	return func(refused ...clock.Instant) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.record.Faults[i].To, r.record.Faults[i].Refused = clock.Now(), refused

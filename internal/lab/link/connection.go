@@ -43,7 +43,7 @@ func (l *Link) serve(ctx context.Context, client *net.TCPConn, address string) {
 	}()
 	if refusal != nil {
 		refusal.Store(true)
-		l.refused.Add(1)
+		l.noteRefusal()
 		c.reset()
 		return
 	}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/etcdlab/etcdlab/internal/clock"
 	"github.com/etcdlab/etcdlab/internal/lab/wire"
 )
 
@@ -17,12 +18,12 @@ type Link struct {
 	endpoints    []string
 	running      sync.WaitGroup
 	used, opaque atomic.Bool
-	refused      atomic.Int64
 	end          context.CancelFunc
 
 	mu          sync.Mutex
 	connections map[*connection]struct{} // those that are open
 	hook        wire.Hook
+	refused     []clock.Instant
 	delay       time.Duration
 	resumed     chan struct{} // closed when the stall ends
 	// Each fault has a flag that is set when it lands. The first three are nil unless that fault is on.
@@ -70,8 +71,19 @@ func (l *Link) Endpoints() []string { return l.endpoints }
 // Used reports whether any client has sent a byte.
 func (l *Link) Used() bool { return l.used.Load() }
 
-// Refused counts the connections that have been turned away.
-func (l *Link) Refused() int { return int(l.refused.Load()) }
+// Refused returns when connections were turned away since it was last called.
+func (l *Link) Refused() (moments []clock.Instant) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	moments, l.refused = l.refused, nil
+	return moments
+}
+
+func (l *Link) noteRefusal() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.refused = append(l.refused, clock.Now())
+}
 
 // Tap adds a hook for the messages of any client, gRPC's or the HTTP gateway's. Only connections that
 // open after the first Tap can be decoded, so call that before the client starts.

@@ -3,8 +3,11 @@ package search
 import (
 	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/clock"
@@ -24,6 +27,8 @@ type actor struct {
 	call    atomic.Pointer[subject.Call]
 	abandon atomic.Pointer[context.CancelFunc]
 	calls   atomic.Int64
+	// keys are those that it has asked to put.
+	keys sync.Map
 	// playing is set by its first call. What it sends as it starts is not struck, since a program may well give up then.
 	playing, struck, frozen, dead, done atomic.Bool
 }
@@ -63,6 +68,19 @@ func (a *actor) currentPhase() phase { return *a.phase.Load() }
 func (a *actor) holds() bool         { return a.currentPhase() == holding }
 func (a *actor) callOff()            { (*a.abandon.Load())() }
 func (a *actor) out() bool           { return a.dead.Load() || a.ctx.Err() != nil }
+
+// kindOf tells a watch of the client's own key from one of a rival's, since both are steps of one wait.
+func (a *actor) kindOf(m wire.Message) string {
+	for _, put := range m.MayPut() {
+		a.keys.Store(put.Key, nil)
+	}
+	if request, ok := m.Body.(*pb.WatchRequest); ok {
+		if _, own := a.keys.Load(string(request.GetCreateRequest().GetKey())); own {
+			return "watch-own"
+		}
+	}
+	return m.Kind()
+}
 
 // hasAsked reports whether etcd has answered the actor's latest call.
 func (a *actor) hasAsked() bool {

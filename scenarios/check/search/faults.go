@@ -55,7 +55,7 @@ var (
 		return errLost
 	}}
 	delay = &faultKind{name: "delay", at: atRequest | atReply, onClient: func(b *blow) error {
-		defer b.begin(history.Fault{Who: b.who, What: "has this held up: " + b.message}, b.brief())(0)
+		defer b.begin(history.Fault{Who: b.who, What: "has this held up: " + b.message}, b.brief())()
 		return await.Sleep(b.ctx, b.brief())
 	}}
 	fail = &faultKind{name: "error", at: atReply, onClient: func(b *blow) error {
@@ -77,7 +77,7 @@ var (
 			if err == nil {
 				_ = incident.HealAfter(b.ctx, b.long()) // It fails only for a process that has been killed.
 			}
-			healed(0)
+			healed()
 			b.frozen.Store(false)
 		})
 		return nil
@@ -92,7 +92,7 @@ var (
 		_, _ = killAlone()
 		b.healing.Go(func() {
 			_ = await.Sleep(b.ctx, b.long())
-			healed(0)
+			healed()
 		})
 		return nil
 	}}
@@ -137,7 +137,7 @@ func hasProcess(s subject.Subject, seen sighting) bool {
 
 // instantly records a fault that is over as soon as it has been dealt.
 func (b *blow) instantly(effect history.Effect, what string, deal func(context.Context)) {
-	defer b.begin(history.Fault{Who: b.who, Effect: effect, What: what}, 2*b.brief())(0)
+	defer b.begin(history.Fault{Who: b.who, Effect: effect, What: what}, 2*b.brief())()
 	if deal != nil {
 		deal(b.ctx)
 	}
@@ -155,7 +155,7 @@ func (b *blow) awaitKeys() (keys []string) {
 
 func onLink(f fault.Fault[*link.Link], what string, lasts bool) func(*blow) error {
 	return func(b *blow) error {
-		length, refused := time.Duration(0), b.client.Link.Refused()
+		var length time.Duration
 		if lasts {
 			length = b.long()
 		}
@@ -163,7 +163,7 @@ func onLink(f fault.Fault[*link.Link], what string, lasts bool) func(*blow) erro
 		incident, _ := f.Inject(b.ctx, b.client.Link) // A fault on a link cannot fail.
 		b.healing.Go(func() {
 			_ = incident.HealAfter(b.ctx, length) // It may have met no traffic, which the step alone decides.
-			healed(b.client.Link.Refused() - refused)
+			healed(b.client.Link.Refused()...)
 		})
 		return nil
 	}

@@ -17,7 +17,7 @@ const (
 	fewestTrials = 8
 	mostTrials   = runner.MaxProcesses / 3
 	// tolerableLag is how much slower than at its best etcd may answer while more trials are started.
-	tolerableLag = 20 * time.Millisecond
+	tolerableLag = 12 * time.Millisecond
 	startGap     = 25 * time.Millisecond
 	// longestStart is how long a trial that is starting its clients holds up the next one.
 	longestStart = time.Second

@@ -9,6 +9,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdlab/etcdlab/internal/client/await"
+	"github.com/etcdlab/etcdlab/internal/clock"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/fault"
@@ -189,7 +190,7 @@ func (s *site) deal(ctx context.Context, length time.Duration) {
 	if o.fault != compact.onEtcd {
 		recorded.Aftermath = requestTimeout
 	}
-	var ends []func(int)
+	var ends []func(...clock.Instant)
 	for _, t := range s.trials {
 		ends = append(ends, t.recorder.Fault(recorded))
 	}
@@ -197,7 +198,7 @@ func (s *site) deal(ctx context.Context, length time.Duration) {
 	close(o.struck)
 	err := o.fault.deal(ctx, s, length)
 	for _, end := range ends {
-		end(0)
+		end()
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -208,7 +208,7 @@ func (t *trial) reach(a *actor, at position, m wire.Message) error {
 	now := step{a.role, a.currentPhase(), begins}
 	b := &blow{actor: a, moment: map[phase]string{holding: "as it enters", releasing: "as it is told to release"}[now.phase]}
 	if at != atLine {
-		now.message = m.Kind()
+		now.message = a.kindOf(m)
 	}
 	due, ok := t.sight(a, sighting{step: now, at: at})
 	if !ok {
@@ -275,10 +275,10 @@ func (t *trial) awaits(role string, p phase) bool {
 }
 
 // begin records a fault that is expected to last for some time, and returns the function that ends it.
-func (t *trial) begin(f history.Fault, length time.Duration) (healed func(refused int)) {
+func (t *trial) begin(f history.Fault, length time.Duration) (healed func(refused ...clock.Instant)) {
 	recorded, noted := t.recorder.Fault(f), t.noteFault(length)
-	return func(refused int) {
-		recorded(refused)
+	return func(refused ...clock.Instant) {
+		recorded(refused...)
 		noted()
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/etcdlab/etcdlab/internal/clock"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab/fault"
 	"github.com/etcdlab/etcdlab/internal/runner"
@@ -42,9 +43,9 @@ func (t *trial) consultJudge(verdict *history.Judgement, property *runner.Proper
 }
 
 // noteFault tells the judge of a fault on something of a client's, such as "A's link".
-func (t *trial) noteFault(name fault.Name, target, what string) (healed func(refused int)) {
+func (t *trial) noteFault(name fault.Name, target, what string) (healed func(refused ...clock.Instant)) {
 	if t.recorder == nil {
-		return func(int) {}
+		return func(...clock.Instant) {}
 	}
 	who, part, _ := strings.Cut(target, "'s ")
 	f := history.Fault{Who: who, What: what, Effect: effects[name]}

@@ -69,7 +69,7 @@ func (l *loss) hook(m wire.Message) error {
 		return nil
 	}
 	l.t.mark("A's message", "is lost", report.SpanFault)
-	l.t.noteFault("", "A", "has its connection break, which loses: "+m.String())(0)
+	l.t.noteFault("", "A", "has its connection break, which loses: "+m.String())()
 	return errors.New("the connection broke")
 }
 

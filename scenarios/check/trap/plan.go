@@ -9,6 +9,7 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 
+	"github.com/etcdlab/etcdlab/internal/clock"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/fault"
 	"github.com/etcdlab/etcdlab/internal/runner"
@@ -146,7 +147,7 @@ func (m Matrix) newCase(t trap, s subject.Subject, variants []variant) runner.Ca
 		Processes: max(t.victims, (clients-1)*s.Cost()), Connections: 6 * clients, OwnCluster: t.cluster, Control: s.Control,
 		Run: func(ctx context.Context, rt *runner.Trial) error {
 			tr := &trial{Trial: rt, ctx: ctx, trap: t, variant: variants[rt.Index%len(variants)], subject: s, ttl: ttl, name: rt.Prefix + "lock"}
-			tr.healed = map[*fault.Incident]func(int){}
+			tr.healed = map[*fault.Incident]func(...clock.Instant){}
 			return tr.run(m.expected(t, s), m.repeatCommand(t, s))
 		},
 	}

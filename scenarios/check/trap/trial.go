@@ -36,7 +36,7 @@ type trial struct {
 
 	// recorder is nil where the judge has nothing to say: for a registry, and across a restore.
 	recorder *subject.Recorder
-	healed   map[*fault.Incident]func(refused int)
+	healed   map[*fault.Incident]func(refused ...clock.Instant)
 
 	clients []*client
 	calls   []*call
@@ -195,7 +195,7 @@ func inject[T any](t *trial, f fault.Fault[T], who string, target T) *fault.Inci
 	t.must(err)
 	t.healed[incident] = healed
 	if f.Name == fault.Revoke.Name || f.Name == fault.Kill.Name {
-		healed(0)
+		healed()
 	}
 	t.events.Add(history.Step{Who: who, What: f.Verb, Kind: report.SpanFault, At: incident.Struck, Lasting: true})
 	return incident
@@ -204,7 +204,7 @@ func inject[T any](t *trial, f fault.Fault[T], who string, target T) *fault.Inci
 // heal ends the script if the fault turns out to have missed.
 func (t *trial) heal(who string, incident *fault.Incident) {
 	t.must(incident.Heal(t.ctx))
-	t.healed[incident](0)
+	t.healed[incident]()
 	t.events.Add(history.Step{Who: who, What: "is back", Kind: report.SpanActive, At: incident.Healed})
 }
 
