@@ -17,6 +17,15 @@ const answerLimit = 5 * time.Second
 
 // plainClient returns a client that is made as users make theirs, with none of the lab's additions.
 func plainClient(ctx context.Context, spec clientv3.ConfigSpec) (*clientv3.Client, error) {
+	client, err := newPlainClient(ctx, spec)
+	if err != nil {
+		return nil, unreachable(ctx, spec, err)
+	}
+	return client, nil
+}
+
+// newPlainClient is plainClient with etcd's own error.
+func newPlainClient(ctx context.Context, spec clientv3.ConfigSpec) (*clientv3.Client, error) {
 	spec.DialTimeout = answerLimit
 	config, err := clientv3.NewClientConfig(&spec, zap.NewNop())
 	if err != nil {
@@ -26,11 +35,7 @@ func plainClient(ctx context.Context, spec clientv3.ConfigSpec) (*clientv3.Clien
 	life, abandon := context.WithCancel(context.Background())
 	defer context.AfterFunc(ctx, abandon)()
 	config.Context, config.Logger = life, zap.NewNop()
-	client, err := clientv3.New(*config)
-	if err != nil {
-		return nil, unreachable(ctx, spec, err)
-	}
-	return client, nil
+	return clientv3.New(*config)
 }
 
 // unreachable explains why a first request failed.

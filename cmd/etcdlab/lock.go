@@ -41,7 +41,8 @@ func lockCommand() *cobra.Command {
 	noWait := flags.Bool("no-wait", false, "exit 75 at once if the lock is busy")
 	flags.Var(option.UpTo(forever).One(&request.Wait), "wait", "exit 75 if the lock is still busy after this long; COMMAND may take longer")
 	cmd.MarkFlagsMutuallyExclusive("no-wait", "wait")
-	flags.Var(option.TTL.One(&request.TTL), "ttl", "how long the lock outlives a holder that dies")
+	flags.Var(option.TTL.One(&request.TTL), "ttl", "how long the lock outlives a holder whose host dies or is cut off")
+	flags.BoolVar(&request.Reap, "reap", true, "if etcdlab is killed, release as soon as COMMAND is gone; --reap=false waits for the TTL")
 	target := connectionFlags(cmd, "the `addresses` of the etcd that keeps the lock (required)")
 	_ = cmd.MarkFlagRequired("endpoints")
 
@@ -67,6 +68,7 @@ func lockCommand() *cobra.Command {
 			return orSignal(ctx, err)
 		}
 		defer client.Close()
+		request.Etcd = spec
 		code, err := request.Run(client, signals)
 		return lockExit(ctx, spec, code, err)
 	}

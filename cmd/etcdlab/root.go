@@ -20,7 +20,7 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(reproduceCommand(), benchCommand(), checkCommand(), tuneCommand(), probeCommand(), reportCommand(), compareCommand(),
-		explainCommand(), upCommand(), lockCommand(), statusCommand(), versionCommand())
+		explainCommand(), upCommand(), lockCommand(), reapCommand(), statusCommand(), versionCommand())
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", ".FlagUsagesWrapped 100 "))
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		if _, unknown := errors.AsType[*pflag.NotExistError](err); unknown {

@@ -28,6 +28,7 @@ type Sandbox struct {
 	// ignoreFull keeps Lab.Full from failing the sandbox.
 	ignoreFull   func() bool
 	outlastsFull atomic.Bool
+	leaseDir     func() (string, error)
 
 	mu      sync.Mutex
 	closing bool
@@ -43,6 +44,7 @@ type Sandbox struct {
 func (l *Lab) NewSandbox(ctx context.Context) *Sandbox {
 	s := &Sandbox{Prefix: fmt.Sprintf("%s%d/", l.Prefix(), l.sandboxes.Add(1)), lab: l, links: map[string]string{}}
 	s.ctx, s.cancel = context.WithCancelCause(ctx)
+	s.leaseDir = sync.OnceValues(s.startReaper)
 	s.ignoreFull = context.AfterFunc(l.Full(), func() { s.Fail(context.Cause(l.Full())) })
 	return s
 }

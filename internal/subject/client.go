@@ -104,6 +104,17 @@ func (c *Client) Close() {
 	}
 }
 
+// LeaseDirVariable is where a command finds the folder for its lease files, if a reaper runs.
+const LeaseDirVariable = "ETCDLAB_LEASE_DIR"
+
+// leaseDir is empty unless the subject is reaped.
+func (c *Client) leaseDir() (string, error) {
+	if !c.subject.Reaped {
+		return "", nil
+	}
+	return c.sandbox.LeaseDir()
+}
+
 // failTrial ends the trial, unless the client is still being opened. Then only Open fails, because
 // a program may well give up if it starts while etcd is away.
 func (c *Client) failTrial(cause error) {

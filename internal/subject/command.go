@@ -116,6 +116,12 @@ func (t StartTimeout) after(words ...string) []string {
 
 // startFamily runs a command that cannot outlive the sandbox. A nil stdin is empty, and a nil stdout goes to the log.
 func (c *Client) startFamily(words, unset []string, stdin, stdout *os.File) (*family, error) {
+	env := c.sandbox.Environ(append(unset, LeaseDirVariable)...)
+	if dir, err := c.leaseDir(); err != nil {
+		return nil, err
+	} else if dir != "" {
+		env = append(env, LeaseDirVariable+"="+dir)
+	}
 	if stdin == nil {
 		empty, err := os.Open(os.DevNull)
 		if err != nil {
@@ -132,7 +138,7 @@ func (c *Client) startFamily(words, unset []string, stdin, stdout *os.File) (*fa
 	if stdout == nil {
 		stdout = stderr
 	}
-	started, err := tether.Start(tether.Command{Args: words, Env: c.sandbox.Environ(unset...)}, stdin, stdout, stderr)
+	started, err := tether.Start(tether.Command{Args: words, Env: env}, stdin, stdout, stderr)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot be started: %w", err), log.Close())
 	}

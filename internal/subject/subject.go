@@ -33,6 +33,8 @@ type Subject struct {
 	Accepted map[string]report.Severity
 	// Control marks a subject that is broken on purpose. It meets only the traps that it has to fail.
 	Control bool
+	// Reaped gives those of its clients that are processes a folder for lease files, on which a reaper runs.
+	Reaped bool
 	// Flags are the words of a command line that name the subject, if it is not built in.
 	Flags []string
 	// Caveat names something about how it was given that may be to blame if it fails.
@@ -90,10 +92,14 @@ func (s Subject) Lacks(abilities ...Ability) []Ability {
 
 // Naming returns the flags with which check names the subject.
 func (s Subject) Naming() []string {
-	if s.Flags != nil {
-		return s.Flags
+	flags := s.Flags
+	if flags == nil {
+		flags = []string{"--subject", s.Name}
 	}
-	return []string{"--subject", s.Name}
+	if s.Reaped {
+		return append(slices.Clip(flags), "--reap")
+	}
+	return flags
 }
 
 // HasFlaw reports whether the subject is known to fail a trap or a check.

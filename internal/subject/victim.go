@@ -18,12 +18,17 @@ import (
 // victimConfig is the first line that a victim reads. It may hold a password, so it does not go on the
 // command line or in the environment, where others could read it.
 type victimConfig struct {
-	Access lab.Access
-	Params Params
+	Access   lab.Access
+	Params   Params
+	LeaseDir string
 }
 
 // startVictim runs a linked-in subject's client in a process of its own: etcdlab again.
 func startVictim(ctx context.Context, c *Client, options Options) error {
+	leaseDir, err := c.leaseDir()
+	if err != nil {
+		return err
+	}
 	process, conn, err := c.sandbox.StartChild(victimPart, c.subject.Name)
 	if err != nil {
 		return err
@@ -45,7 +50,7 @@ func startVictim(ctx context.Context, c *Client, options Options) error {
 		process.Close()
 		<-r.ended.Done()
 	})
-	if err := json.NewEncoder(conn).Encode(victimConfig{c.sandbox.Access(options.Via...), options.Params}); err != nil {
+	if err := json.NewEncoder(conn).Encode(victimConfig{c.sandbox.Access(options.Via...), options.Params, leaseDir}); err != nil {
 		return err
 	}
 	select {
@@ -74,7 +79,7 @@ func runVictim(s Subject) error {
 	if err != nil {
 		return err
 	}
-	opened, err := s.Form.(Library)(context.Background(), Connection{client, session.NewKeeper(client)}, brief.Params)
+	opened, err := s.Form.(Library)(context.Background(), Connection{client, session.NewKeeperWith(client, session.WithLeaseDir(brief.LeaseDir))}, brief.Params)
 	if err != nil {
 		return err
 	}

@@ -30,6 +30,9 @@ type experiment struct {
 	ttls    bench.TTLs
 	phases  []bench.Phase
 	backlog int
+	reap    bool
+	// wrappers are commands that take a lock around a job.
+	wrappers []string
 }
 
 func newCrash(catalogue subject.Catalogue) *experiment {
@@ -44,6 +47,8 @@ func (e *experiment) Flags(flags *pflag.FlagSet) {
 	e.ttls.Bind(flags)
 	bench.PhaseFlag(flags, &e.phases)
 	benchfailover.BacklogFlag(flags, &e.backlog)
+	benchfailover.ReapFlag(flags, &e.reap)
+	flags.StringArrayVar(&e.wrappers, "wrap", nil, "also time the lock that this `command` takes around a job; it is given {endpoints}, {ttl} and {name}")
 }
 
 func (e *experiment) Study(ctx context.Context, setup runner.Setup) (runner.Study, error) {
@@ -54,6 +59,11 @@ func (e *experiment) Study(ctx context.Context, setup runner.Setup) (runner.Stud
 	if err != nil {
 		return runner.Study{}, err
 	}
+	wrappers, err := e.introduceWrappers(ctx, setup)
+	if err != nil {
+		return runner.Study{}, err
+	}
+	locks = benchfailover.BesideReaped(append(wrappers, locks...), e.reap)
 	ttls, err := e.ttls.Resolve(ctx, setup)
 	if err != nil {
 		return runner.Study{}, err
@@ -63,23 +73,49 @@ func (e *experiment) Study(ctx context.Context, setup runner.Setup) (runner.Stud
 		for _, phase := range e.phases {
 			for _, lock := range locks {
 				script := benchfailover.Script{Subject: lock, TTL: ttl, Fault: benchfailover.Crash, Phase: phase, Waiters: 1, Backlog: e.backlog}
-				plan.Cases = append(plan.Cases, script.Case(benchfailover.Params("lock", script), setup.Target.Conditions, judgeCrash))
+				plan.Cases = append(plan.Cases, script.Case(benchfailover.Params("lock", script), setup.Target.Conditions, judgeCrash(script)))
 			}
 		}
 	}
 	return runner.Study{Plans: []runner.Plan{plan}}, nil
 }
 
-func judgeCrash(t *runner.Trial, record benchfailover.Record) {
-	record.Measure(t, runner.Lower("takeover", report.Seconds).Gated().PortableIf(true))
-	t.Check(bench.MutualExclusion, report.Held, history.OneAtATime(record.Tenures))
+// introduceWrappers starts each once, to learn what it is. They are called wrap, wrap2 and so on, as in check.
+func (e *experiment) introduceWrappers(ctx context.Context, setup runner.Setup) (subjects []subject.Subject, _ error) {
+	for i, command := range e.wrappers {
+		name := "wrap"
+		if i > 0 {
+			name = fmt.Sprint(name, i+1)
+		}
+		wrapper, err := subject.ParseWrapper(name, command, "", e.locks.StartTimeout())
+		if err != nil {
+			return nil, err
+		}
+		l, err := setup.Lab()
+		if err != nil {
+			return nil, err
+		}
+		s, err := wrapper.Introduce(ctx, l)
+		if err != nil {
+			return nil, runner.CannotMeasure(err)
+		}
+		subjects = append(subjects, s)
+	}
+	return subjects, nil
+}
+
+func judgeCrash(script benchfailover.Script) func(*runner.Trial, benchfailover.Record) {
+	return func(t *runner.Trial, record benchfailover.Record) {
+		record.Measure(t, script.Metric("takeover"))
+		t.Check(bench.MutualExclusion, report.Held, history.OneAtATime(record.Tenures))
+	}
 }
 
 var crashSection = report.Section{
 	Scenario: "crash",
 	Title:    "A holder crashes",
 	About:    "The time from the holder's SIGKILL until the waiter holds.",
-	Params:   []string{"lock", "ttl", "phase", "backlog"},
+	Params:   []string{"lock", "ttl", "phase", "backlog", "reap"},
 	Tables: []report.Table{{Columns: bench.SpreadColumns("takeover",
 		report.Column{Heading: "one holder", Check: bench.MutualExclusion.Name, Explain: "The waiter did not enter before the holder was dead."},
 	)}},
@@ -87,5 +123,6 @@ var crashSection = report.Section{
 }
 
 func answerCrash(results []report.Result) string {
-	return fmt.Sprintf("After a crash the lock stayed blocked for %s.%s", bench.ExtentByTTL(results, "takeover"), benchfailover.WhyBlocked(results))
+	results, reaped := benchfailover.SplitReaped(results, "lock", "takeover")
+	return fmt.Sprintf("After a crash the lock stayed blocked for %s.%s%s", bench.ExtentByTTL(results, "takeover"), benchfailover.WhyBlocked(results), reaped)
 }

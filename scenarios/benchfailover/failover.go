@@ -38,6 +38,7 @@ type experiment struct {
 	faults              []*Fault
 	phases              []bench.Phase
 	candidates, backlog int
+	reap                bool
 }
 
 func newFailover(catalogue subject.Catalogue) *experiment {
@@ -55,6 +56,7 @@ func (e *experiment) Flags(flags *pflag.FlagSet) {
 	e.ttls.Bind(flags)
 	bench.PhaseFlag(flags, &e.phases)
 	BacklogFlag(flags, &e.backlog)
+	ReapFlag(flags, &e.reap)
 }
 
 func (e *experiment) Study(ctx context.Context, setup runner.Setup) (runner.Study, error) {
@@ -76,7 +78,7 @@ func (e *experiment) Study(ctx context.Context, setup runner.Setup) (runner.Stud
 	for _, fault := range e.faults {
 		for _, ttl := range ttls {
 			for _, phase := range e.phases {
-				for _, election := range elections {
+				for _, election := range BesideReaped(elections, e.reap) {
 					script := Script{Subject: election, TTL: ttl, Fault: *fault, Phase: phase, Waiters: e.candidates - 1}
 					if fault.Expires {
 						script.Backlog = e.backlog
@@ -94,8 +96,7 @@ func Case(script Script, conditions lab.Conditions) runner.Case {
 	params := Params("election", script)
 	params["fault"], params["candidates"] = script.Fault.String(), strconv.Itoa(1+script.Waiters)
 	return script.Case(params, conditions, func(t *runner.Trial, record Record) {
-		// The TTL decides how long an expiry takes. A resignation takes a few milliseconds, which a busy machine doubles.
-		record.Measure(t, runner.Lower("failover", report.Seconds).Gated().PortableIf(script.Fault.Expires).WithSlack(50*time.Millisecond))
+		record.Measure(t, script.Metric("failover"))
 		t.Fact("successor", "c0→"+record.Successor().Who)
 		judgeSingleLeader(t, script, record)
 		switch {
@@ -132,7 +133,7 @@ func failoverSection(faults ...*Fault) report.Section {
 		Scenario: "failover",
 		Title:    "Election failover",
 		About:    "The time from the fault, or the leader's call to resign, until the next candidate leads.",
-		Params:   []string{"election", "ttl", "fault", "phase", "candidates", "backlog"},
+		Params:   []string{"election", "ttl", "fault", "phase", "candidates", "backlog", "reap"},
 		Charts:   []report.Chart{{Kind: report.Dots, Title: "Failover against the TTL", Of: "failover", Against: "ttl"}},
 	}
 	columns := bench.SpreadColumns("failover", report.Column{Heading: "successor", Fact: "successor", Explain: "Who followed the leader, c0. c1 had waited longest."})
@@ -149,7 +150,8 @@ func failoverSection(faults ...*Fault) report.Section {
 	return section
 }
 
-func answerFailover(results []report.Result) string {
+func answerFailover(everything []report.Result) string {
+	results, reaped := SplitReaped(everything, "election", "failover")
 	var times, overlaps []string
 	for _, fault := range Faults {
 		if cases := bench.Where(results, "fault", fault.Name); len(cases) > 0 && fault.Expires {
@@ -158,9 +160,9 @@ func answerFailover(results []report.Result) string {
 			times = append(times, "after "+fault.Phrase+", "+bench.Extent(report.Seconds, bench.Pool(cases, "failover")))
 		}
 	}
-	answer := "A new leader took over in these times: " + strings.Join(times, "; ") + "."
+	answer := "A new leader took over in these times: " + strings.Join(times, "; ") + "." + reaped
 	for _, election := range bench.NamesOf(results, "election", nil) {
-		all := bench.Pool(bench.Where(results, "election", election), "two_leaders")
+		all := bench.Pool(bench.Where(everything, "election", election), "two_leaders")
 		if both := slices.DeleteFunc(slices.Clone(all), func(seconds float64) bool { return seconds == 0 }); len(both) > 0 {
 			overlaps = append(overlaps, fmt.Sprintf("%s had two in %d of %d trials, for up to %s", election, len(both), len(all), report.Seconds.Format(slices.Max(both))))
 		} else if len(all) > 0 {

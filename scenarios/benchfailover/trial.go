@@ -84,6 +84,13 @@ func (s Script) longestVacancy(conditions lab.Conditions) time.Duration {
 	return s.TTL + conditions.Scale(15*time.Second) + 3*expiryTime(s.Backlog, conditions)
 }
 
+// Metric is the time until the successor enters. The TTL decides how long an expiry takes, on any machine.
+// A resignation or a reaping takes a few milliseconds, which a busy machine doubles.
+func (s Script) Metric(name string) runner.Metric {
+	expires := s.Fault.Expires && !s.Subject.Reaped && !s.Subject.Can(subject.Job)
+	return runner.Lower(name, report.Seconds).Gated().PortableIf(expires).WithSlack(50 * time.Millisecond)
+}
+
 // Run performs the script. Several may run at once in one trial, since it records nothing there. If it
 // fails after it has seen two holders, the record still shows them.
 func (s Script) Run(ctx context.Context, t *runner.Trial) (Record, error) {
@@ -239,6 +246,9 @@ func (r Record) Measure(t *runner.Trial, vacancy runner.Metric) {
 // Params names the script's subject under the given parameter.
 func Params(subjectParam string, script Script) report.Params {
 	params := report.Params{subjectParam: script.Subject.Name, "ttl": script.TTL.String(), "phase": string(script.Phase)}
+	if script.Subject.Reaped {
+		params["reap"] = "true"
+	}
 	if script.Backlog > 0 {
 		params["backlog"] = strconv.Itoa(script.Backlog)
 	}

@@ -30,6 +30,7 @@ type Check struct {
 	ttl, soak, budget time.Duration
 	replay            *search.Schedule
 	baseline          *report.File
+	reap              bool
 	flags             *pflag.FlagSet
 	// wrappers are commands, and tokenEnvs the variables that hold their tokens.
 	wrappers, tokenEnvs []string
@@ -67,6 +68,7 @@ func (c *Check) Flags(flags *pflag.FlagSet) {
 		c.baseline = &file
 		return err
 	})
+	flags.BoolVar(&c.reap, "reap", false, "run a reaper beside the clients that are killed or frozen; a driver finds its folder in "+subject.LeaseDirVariable)
 	c.flags = flags
 	flags.StringArrayVar(&c.wrappers, "wrap", nil, "test the lock that this `command` takes around a job; it is given {endpoints}, {ttl} and {name}")
 	flags.StringArrayVar(&c.tokenEnvs, "token-env", nil, "the `variable` in which a wrapper's job finds its fencing token")
@@ -113,6 +115,9 @@ func (c *Check) Study(ctx context.Context, setup runner.Setup) (runner.Study, er
 			return runner.Study{}, runner.CannotMeasure(err)
 		}
 		subjects = slices.Insert(subjects, i, s)
+	}
+	for i := range subjects {
+		subjects[i].Reaped = c.reap
 	}
 	shortest, err := l.ShortestTTL(ctx)
 	if err != nil {

@@ -20,6 +20,9 @@ type Request struct {
 	TTL     time.Duration
 	// Wait is how long the lock may be busy. With 0 it is tried once.
 	Wait time.Duration
+	// Reap has the command's guard release the lock if we are killed. It reaches etcd as Etcd says.
+	Reap bool
+	Etcd clientv3.ConfigSpec
 	// Messages gets a line for each thing that the user should know of meanwhile.
 	Messages io.Writer
 }
@@ -46,7 +49,7 @@ func (r Request) Run(client *clientv3.Client, signals *Signals) (code int, err e
 		}
 		return 0, err
 	}
-	code, err = runJob(r.Command, s, held, signals)
+	code, err = r.runJob(s, held, signals)
 	if closeSession(s, min(answerLimit, max(s.Remaining(), time.Second))) != nil {
 		fmt.Fprintln(r.Messages, "etcdlab: etcd did not confirm the release; the lock is free once its TTL has passed")
 	}

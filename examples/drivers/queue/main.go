@@ -38,7 +38,7 @@ func run(ctx context.Context, endpoints []string, seconds string) error {
 		return err
 	}
 	defer client.Close()
-	keeper := session.NewKeeper(client)
+	keeper := session.NewKeeperWith(client, session.WithLeaseDir(os.Getenv("ETCDLAB_LEASE_DIR")))
 	defer keeper.Close()
 
 	// A session that has ended stays so, and the next acquisition needs a new one.

@@ -51,20 +51,50 @@ func RunGuard() error {
 	reaped := make(chan struct{})
 	g := &guard{tree: tree{guard: os.Getpid(), command: pid, reaped: reaped}}
 	deadlines := make(chan clock.Instant)
+	killing, gone, parentLives, parentGone := make(chan struct{}), make(chan struct{}), make(chan struct{}), make(chan struct{})
 	go func() {
+		defer close(parentGone)
 		defer close(deadlines)
 		for deadline := clock.Instant(0); fromParent.Decode(&deadline) == nil; {
-			deadlines <- deadline
+			if deadline == outlived {
+				close(parentLives)
+				continue
+			}
+			select {
+			case deadlines <- deadline:
+			case <-killing:
+			}
 		}
 	}()
 	go func() {
 		g.await(command.Deadline, command.Grace, deadlines)
+		close(killing)
 		g.tree.kill()
 	}()
+	revoked := make(chan struct{})
+	revokes := command.Lease != nil && seesWholeFamily
+	if revokes {
+		go func() {
+			defer close(revoked)
+			<-parentGone
+			command.Lease.revokeAfter(gone, command.Env)
+		}()
+	}
 	g.reap(func(status syscall.WaitStatus) {
 		close(reaped)
 		_ = toParent.Encode(Exit{Status: status, Overdue: g.overdue.Load()})
 	})
+	if close(gone); !revokes {
+		return nil
+	}
+	select { // One signal may have killed both, and the command's end may be the first to show.
+	case <-parentLives:
+	case <-parentGone:
+	}
+	if await.Closed(parentGone) {
+		_, _ = os.Stdin.Close(), os.Stderr.Close() // A pipeline need not wait for etcd.
+		<-revoked
+	}
 	return nil
 }
 

@@ -6,6 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const seesWholeFamily = false
+
 // bindFamily can do nothing here, so an orphan is known only by its process group.
 func bindFamily(*syscall.SysProcAttr) error { return nil }
 

@@ -10,6 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// seesWholeFamily says that a guard with no children left has no descendants either.
+const seesWholeFamily = true
+
 // bindFamily names the guard, has orphans fall to it whatever group or session they have moved to,
 // and has the kernel end the command even if the guard is killed.
 func bindFamily(command *syscall.SysProcAttr) error {

@@ -30,6 +30,8 @@ type Command struct {
 	// Deadline, if set, is when the family gets SIGKILL. SIGTERM comes Grace earlier.
 	Deadline clock.Instant
 	Grace    time.Duration
+	// Lease, if set, is revoked if we die. That needs Linux, where no process can leave the family unseen.
+	Lease *Lease
 }
 
 // Exit is how the command ended.
@@ -55,6 +57,9 @@ type Family struct {
 	exit      Exit // set before exited is closed
 	gone      chan struct{}
 }
+
+// outlived is sent in place of a deadline, to tell the guard that we did not die together with the command.
+const outlived clock.Instant = -1
 
 // confirmLimit is how long the kernel may take to stop or end a process.
 const confirmLimit = 10 * time.Second
@@ -92,6 +97,7 @@ func Start(command Command, stdin, stdout, stderr *os.File) (*Family, error) {
 			f.exit = Exit{Status: syscall.WaitStatus(syscall.SIGKILL)}
 			f.tree.kill()
 		}
+		f.SetDeadline(outlived)
 		close(f.exited)
 		_, _ = guard.Wait()
 	}()

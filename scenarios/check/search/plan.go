@@ -51,6 +51,9 @@ func Plan(subjects []subject.Subject, settings Settings, setup runner.Setup) (ru
 	plan := runner.Plan{Section: settings.section(), Trials: 1, SideBySide: settings.Soak}
 	for _, s := range subjects {
 		params := report.Params{"subject": s.Name, "ttl": settings.TTL.String()}
+		if s.Reaped {
+			params["reap"] = "true"
+		}
 		if settings.Soak {
 			params["soak"] = settings.Budget.String()
 		}

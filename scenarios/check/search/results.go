@@ -195,7 +195,7 @@ func (settings Settings) section() report.Section {
 	}
 	section := report.Section{
 		Scenario: settings.Scenario(), Title: "The search", About: "Each step of the lock meets each fault, and then some meet two.",
-		Params: []string{"subject", "soak", "ttl"}, Tables: []report.Table{promises, covered},
+		Params: []string{"subject", "soak", "ttl", "reap"}, Tables: []report.Table{promises, covered},
 	}
 	switch {
 	case settings.Soak:
