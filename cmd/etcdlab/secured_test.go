@@ -39,6 +39,7 @@ func TestSecuredCluster(t *testing.T) {
 	onEachEtcd(t, func(t *testing.T, etcd secured) {
 		t.Run("each way of being turned away is named", func(t *testing.T) { eachWayOfBeingTurnedAwayIsNamed(t, etcd) })
 		t.Run("lock works and names a wrong CA", func(t *testing.T) { lockWorksOverTLSAndNamesAWrongCA(t, etcd) })
+		t.Run("the guard and the reaper log in", func(t *testing.T) { guardAndReaperLogIn(t, etcd) })
 		t.Run("a socket is checked against its name", func(t *testing.T) { socketWithTLSIsCheckedAgainstItsName(t, etcd) })
 	})
 }
