@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -25,13 +26,13 @@ func (c *Claim) join(ctx context.Context, reads func() []clientv3.Op) (page, err
 	t := txn{then: slices.Clip(reads())}
 	ranges := len(t.then)
 	for _, key := range c.ownKeys() {
-		t.conditions, t.otherwise = append(t.conditions, createdAt(key, 0)), append(t.otherwise, clientv3.OpGet(key))
+		t.conditions = append(t.conditions, createdAt(key, 0))
 		t.then = append(t.then, clientv3.OpPut(key, c.value, clientv3.WithLease(lease)))
 	}
 	for {
 		var o outcome
 		if c.value == casMark { // its conditions often fail, which would fail a whole batch
-			o = commit(ctx, c.client, t)
+			o = commit(ctx, c.client, txn{t.conditions, t.then, []clientv3.Op{clientv3.OpGet(c.key), clientv3.OpGet(c.name)}})
 		} else {
 			o = c.write(ctx, t)
 		}
@@ -49,7 +50,15 @@ func (c *Claim) join(ctx context.Context, reads func() []clientv3.Op) (page, err
 			c.link.MayRead(c.key)
 			return pageOf(o.Responses[:ranges]), nil
 		}
-		switch kv := found(o.Responses[0]); {
+		var kv *mvccpb.KeyValue
+		if c.value == casMark {
+			kv = found(o.Responses[0])
+		} else if kv, c.seen, o.err = readKey(ctx, c.client, c.seen, c.key); o.err != nil { // as a part of every join it would slow them
+			c.unsure = true
+			return unread, o.err
+		}
+		switch {
+		case kv == nil && c.value != casMark: // it has gone meanwhile
 		case kv == nil && found(o.Responses[1]).Lease == 0:
 			return unread, fmt.Errorf("key %q exists and has no lease, so it is not a lock: choose another name", c.name)
 		case kv == nil:

@@ -52,7 +52,7 @@ func readKey(ctx context.Context, client *clientv3.Client, atLeast int64, key st
 	if err != nil {
 		return nil, 0, err
 	}
-	return first(resp.Kvs), resp.Header.Revision, nil
+	return append(resp.Kvs, nil)[0], resp.Header.Revision, nil
 }
 
 func createdAt(key string, rev int64) clientv3.Cmp {
@@ -60,13 +60,8 @@ func createdAt(key string, rev int64) clientv3.Cmp {
 }
 
 // found returns the key that a get in a transaction found, or nil.
-func found(get *pb.ResponseOp) *mvccpb.KeyValue { return first(get.GetResponseRange().GetKvs()) }
-
-func first(kvs []*mvccpb.KeyValue) *mvccpb.KeyValue {
-	if len(kvs) == 0 {
-		return nil
-	}
-	return kvs[0]
+func found(get *pb.ResponseOp) *mvccpb.KeyValue {
+	return append(get.GetResponseRange().GetKvs(), nil)[0]
 }
 
 // withValues returns a context that ends with ctx, and carries the values of another, such as a trace.
