@@ -17,6 +17,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/client/libtest"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/session"
 )
 
@@ -36,11 +37,11 @@ func newService(t *testing.T, l *lab.Lab, options ...lab.Option) service {
 
 func (s service) register(addr string, ttl time.Duration, options ...lab.Option) *discovery.Registration {
 	keeper := session.NewKeeper(labtest.Client(s.t, s.sandbox, options...))
-	return libtest.Must(discovery.Register(s.ctx, keeper, s.name, discovery.Instance{Addr: addr}, ttl))
+	return must.Get(discovery.Register(s.ctx, keeper, s.name, discovery.Instance{Addr: addr}, ttl))
 }
 
 func (s service) keys() *clientv3.GetResponse {
-	return libtest.Must(s.client.Get(s.ctx, s.name+"/", clientv3.WithPrefix()))
+	return must.Get(s.client.Get(s.ctx, s.name+"/", clientv3.WithPrefix()))
 }
 
 func valueOf(addr string) string { return fmt.Sprintf(`{"Addr":%q}`, addr) }
@@ -118,7 +119,7 @@ func TestInstancesComeAndGo(t *testing.T) {
 		}
 	}
 	libtest.Is(t, b.Close(s.ctx), nil)
-	if s.keys().Count != 1 || lease == 0 || libtest.Must(s.client.TimeToLive(s.ctx, lease)).TTL != -1 {
+	if s.keys().Count != 1 || lease == 0 || must.Get(s.client.TimeToLive(s.ctx, lease)).TTL != -1 {
 		t.Error("Close returned before the key and its lease were gone")
 	}
 	libtest.Is(t, b.Close(s.ctx), nil)
@@ -134,7 +135,7 @@ func TestFollowerSeesOnlyItsOwnService(t *testing.T) {
 			"": valueOf("bare"), "2/x": valueOf("sibling"), "/v2/x": valueOf("nested"),
 			"/lock": "", "/note": "text", "/config": `{"Port":1}`,
 		} {
-			libtest.Must(s.client.Put(s.ctx, s.name+key, value))
+			must.Get(s.client.Put(s.ctx, s.name+key, value))
 		}
 	}
 	strangers()
@@ -150,7 +151,7 @@ func TestRestartAtTheSameAddress(t *testing.T) {
 	s := newService(t, labtest.Shared())
 	keeper := session.NewKeeper(s.client)
 	version := func(v string) *discovery.Registration {
-		return libtest.Must(discovery.Register(s.ctx, keeper, s.name, discovery.Instance{Addr: "a", Metadata: json.RawMessage(v)}, libtest.LongTTL))
+		return must.Get(discovery.Register(s.ctx, keeper, s.name, discovery.Instance{Addr: "a", Metadata: json.RawMessage(v)}, libtest.LongTTL))
 	}
 	old := version("1")
 	version("2")
@@ -168,10 +169,10 @@ func TestRestartAtTheSameAddress(t *testing.T) {
 func TestTransactionIsSeenWhole(t *testing.T) {
 	t.Parallel()
 	s := newService(t, labtest.Shared())
-	libtest.Must(s.client.Put(s.ctx, s.name+"/1", valueOf("a")))
+	must.Get(s.client.Put(s.ctx, s.name+"/1", valueOf("a")))
 	f := s.follow()
 	f.await("a")
-	libtest.Must(s.client.Txn(s.ctx).Then(clientv3.OpDelete(s.name+"/1"), clientv3.OpPut(s.name+"/2", valueOf("b"))).Commit())
+	must.Get(s.client.Txn(s.ctx).Then(clientv3.OpDelete(s.name+"/1"), clientv3.OpPut(s.name+"/2", valueOf("b"))).Commit())
 	f.expectSeen("a", "b")
 }
 
@@ -184,7 +185,7 @@ func TestSlowReaderSkipsToTheLatest(t *testing.T) {
 	libtest.Is(t, err, nil)
 	const changes = 200
 	for i := range changes {
-		libtest.Must(s.client.Put(s.ctx, s.name+"/1", valueOf(fmt.Sprint(i))))
+		must.Get(s.client.Put(s.ctx, s.name+"/1", valueOf(fmt.Sprint(i))))
 	}
 	for reads, got := 0, ""; got != fmt.Sprint(changes-1); reads++ {
 		instances, err, _ := next()

@@ -16,6 +16,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/client/libtest"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/session"
 )
 
@@ -35,9 +36,9 @@ func after[R any](meddle func(R) error) lab.Option {
 }
 
 func TestLongOutage(t *testing.T) {
-	t.Parallel()
+	libtest.Long(t)
 	s := newService(t, labtest.Shared())
-	link := libtest.Must(s.sandbox.Link())
+	link := must.Get(s.sandbox.Link())
 	registration := s.register("a", shortTTL, lab.Via(link.Endpoints()...))
 	f := s.follow()
 	f.await("a")
@@ -53,7 +54,7 @@ func TestLongOutage(t *testing.T) {
 func TestCompacted(t *testing.T) {
 	t.Parallel()
 	s := newService(t, labtest.Start(t, 1))
-	link := libtest.Must(s.sandbox.Link())
+	link := must.Get(s.sandbox.Link())
 	a := s.register("a", libtest.LongTTL)
 	f := s.follow(lab.Via(link.Endpoints()...))
 	f.await("a")
@@ -62,7 +63,7 @@ func TestCompacted(t *testing.T) {
 	link.Sever()
 	libtest.Is(t, a.Close(s.ctx), nil)
 	s.register("c", libtest.LongTTL)
-	libtest.Must(s.client.Compact(s.ctx, s.keys().Header.Revision, clientv3.WithCompactPhysical()))
+	must.Get(s.client.Compact(s.ctx, s.keys().Header.Revision, clientv3.WithCompactPhysical()))
 	link.Resume()
 	f.await("b c")
 	s.register("d", libtest.LongTTL)
@@ -70,13 +71,13 @@ func TestCompacted(t *testing.T) {
 }
 
 func TestStaleMember(t *testing.T) {
-	t.Parallel()
+	libtest.Long(t)
 	cluster := labtest.Open(t, lab.Config{Members: 3, Partitions: true})
-	leader := libtest.Must(cluster.Leader(t.Context()))
+	leader := must.Get(cluster.Leader(t.Context()))
 	stale, direct := cluster.Followers(leader)[0], lab.Via(leader.Endpoint)
 	s := newService(t, cluster, direct)
 	// The watch can begin only on the one member, and may then use all.
-	others := libtest.Must(s.sandbox.Link(leader.Endpoint, cluster.Followers(leader)[1].Endpoint))
+	others := must.Get(s.sandbox.Link(leader.Endpoint, cluster.Followers(leader)[1].Endpoint))
 	others.Stall()
 	f := s.follow(lab.Via(append([]string{stale.Endpoint}, others.Endpoints()...)...))
 	f.await("")
@@ -84,10 +85,10 @@ func TestStaleMember(t *testing.T) {
 	f.await("a")
 	others.Resume()
 
-	libtest.Must(stale.Isolate(s.ctx))
+	must.Get(stale.Isolate(s.ctx))
 	s.register("b", libtest.LongTTL, direct)
 	f.expectSeen("", "a", "a b")
-	libtest.Must(stale.Mend(s.ctx))
+	must.Get(stale.Mend(s.ctx))
 }
 
 func TestChangeBetweenListAndWatch(t *testing.T) {
@@ -116,12 +117,12 @@ func TestDeletedKeyComesBackDespiteRefusals(t *testing.T) {
 	}))
 	first := s.keys().Kvs[0]
 	full.Store(true)
-	libtest.Must(s.client.Delete(s.ctx, string(first.Key)))
+	must.Get(s.client.Delete(s.ctx, string(first.Key)))
 	labtest.Eventually(t, "the refusal is reported", func() bool { return errors.Is(registration.Err(), rpctypes.ErrNoSpace) })
 	full.Store(false)
 	libtest.AwaitKeys(t, s.client, s.name, 1)
 	labtest.Eventually(t, "the old lease is revoked", func() bool {
-		return libtest.Must(s.client.TimeToLive(s.ctx, clientv3.LeaseID(first.Lease))).TTL == -1
+		return must.Get(s.client.TimeToLive(s.ctx, clientv3.LeaseID(first.Lease))).TTL == -1
 	})
 }
 
@@ -142,7 +143,7 @@ func TestAbandonedRegisterLeavesNothing(t *testing.T) {
 func TestCloseDuringAnOutage(t *testing.T) {
 	t.Parallel()
 	s := newService(t, labtest.Shared())
-	link := libtest.Must(s.sandbox.Link())
+	link := must.Get(s.sandbox.Link())
 	registration := s.register("a", libtest.LongTTL, lab.Via(link.Endpoints()...))
 	link.Stall()
 	ctx, cancel := context.WithTimeout(s.ctx, 50*time.Millisecond)
@@ -156,7 +157,7 @@ func TestRegistrationEndsWithItsKeeper(t *testing.T) {
 	t.Parallel()
 	s := newService(t, labtest.Shared())
 	keeper := session.NewKeeper(s.client)
-	registration := libtest.Must(discovery.Register(s.ctx, keeper, s.name, discovery.Instance{Addr: "a"}, libtest.LongTTL))
+	registration := must.Get(discovery.Register(s.ctx, keeper, s.name, discovery.Instance{Addr: "a"}, libtest.LongTTL))
 	keeper.Close()
 	libtest.AwaitKeys(t, s.client, s.name, 0)
 	libtest.Is(t, registration.Err(), session.ErrClosed)

@@ -12,6 +12,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/client/libtest"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/session"
 )
 
@@ -28,7 +29,7 @@ func (s service) newRace(via ...string) race {
 	r := race{service: s, clients: [2]*clientv3.Client{libtest.PlainClient(s.t, via), libtest.PlainClient(s.t, via)}}
 	r.ours = s.followOn(r.clients[0])
 	r.ours.await("")
-	r.stock = libtest.Must(libtest.Must(endpoints.NewManager(r.clients[1], s.name)).NewWatchChannel(s.ctx))
+	r.stock = must.Get(must.Get(endpoints.NewManager(r.clients[1], s.name)).NewWatchChannel(s.ctx))
 	r.add("a")
 	r.ours.await("a")
 	<-r.stock
@@ -41,7 +42,7 @@ func (s service) newRace(via ...string) race {
 	return r
 }
 
-func (r race) add(addr string) { libtest.Must(r.client.Put(r.ctx, r.name+"/"+addr, valueOf(addr))) }
+func (r race) add(addr string) { must.Get(r.client.Put(r.ctx, r.name+"/"+addr, valueOf(addr))) }
 
 func (r race) setEndpoints(all ...string) {
 	for _, client := range r.clients {
@@ -67,7 +68,7 @@ func (r race) keepsWatching() {
 			op   clientv3.Op
 			want string
 		}{{clientv3.OpPut(r.name+"/c", valueOf("c")), "a b c"}, {clientv3.OpDelete(r.name + "/c"), "a b"}} {
-			libtest.Must(r.client.Do(r.ctx, change.op))
+			must.Get(r.client.Do(r.ctx, change.op))
 			start := time.Now()
 			r.ours.await(change.want)
 			if quick++; time.Since(start) > time.Second {
@@ -83,16 +84,16 @@ func TestFollowerLeavesAMemberWhoseDiskStalls(t *testing.T) {
 	cluster, leader, follower := libtest.StallableCluster(t)
 	r := newService(t, cluster, lab.Via(leader.Endpoint)).newRace(follower.Endpoint)
 	r.setEndpoints(follower.Endpoint, leader.Endpoint)
-	libtest.Must(follower.StallDisk(r.ctx))
+	must.Get(follower.StallDisk(r.ctx))
 	r.catchesUp()
 	r.keepsWatching()
-	libtest.Must(follower.ResumeDisk(r.ctx))
+	must.Get(follower.ResumeDisk(r.ctx))
 }
 
 func TestFollowerLeavesTheSilentOneOfTwoEndpoints(t *testing.T) {
 	t.Parallel()
 	s := newService(t, labtest.Shared())
-	link := libtest.Must(s.sandbox.Link())
+	link := must.Get(s.sandbox.Link())
 	r := s.newRace(link.Endpoints()...)
 	r.setEndpoints(link.Endpoints()[0], labtest.Shared().Endpoints()[0])
 	link.Stall()
@@ -103,20 +104,20 @@ func TestFollowerLeavesTheSilentOneOfTwoEndpoints(t *testing.T) {
 func TestFollowerAndInstanceSurviveAForgottenConnection(t *testing.T) {
 	t.Parallel()
 	s := newService(t, labtest.Shared())
-	link := libtest.Must(s.sandbox.Link())
+	link := must.Get(s.sandbox.Link())
 	r := s.newRace(link.Endpoints()...)
 	keeper := session.NewKeeper(libtest.PlainClient(t, link.Endpoints()))
-	libtest.Must(keeper.Open(s.ctx, libtest.LongTTL)) // so that it has a connection
+	must.Get(keeper.Open(s.ctx, libtest.LongTTL)) // so that it has a connection
 	link.Forget()
 	r.catchesUp()
-	libtest.Must(discovery.Register(s.ctx, keeper, s.name, discovery.Instance{Addr: "z"}, libtest.LongTTL))
+	must.Get(discovery.Register(s.ctx, keeper, s.name, discovery.Instance{Addr: "z"}, libtest.LongTTL))
 	r.ours.await("a b z")
 }
 
 func TestFollowerBehindAProxy(t *testing.T) {
 	t.Parallel()
 	cluster := labtest.Start(t, 1)
-	r := newService(t, cluster).newRace(libtest.Must(cluster.StartProxy(labtest.Context(t))))
+	r := newService(t, cluster).newRace(must.Get(cluster.StartProxy(labtest.Context(t))))
 	r.catchesUp()
 	r.keepsWatching()
 }
@@ -124,7 +125,7 @@ func TestFollowerBehindAProxy(t *testing.T) {
 func TestFollowerIsToldWhileItsViewMayBeStale(t *testing.T) {
 	t.Parallel()
 	s := newService(t, labtest.Shared())
-	link := libtest.Must(s.sandbox.Link())
+	link := must.Get(s.sandbox.Link())
 	s.register("a", libtest.LongTTL)
 	next, stop := iter.Pull2(discovery.FollowViews(s.ctx, libtest.PlainClient(t, link.Endpoints()), s.name))
 	defer stop()

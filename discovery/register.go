@@ -1,11 +1,13 @@
 package discovery
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -37,9 +39,7 @@ type Registration struct {
 	revoking sync.WaitGroup // the leases of earlier listings
 	done     chan struct{}  // closed once closeErr is set
 	closeErr error
-
-	mu      sync.Mutex
-	trouble error
+	trouble  atomic.Pointer[error] // why the instance is not listed; nil if it is
 }
 
 // A listing is the instance's key on one session. The key is named after the lease, so neither a
@@ -76,9 +76,7 @@ func (r *Registration) Err() error {
 	if r.ctx.Err() != nil {
 		return context.Cause(r.ctx)
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.trouble
+	return *cmp.Or(r.trouble.Load(), new(error))
 }
 
 // Close withdraws the instance at once. If ctx has already ended, it still waits a second for etcd. If it gives
@@ -87,12 +85,9 @@ func (r *Registration) Close(ctx context.Context) error {
 	r.withdraw(ErrWithdrawn)
 	ctx, cancel := await.Grace(ctx)
 	defer cancel()
-	var err error
-	select {
-	case <-r.done:
+	_, err := await.Receive(ctx, r.done)
+	if err == nil {
 		err = r.closeErr
-	case <-ctx.Done():
-		err = ctx.Err()
 	}
 	if err != nil {
 		return fmt.Errorf("withdraw from %q: %w", r.service, err)
@@ -102,7 +97,7 @@ func (r *Registration) Close(ctx context.Context) error {
 
 func (r *Registration) keep(current listing) {
 	for {
-		r.report(current.awaitLoss(r.ctx))
+		r.trouble.Store(new(current.awaitLoss(r.ctx)))
 		next, ok := r.listAgain()
 		if !ok {
 			break
@@ -110,7 +105,7 @@ func (r *Registration) keep(current listing) {
 		// A session ends before its lease does. Revoking that only now leaves followers no gap.
 		r.discard(current)
 		current = next
-		r.report(nil)
+		r.trouble.Store(nil)
 	}
 	r.closeErr = current.session.Close(context.Background())
 	r.revoking.Wait()
@@ -127,7 +122,7 @@ func (r *Registration) listAgain() (next listing, ok bool) {
 		if errors.Is(err, session.ErrClosed) {
 			r.withdraw(err)
 		}
-		r.report(err)
+		r.trouble.Store(&err)
 		_ = await.Sleep(r.ctx, pause/2+rand.N(pause/2))
 	}
 	return listing{}, false
@@ -154,12 +149,6 @@ func (r *Registration) list(ctx context.Context) (listing, error) {
 
 func (r *Registration) discard(l listing) {
 	r.revoking.Go(func() { _ = l.session.Close(context.Background()) })
-}
-
-func (r *Registration) report(trouble error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.trouble = trouble
 }
 
 // awaitLoss returns when the session or ctx ends, or the key is deleted.

@@ -15,11 +15,12 @@ import (
 	"github.com/etcdlab/etcdlab/discovery"
 	"github.com/etcdlab/etcdlab/internal/client/libtest"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 // serve starts a gRPC server, and returns its address.
 func serve(t *testing.T) string {
-	listener, server := libtest.Must(net.Listen("tcp", "127.0.0.1:0")), grpc.NewServer()
+	listener, server := must.Get(net.Listen("tcp", "127.0.0.1:0")), grpc.NewServer()
 	grpc_health_v1.RegisterHealthServer(server, health.NewServer())
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
@@ -29,8 +30,8 @@ func serve(t *testing.T) string {
 func TestStockResolverFindsOurInstances(t *testing.T) {
 	t.Parallel()
 	s := newService(t, labtest.Shared())
-	conn := libtest.Must(grpc.NewClient("etcd:///"+s.name,
-		grpc.WithResolvers(libtest.Must(resolver.NewBuilder(s.client))), grpc.WithTransportCredentials(insecure.NewCredentials())))
+	conn := must.Get(grpc.NewClient("etcd:///"+s.name,
+		grpc.WithResolvers(must.Get(resolver.NewBuilder(s.client))), grpc.WithTransportCredentials(insecure.NewCredentials())))
 	defer conn.Close()
 	for range 2 {
 		addr := serve(t)
@@ -48,7 +49,7 @@ func TestFormatIsStocks(t *testing.T) {
 	t.Parallel()
 	s := newService(t, labtest.Shared())
 	s.register("a", libtest.LongTTL)
-	manager := libtest.Must(endpoints.NewManager(s.client, s.name))
+	manager := must.Get(endpoints.NewManager(s.client, s.name))
 	libtest.Is(t, manager.AddEndpoint(s.ctx, s.name+"/stock-a", endpoints.Endpoint{Addr: "a"}), nil)
 	if kvs := s.keys().Kvs; string(kvs[0].Value) != string(kvs[1].Value) {
 		t.Errorf("we store %s, and stock %s", kvs[0].Value, kvs[1].Value)

@@ -13,6 +13,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/client/libtest"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/locks"
 	"github.com/etcdlab/etcdlab/session"
 )
@@ -40,7 +41,7 @@ func (r rig) session(options ...lab.Option) *session.Session {
 }
 
 func (r rig) lead(s *session.Session, value string) *election.Leadership {
-	return libtest.Must(election.New(s, r.name).Campaign(r.ctx, value))
+	return must.Get(election.New(s, r.name).Campaign(r.ctx, value))
 }
 
 // stand returns once the candidate has taken the given place.
@@ -78,12 +79,12 @@ func TestObserverSeesEveryLeaderValueAndVacancy(t *testing.T) {
 	first := r.lead(r.session(), "a")
 	expect(as("a", first))
 	waiting := r.stand(r.session(), "b", 2)
-	libtest.Must(election.New(r.session(), r.name+"/1").Campaign(r.ctx, "nested"))
+	must.Get(election.New(r.session(), r.name+"/1").Campaign(r.ctx, "nested"))
 	libtest.Is(t, first.Proclaim(r.ctx, "a2"), nil)
 	expect(as("a2", first))
 	libtest.Is(t, first.Resign(r.ctx), nil)
 	libtest.Is(t, first.Proclaim(r.ctx, "a3"), election.ErrResigned)
-	second := libtest.Must(waiting.Wait())
+	second := must.Get(waiting.Wait())
 	expect(as("b", second))
 	libtest.Is(t, second.Resign(r.ctx), nil)
 	expect(nobody)
@@ -97,7 +98,7 @@ func TestObserverSeesATransactionWhole(t *testing.T) {
 	}
 	expect := r.observe(r.outside)
 	expect(as("a", first))
-	libtest.Must(r.outside.Delete(r.ctx, r.name, clientv3.WithPrefix()))
+	must.Get(r.outside.Delete(r.ctx, r.name, clientv3.WithPrefix()))
 	expect(nobody)
 }
 
@@ -114,12 +115,12 @@ func TestZombieIsNeverToldThatItLeads(t *testing.T) {
 	r := newRig(t)
 	first, s := r.lead(r.session(), "a"), r.session()
 	zombie, living := r.stand(s, "b", 2), r.stand(r.session(), "c", 3)
-	libtest.Must(r.outside.Revoke(r.ctx, s.Lease()))
+	must.Get(r.outside.Revoke(r.ctx, s.Lease()))
 	living.StaysBlocked(t)
 	libtest.Is(t, first.Resign(r.ctx), nil)
 	_, err := zombie.Wait()
 	libtest.Is(t, err, session.ErrLost)
-	libtest.Must(living.Wait())
+	must.Get(living.Wait())
 }
 
 func TestStuckCandidateIsTold(t *testing.T) {
@@ -127,14 +128,14 @@ func TestStuckCandidateIsTold(t *testing.T) {
 	r.lead(r.session(), "a")
 	s := libtest.Session(t, r.sandbox, 6*time.Second)
 	stuck := r.stand(s, "b", 2)
-	libtest.Must(r.outside.Revoke(r.ctx, s.Lease()))
+	must.Get(r.outside.Revoke(r.ctx, s.Lease()))
 	_, err := stuck.Wait()
 	libtest.Is(t, err, session.ErrLost)
 }
 
 func TestCutOffLeaderIsToldBeforeItsSuccessor(t *testing.T) {
 	r := newRig(t)
-	link := libtest.Must(r.sandbox.Link())
+	link := must.Get(r.sandbox.Link())
 	first := r.lead(libtest.Session(t, r.sandbox, 5*time.Second, lab.Via(link.Endpoints()...)), "a")
 	link.Stall()
 	r.lead(r.session(), "b")
@@ -145,10 +146,10 @@ func TestCutOffLeaderIsToldBeforeItsSuccessor(t *testing.T) {
 func TestDeposedLeaderCannotProclaim(t *testing.T) {
 	r := newRig(t)
 	lead := r.lead(r.session(), "a")
-	libtest.Must(r.outside.Delete(r.ctx, r.name, clientv3.WithPrefix()))
+	must.Get(r.outside.Delete(r.ctx, r.name, clientv3.WithPrefix()))
 	libtest.Is(t, lead.Proclaim(r.ctx, "a2"), session.ErrLost)
 	libtest.Is(t, lead.Err(), session.ErrLost)
-	if libtest.Must(r.outside.Txn(r.ctx).If(lead.Fence()).Commit()).Succeeded {
+	if must.Get(r.outside.Txn(r.ctx).If(lead.Fence()).Commit()).Succeeded {
 		t.Error("it still owns the election")
 	}
 	r.observe(r.outside)(nobody)
@@ -177,29 +178,29 @@ func TestLateWritesDoNotChangeTheValue(t *testing.T) {
 
 func TestSharesAnElectionWithStock(t *testing.T) {
 	r := newRig(t)
-	stock := concurrency.NewElection(libtest.Must(concurrency.NewSession(r.outside)), r.name)
+	stock := concurrency.NewElection(must.Get(concurrency.NewSession(r.outside)), r.name)
 	ours := r.lead(r.session(), "ours")
 	theirs := libtest.Go(r.ctx, func(ctx context.Context) (struct{}, error) { return struct{}{}, stock.Campaign(ctx, "stock") })
 	libtest.AwaitKeys(t, r.outside, r.name, 2)
 	theirs.StaysBlocked(t)
-	if value := string(libtest.Must(stock.Leader(r.ctx)).Kvs[0].Value); value != "ours" {
+	if value := string(must.Get(stock.Leader(r.ctx)).Kvs[0].Value); value != "ours" {
 		t.Errorf("stock sees %q lead", value)
 	}
 	libtest.Is(t, ours.Resign(r.ctx), nil)
-	libtest.Must(theirs.Wait())
+	must.Get(theirs.Wait())
 
 	next := r.stand(r.session(), "ours again", 2)
 	next.StaysBlocked(t)
 	r.observe(r.outside)(election.Leader{Value: "stock", Token: locks.Token(stock.Rev())})
 	libtest.Is(t, stock.Resign(r.ctx), nil)
-	libtest.Must(next.Wait())
+	must.Get(next.Wait())
 }
 
 func TestObserverForgetsALockThatCameAndWent(t *testing.T) {
 	r := newRig(t)
 	see := r.observe(r.outside)
 	see(election.Leader{})
-	held := libtest.Must(locks.New(r.session(), r.name).Acquire(r.ctx))
+	held := must.Get(locks.New(r.session(), r.name).Acquire(r.ctx))
 	see(election.Leader{Token: held.Token()})
 	libtest.Is(t, held.Release(r.ctx), nil)
 	see(election.Leader{})

@@ -17,11 +17,12 @@ import (
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/lab/wire"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/session"
 )
 
 func (r rig) sessionOn(client *clientv3.Client) *session.Session {
-	return libtest.Must(session.NewKeeper(client).Open(r.ctx, libtest.LongTTL))
+	return must.Get(session.NewKeeper(client).Open(r.ctx, libtest.LongTTL))
 }
 
 // watching returns a plain client, and a function that waits until etcd has acknowledged a watch of its.
@@ -43,7 +44,7 @@ func TestCandidateLeavesAMemberWhoseDiskStalls(t *testing.T) {
 	r.outside.SetEndpoints(leader.Endpoint)
 	holder := r.sessionOn(libtest.PlainClient(t, []string{leader.Endpoint}))
 	r.lead(holder, "a")
-	libtest.Must(election.New(holder, r.sandbox.Prefix+"stock").Campaign(r.ctx, "a"))
+	must.Get(election.New(holder, r.sandbox.Prefix+"stock").Campaign(r.ctx, "a"))
 
 	ours, oursWatches := r.watching(follower.Endpoint)
 	waiting := r.stand(r.sessionOn(ours), "b", 2)
@@ -56,18 +57,18 @@ func TestCandidateLeavesAMemberWhoseDiskStalls(t *testing.T) {
 	ours.SetEndpoints(cluster.Endpoints()...)
 	stock.SetEndpoints(cluster.Endpoints()...)
 
-	libtest.Must(follower.StallDisk(r.ctx))
+	must.Get(follower.StallDisk(r.ctx))
 	start := time.Now()
 	libtest.Is(t, holder.Close(r.ctx), nil)
-	libtest.Must(waiting.Wait())
+	must.Get(waiting.Wait())
 	t.Logf("ours led after %v; stock led by then: %v", time.Since(start), stockLeads.Load())
-	libtest.Must(follower.ResumeDisk(r.ctx))
+	must.Get(follower.ResumeDisk(r.ctx))
 }
 
 // A request that went round the client's namespace would campaign under another key.
 func TestCandidateInANamespaceSurvivesAForgottenConnection(t *testing.T) {
 	r := newRig(t)
-	link := libtest.Must(r.sandbox.Link())
+	link := must.Get(r.sandbox.Link())
 	first := r.lead(r.session(), "a")
 	client, watches := r.watching(link.Endpoints()...)
 	r.sandbox.Confine(client)
@@ -77,7 +78,7 @@ func TestCandidateInANamespaceSurvivesAForgottenConnection(t *testing.T) {
 	watches()
 	link.Forget()
 	libtest.Is(t, first.Resign(r.ctx), nil)
-	second := libtest.Must(waiting.Wait())
+	second := must.Get(waiting.Wait())
 	link.Forget()
 	libtest.Is(t, second.Proclaim(r.ctx, "b2"), nil)
 	r.observe(r.outside)(as("b2", second))
@@ -85,7 +86,7 @@ func TestCandidateInANamespaceSurvivesAForgottenConnection(t *testing.T) {
 
 func TestCampaignEndsGRPCsBackOff(t *testing.T) {
 	r := newRig(t)
-	link := libtest.Must(r.sandbox.Link())
+	link := must.Get(r.sandbox.Link())
 	s := r.sessionOn(libtest.PlainClient(t, link.Endpoints(), libtest.BackedOff))
 	link.Refuse()
 	labtest.Eventually(t, "the client backs off", func() bool { return libtest.IsBackingOff(s.Client()) })
@@ -94,7 +95,7 @@ func TestCampaignEndsGRPCsBackOff(t *testing.T) {
 }
 
 func TestElectionWithALearnerAmongTheEndpoints(t *testing.T) {
-	t.Parallel()
+	libtest.Long(t)
 	endpoints := libtest.WithLearner(t)
 	r := rig{T: t, ctx: labtest.Context(t), outside: libtest.PlainClient(t, endpoints[1:]), name: "scheduler"}
 	client := libtest.PlainClient(t, endpoints)
@@ -103,7 +104,7 @@ func TestElectionWithALearnerAmongTheEndpoints(t *testing.T) {
 	for i := 1; i <= 10; i++ {
 		waiting := r.stand(sessions[i%2], "", 2)
 		libtest.Is(t, lead.Resign(r.ctx), nil)
-		lead = libtest.Must(waiting.Wait())
+		lead = must.Get(waiting.Wait())
 	}
 	failed := 0
 	for range 10 {
@@ -132,7 +133,7 @@ func TestSlowObserverSkipsToThePresent(t *testing.T) {
 
 func TestObserverIsToldWhileItsViewMayBeStale(t *testing.T) {
 	r := newRig(t)
-	link := libtest.Must(r.sandbox.Link())
+	link := must.Get(r.sandbox.Link())
 	lead := r.lead(r.session(), "a")
 	next, stop := iter.Pull2(election.ObserveViews(r.ctx, libtest.PlainClient(t, link.Endpoints()), r.name))
 	defer stop()
@@ -153,14 +154,14 @@ func TestObserverIsToldWhileItsViewMayBeStale(t *testing.T) {
 func TestObserverSurvivesCompaction(t *testing.T) {
 	t.Parallel()
 	r := rigAt(t, labtest.SandboxOn(t, labtest.Start(t, 1)))
-	link := libtest.Must(r.sandbox.Link())
+	link := must.Get(r.sandbox.Link())
 	first := r.lead(r.session(), "a")
 	expect := r.observe(labtest.Client(t, r.sandbox, lab.Via(link.Endpoints()...)))
 	expect(as("a", first))
 	link.Sever()
 	libtest.Is(t, first.Resign(r.ctx), nil)
 	second := r.lead(r.session(), "b")
-	libtest.Must(r.outside.Compact(r.ctx, libtest.Must(r.outside.Put(r.ctx, r.sandbox.Prefix, "")).Header.Revision))
+	must.Get(r.outside.Compact(r.ctx, must.Get(r.outside.Put(r.ctx, r.sandbox.Prefix, "")).Header.Revision))
 	link.Resume()
 	expect(as("b", second))
 	libtest.Is(t, second.Resign(r.ctx), nil)

@@ -10,6 +10,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/client/libtest"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/session"
 )
 
@@ -28,7 +29,7 @@ func (r rig) run(ctx context.Context, keeper *session.Keeper, ttl time.Duration)
 			func(ctx context.Context, lead *election.Leadership) error {
 				result := make(chan error)
 				next.begun <- term{ctx, lead, result}
-				return libtest.Must(await.Receive(r.ctx, result))
+				return must.Get(await.Receive(r.ctx, result))
 			})
 	}), next
 }
@@ -38,11 +39,11 @@ type terms struct {
 	begun chan term
 }
 
-func (t *terms) await() term { return libtest.Must(await.Receive(t.ctx, t.begun)) }
+func (t *terms) await() term { return must.Get(await.Receive(t.ctx, t.begun)) }
 
 func TestRunLeadsAgainAfterALossButNeverTwiceAtOnce(t *testing.T) {
 	r := newRig(t)
-	link := libtest.Must(r.sandbox.Link())
+	link := must.Get(r.sandbox.Link())
 	running, terms := r.run(r.ctx, session.NewKeeper(libtest.PlainClient(t, link.Endpoints())), 4*time.Second)
 	first := terms.await()
 	link.Sever()
@@ -76,8 +77,8 @@ func TestRunKeepsTheTermUntilTheWorkHasStopped(t *testing.T) {
 	libtest.Is(t, libtest.AwaitEnd(only.ctx, t), context.Canceled)
 	rival.StaysBlocked(t)
 	only.result <- nil
-	libtest.Must(running.Wait())
-	libtest.Must(rival.Wait())
+	must.Get(running.Wait())
+	must.Get(rival.Wait())
 }
 
 func TestRunEndsWithItsContextOrKeeperWhileItWaits(t *testing.T) {

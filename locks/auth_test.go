@@ -13,6 +13,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/lab/wire"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/session"
 )
 
@@ -23,30 +24,30 @@ func as(user string) lab.Option {
 // setPassword sets a cheap one: at bcrypt's default cost, each login would take seconds under the race detector.
 func setPassword(t *testing.T, by *clientv3.Client, user string) {
 	if labtest.Server != "" { // it has no race detector, and may be too old to take a hash
-		libtest.Must(by.UserChangePassword(t.Context(), user, "secret"))
+		must.Get(by.UserChangePassword(t.Context(), user, "secret"))
 		return
 	}
-	cheap := base64.StdEncoding.EncodeToString(libtest.Must(bcrypt.GenerateFromPassword([]byte("secret"), bcrypt.MinCost)))
-	libtest.Must(clientv3.RetryAuthClient(by).UserChangePassword(t.Context(), &pb.AuthUserChangePasswordRequest{Name: user, HashedPassword: cheap}))
+	cheap := base64.StdEncoding.EncodeToString(must.Get(bcrypt.GenerateFromPassword([]byte("secret"), bcrypt.MinCost)))
+	must.Get(clientv3.RetryAuthClient(by).UserChangePassword(t.Context(), &pb.AuthUserChangePasswordRequest{Name: user, HashedPassword: cheap}))
 }
 
 // limitWorker turns authentication on, with the users root and worker. The worker may use only the prefix.
 func limitWorker(t *testing.T, admin *clientv3.Client, prefix string) {
 	ctx := t.Context()
 	for _, user := range []string{"root", "worker"} {
-		libtest.Must(admin.RoleAdd(ctx, user))
-		libtest.Must(admin.UserAdd(ctx, user, "secret"))
+		must.Get(admin.RoleAdd(ctx, user))
+		must.Get(admin.UserAdd(ctx, user, "secret"))
 		setPassword(t, admin, user)
-		libtest.Must(admin.UserGrantRole(ctx, user, user))
+		must.Get(admin.UserGrantRole(ctx, user, user))
 	}
-	libtest.Must(admin.RoleGrantPermission(ctx, "worker", prefix, clientv3.GetPrefixRangeEnd(prefix), clientv3.PermissionType(clientv3.PermReadWrite)))
-	libtest.Must(admin.AuthEnable(ctx))
+	must.Get(admin.RoleGrantPermission(ctx, "worker", prefix, clientv3.GetPrefixRangeEnd(prefix), clientv3.PermissionType(clientv3.PermReadWrite)))
+	must.Get(admin.AuthEnable(ctx))
 }
 
 func TestLimitedUserWhoseTokenIsWithdrawn(t *testing.T) {
-	t.Parallel()
+	libtest.Long(t)
 	ctx, cluster := labtest.Context(t), labtest.Start(t, 1)
-	if strings.HasPrefix(libtest.Must(cluster.Describe(ctx)).Version, "3.4.") {
+	if strings.HasPrefix(must.Get(cluster.Describe(ctx)).Version, "3.4.") {
 		t.Skip("on etcd 3.4, even a plain put never returns once the client's token has been withdrawn")
 	}
 	sandbox := labtest.SandboxOn(t, cluster)
@@ -57,7 +58,7 @@ func TestLimitedUserWhoseTokenIsWithdrawn(t *testing.T) {
 
 	var meter wire.Meter
 	keeper := session.NewKeeper(labtest.Client(t, sandbox, as("worker"), lab.Tap(meter.Hook)))
-	first, second := libtest.Must(keeper.Open(ctx, libtest.LongTTL)), libtest.Must(keeper.Open(ctx, libtest.LongTTL))
+	first, second := must.Get(keeper.Open(ctx, libtest.LongTTL)), must.Get(keeper.Open(ctx, libtest.LongTTL))
 	held := r.acquire(queue(first, name))
 	labtest.Eventually(t, "the holder watches its key", func() bool { return meter.Take()[wire.Watch] > 0 })
 	setPassword(t, r.outside, "worker") // withdraws the watch stream's token
@@ -74,5 +75,5 @@ func TestLimitedUserWhoseTokenIsWithdrawn(t *testing.T) {
 		t.Errorf("the waiter made %d attempts to watch", watches)
 	}
 	r.release(held)
-	r.release(libtest.Must(waiter.Wait()))
+	r.release(must.Get(waiter.Wait()))
 }

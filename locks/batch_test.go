@@ -20,6 +20,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/client/libtest"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/locks"
 	"github.com/etcdlab/etcdlab/session"
 )
@@ -76,7 +77,7 @@ func TestBatchedCallersOfOneNameExcludeEachOther(t *testing.T) {
 	r := newRig(t, queue)
 	var b batches
 	keeper := session.NewKeeper(labtest.Client(t, r.sandbox, b.option()))
-	open := func() *session.Session { return libtest.Must(keeper.Open(r.ctx, libtest.LongTTL)) }
+	open := func() *session.Session { return must.Get(keeper.Open(r.ctx, libtest.LongTTL)) }
 	first, second := open(), open()
 	var inside, last [15]atomic.Int64
 	libtest.Is(t, errors.Join(together(len(inside)*3, func(i int) error {
@@ -98,13 +99,13 @@ func TestBatchedCallersOfOneNameExcludeEachOther(t *testing.T) {
 }
 
 func TestOneCallersFaultFailsItAlone(t *testing.T) {
-	t.Parallel()
+	libtest.Long(t)
 	ctx, cluster := labtest.Context(t), labtest.Start(t, 1)
 	limitWorker(t, libtest.PlainClient(t, cluster.Endpoints()), "allowed/")
 	var b batches
 	keeper := session.NewKeeper(libtest.PlainClient(t, cluster.Endpoints(), as("worker"), b.option()))
-	healthy, dead := libtest.Must(keeper.Open(ctx, libtest.LongTTL)), libtest.Must(keeper.Open(ctx, libtest.LongTTL))
-	libtest.Must(libtest.PlainClient(t, cluster.Endpoints(), as("root")).Revoke(ctx, dead.Lease()))
+	healthy, dead := must.Get(keeper.Open(ctx, libtest.LongTTL)), must.Get(keeper.Open(ctx, libtest.LongTTL))
+	must.Get(libtest.PlainClient(t, cluster.Endpoints(), as("root")).Revoke(ctx, dead.Lease()))
 
 	wants := make([]error, 60)
 	for i, err := range together(len(wants), func(i int) error {
@@ -175,7 +176,7 @@ func TestCallersWithMetadataOfTheirOwnAreNotBatched(t *testing.T) {
 }
 
 func TestBatchesShrinkToFitLoweredLimits(t *testing.T) {
-	t.Parallel()
+	libtest.Long(t)
 	for name, lower := range map[string]func(*embed.Config){
 		"operations": func(config *embed.Config) { config.MaxTxnOps = 8 },
 		"bytes":      func(config *embed.Config) { config.MaxRequestBytes = 8 << 10 },
@@ -186,7 +187,7 @@ func TestBatchesShrinkToFitLoweredLimits(t *testing.T) {
 			config.Dir, config.ZapLoggerBuilder, config.EnableGRPCGateway = t.TempDir(), embed.NewZapLoggerBuilder(zap.NewNop()), false
 			config.ListenClientUrls, config.ListenPeerUrls = anyPort, anyPort
 			lower(config)
-			etcd := libtest.Must(embed.StartEtcd(config))
+			etcd := must.Get(embed.StartEtcd(config))
 			t.Cleanup(etcd.Close)
 			var b batches
 			ctx, s := labtest.Context(t), plainSession(t, []string{etcd.Clients[0].Addr().String()}, b.option())

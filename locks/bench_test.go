@@ -15,6 +15,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/client/libtest"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/locks"
 	"github.com/etcdlab/etcdlab/session"
 )
@@ -28,8 +29,8 @@ type turn func(name string, work func()) error
 // contestants returns the turns of our lock and of stock's, each on a new session of the client.
 func contestants(b *testing.B, keeper *session.Keeper) (ours, stock turn) {
 	ctx := b.Context()
-	s := libtest.Must(keeper.Open(ctx, libtest.LongTTL))
-	stockSession := libtest.Must(concurrency.NewSession(s.Client()))
+	s := must.Get(keeper.Open(ctx, libtest.LongTTL))
+	stockSession := must.Get(concurrency.NewSession(s.Client()))
 	b.Cleanup(stockSession.Orphan)
 	ours = func(name string, work func()) error {
 		held, err := locks.New(s, name).Acquire(ctx)
@@ -131,7 +132,7 @@ func BenchmarkGap(b *testing.B) {
 			for range 15 {
 				time.Sleep(hold)
 				start := time.Now()
-				libtest.Must(client.Put(context.Background(), "probe", ""))
+				must.Get(client.Put(context.Background(), "probe", ""))
 				commits = append(commits, float64(time.Since(start)))
 			}
 			gaps, left := make(chan float64, 1000), atomic.Pointer[time.Time]{}

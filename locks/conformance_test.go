@@ -8,6 +8,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/client/libtest"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/locks"
 	"github.com/etcdlab/etcdlab/locks/lockstest"
 	"github.com/etcdlab/etcdlab/session"
@@ -36,7 +37,7 @@ func realWorld(kind newLock, queues bool) func(*testing.T) world {
 	return func(t *testing.T) world {
 		r := newRig(t, kind)
 		w := world{rig: r, lock: func() locks.Lock { return r.lock() }, reader: r.reader, lose: func() {
-			libtest.Must(r.outside.Revoke(r.ctx, r.contenders()[0].Lease))
+			must.Get(r.outside.Revoke(r.ctx, r.contenders()[0].Lease))
 		}}
 		if queues {
 			w.waiting = func() int {
@@ -65,15 +66,15 @@ var conformance = map[string]func(world){
 		libtest.Is(w, w.contend(w.lock(), w.lock(), w.lock()), nil)
 	},
 	"a try does not wait": func(w world) {
-		held := libtest.Must(w.lock().TryAcquire(w.ctx))
+		held := must.Get(w.lock().TryAcquire(w.ctx))
 		_, err := w.lock().TryAcquire(w.ctx)
 		libtest.Is(w, err, locks.ErrBusy)
 		w.release(held)
-		libtest.Must(w.lock().TryAcquire(w.ctx))
+		must.Get(w.lock().TryAcquire(w.ctx))
 	},
 	"the context bounds only the wait": func(w world) {
 		ctx, cancel := context.WithCancel(w.ctx)
-		held := libtest.Must(w.lock().Acquire(ctx))
+		held := must.Get(w.lock().Acquire(ctx))
 		quitter := w.queueUp(ctx, w.lock())
 		cancel()
 		_, err := quitter.Wait()
@@ -100,16 +101,16 @@ var conformance = map[string]func(world){
 		held := w.acquire(w.lock())
 		for _, call := range []*libtest.Call[*locks.Held]{w.queueUp(w.ctx, w.lock()), w.queueUp(w.ctx, w.lock()), w.queueUp(w.ctx, w.lock())} {
 			w.release(held)
-			held = libtest.Must(call.Wait())
+			held = must.Get(call.Wait())
 		}
 	},
 	"readers share, but not with a writer": func(w world) {
-		first, second := w.acquire(w.reader()), libtest.Must(w.reader().TryAcquire(w.ctx))
+		first, second := w.acquire(w.reader()), must.Get(w.reader().TryAcquire(w.ctx))
 		writer := w.queueUp(w.ctx, w.lock())
 		w.release(first)
 		writer.StaysBlocked(w)
 		w.release(second)
-		libtest.Must(writer.Wait())
+		must.Get(writer.Wait())
 		_, err := w.reader().TryAcquire(w.ctx)
 		libtest.Is(w, err, locks.ErrBusy)
 	},
@@ -119,7 +120,7 @@ var conformance = map[string]func(world){
 		w.lose()
 		libtest.Is(w, libtest.AwaitEnd(held.Context(), w), session.ErrLost)
 		libtest.Is(w, held.Release(w.ctx), session.ErrLost)
-		if next := libtest.Must(waiter.Wait()); next.Token() <= held.Token() || next.Err() != nil {
+		if next := must.Get(waiter.Wait()); next.Token() <= held.Token() || next.Err() != nil {
 			w.Errorf("after token %d came %d, with error %v", held.Token(), next.Token(), next.Err())
 		}
 	},
@@ -134,7 +135,7 @@ var conformance = map[string]func(world){
 			defer func() { libtest.Is(w, recover().(error), errWork) }()
 			_ = locks.Do(w.ctx, lock, func(context.Context, *locks.Held) error { panic(errWork) })
 		}()
-		libtest.Must(w.lock().TryAcquire(w.ctx))
+		must.Get(w.lock().TryAcquire(w.ctx))
 	},
 	"Do stops the work at a loss": func(w world) {
 		libtest.Is(w, locks.Do(w.ctx, w.lock(), func(ctx context.Context, _ *locks.Held) error {

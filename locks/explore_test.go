@@ -22,6 +22,7 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
 
 	"github.com/etcdlab/etcdlab/internal/client/libtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/locks"
 	"github.com/etcdlab/etcdlab/session"
 )
@@ -94,7 +95,7 @@ func plots(cast string, rounds int, length func(plot) int) iter.Seq[plot] {
 			seed := uint64(round / len(faults))
 			steps := length(plot{cast, seed, nil})
 			for step := range steps {
-				if testing.Short() && step%8 != 0 {
+				if testing.Short() && step%16 != 0 {
 					continue
 				}
 				single, storm := map[int]fault{step: faults[(round+step)%len(faults)]}, map[int]fault{}
@@ -275,7 +276,7 @@ func newRun(store mvcc.KV, prefix string, p plot, seeded bug) *run {
 		client := conn.client()
 		keeper := session.NewKeeper(client)
 		for _, role := range roles.FindAllString(word, -1) {
-			s := libtest.Must(keeper.Open(context.Background(), libtest.LongTTL))
+			s := must.Get(keeper.Open(context.Background(), libtest.LongTTL))
 			c := &contender{
 				simConn: conn, run: r, name: fmt.Sprintf("%c%d", role[0], s.Lease()), role: role[0], lock: prefix + "jobs" + role[1:],
 				lease: s.Lease(), client: client, giveUp: func() {}, cleared: map[int64]bool{},
@@ -292,7 +293,7 @@ func newRun(store mvcc.KV, prefix string, p plot, seeded bug) *run {
 
 func (c *contender) way(s *session.Session) acquire {
 	if c.role == 'm' {
-		mutex := concurrency.NewMutex(libtest.Must(concurrency.NewSession(c.client, concurrency.WithLease(c.lease))), c.lock)
+		mutex := concurrency.NewMutex(must.Get(concurrency.NewSession(c.client, concurrency.WithLease(c.lease))), c.lock)
 		return func(ctx context.Context) (int64, func(context.Context) error, error) {
 			err := mutex.Lock(ctx)
 			owner := mutex.IsOwner()

@@ -12,12 +12,13 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/client/libtest"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/locks"
 )
 
 func TestDeadline(t *testing.T) {
 	eachLock(t, func(r rig) {
-		link := libtest.Must(r.sandbox.Link())
+		link := must.Get(r.sandbox.Link())
 		holder, waiter, newcomer := r.lock(lab.Via(link.Endpoints()...)), r.lock(lab.Via(link.Endpoints()...)), r.lock(lab.Via(link.Endpoints()...))
 		held := r.acquire(holder)
 		ctx, giveUp := context.WithCancel(r.ctx)
@@ -111,7 +112,7 @@ func TestNextAcquisitionWaitsForADeleteInFlight(t *testing.T) {
 		next := libtest.Go(r.ctx, lock.Acquire)
 		next.StaysBlocked(r)
 		close(land)
-		r.release(libtest.Must(next.Wait()))
+		r.release(must.Get(next.Wait()))
 	})
 }
 
@@ -132,6 +133,9 @@ func TestRefusedWritesAreReportedAndLeaveNoKey(t *testing.T) {
 
 // Callers that share sessions contend while writes are lost, or land up to 50 ms late.
 func TestContendThroughLateWrites(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes long")
+	}
 	eachLock(t, func(r rig) {
 		var mu sync.Mutex
 		random := rand.New(rand.NewPCG(1, 2))

@@ -16,6 +16,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/lab/wire"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/locks"
 	"github.com/etcdlab/etcdlab/session"
 )
@@ -32,7 +33,7 @@ func TestWaiterOutlivesEverybodyAhead(t *testing.T) {
 			survivor.StaysBlocked(r)
 			libtest.Is(r, doomed[i].Close(r.ctx), nil)
 		}
-		r.release(libtest.Must(survivor.Wait()))
+		r.release(must.Get(survivor.Wait()))
 		r.awaitKeys(0)
 	})
 }
@@ -45,16 +46,16 @@ func TestWaiterOutlivesEverybodyAheadOnItsOwnClient(t *testing.T) {
 	r.acquire(queue(holder, r.name))
 	var doomed []*session.Session
 	for i := range 8 {
-		doomed = append(doomed, libtest.Must(keeper.Open(r.ctx, libtest.LongTTL)))
+		doomed = append(doomed, must.Get(keeper.Open(r.ctx, libtest.LongTTL)))
 		r.join(r.ctx, queue(doomed[i], r.name), i+2)
 	}
-	survivor := r.join(r.ctx, queue(libtest.Must(keeper.Open(r.ctx, libtest.LongTTL)), r.name), 10)
+	survivor := r.join(r.ctx, queue(must.Get(keeper.Open(r.ctx, libtest.LongTTL)), r.name), 10)
 	for _, s := range doomed { // behind their backs
-		libtest.Must(r.outside.Revoke(r.ctx, s.Lease()))
+		must.Get(r.outside.Revoke(r.ctx, s.Lease()))
 	}
 	survivor.StaysBlocked(t)
 	libtest.Is(t, holder.Close(r.ctx), nil)
-	r.release(libtest.Must(survivor.Wait()))
+	r.release(must.Get(survivor.Wait()))
 }
 
 func TestReleaseGoesThroughThoughItsHandoffIsRefused(t *testing.T) {
@@ -64,10 +65,10 @@ func TestReleaseGoesThroughThoughItsHandoffIsRefused(t *testing.T) {
 	held := r.acquire(r.lock())
 	second, third := r.join(r.ctx, r.lock(fault.Option()), 2), r.join(r.ctx, r.lock(), 3)
 	r.release(held)
-	held = libtest.Must(second.Wait())
+	held = must.Get(second.Wait())
 	fault.Next(libtest.Deletes, func(libtest.Send) error { return rpctypes.ErrGRPCNoSpace })
 	r.release(held)
-	if libtest.Must(third.Wait()); !fault.Struck() {
+	if must.Get(third.Wait()); !fault.Struck() {
 		t.Error("the fault missed")
 	}
 }
@@ -84,14 +85,14 @@ func TestHandoffsGoOnPastAWaiterThatGaveUp(t *testing.T) {
 		r.join(ctx, lock[3], 4)
 		fifth := r.join(r.ctx, lock[4], 5)
 		r.release(held)
-		r.release(libtest.Must(second.Wait())) // its hand-off lists the one that is about to give up
-		held = libtest.Must(third.Wait())
+		r.release(must.Get(second.Wait())) // its hand-off lists the one that is about to give up
+		held = must.Get(third.Wait())
 		giveUp()
 		r.awaitKeys(2)
 		r.release(held)
-		defer r.release(libtest.Must(fifth.Wait()))
+		defer r.release(must.Get(fifth.Wait()))
 		time.Sleep(200 * time.Millisecond) // it may have read the queue itself just before
-		return libtest.Must(r.outside.Get(r.ctx, r.contenders()[0].Key)).Kvs[0].Version == 2
+		return must.Get(r.outside.Get(r.ctx, r.contenders()[0].Key)).Kvs[0].Version == 2
 	})
 }
 
@@ -101,19 +102,19 @@ func TestDataThatLooksLikeAContenderBlocksNobody(t *testing.T) {
 	r := newRig(t, queue)
 	held := r.acquire(r.lock())
 	for i := range 40 {
-		libtest.Must(r.outside.Put(r.ctx, fmt.Sprintf("%s/%016x", r.name, i), "data"))
+		must.Get(r.outside.Put(r.ctx, fmt.Sprintf("%s/%016x", r.name, i), "data"))
 	}
 	waiters := []*libtest.Call[*locks.Held]{r.join(r.ctx, r.lock(), 2), r.join(r.ctx, r.lock(), 3)}
 	for _, waiter := range waiters {
 		waiter.StaysBlocked(t)
 		r.release(held)
-		held = libtest.Must(waiter.Wait())
+		held = must.Get(waiter.Wait())
 	}
 }
 
 // etcd counts a whole range to read any of it, so a crowd whose joins all did would cost the square of its size.
 func TestCrowdOnOneClientJoinsWithoutReadingTheQueue(t *testing.T) {
-	t.Parallel()
+	libtest.Long(t)
 	const crowd = 300
 	r := newRig(t, queue)
 	var meter wire.Meter
@@ -127,7 +128,7 @@ func TestCrowdOnOneClientJoinsWithoutReadingTheQueue(t *testing.T) {
 	held := r.acquire(r.lock())
 	var waiters []locks.Lock
 	for range crowd {
-		waiters = append(waiters, queue(libtest.Must(keeper.Open(r.ctx, libtest.LongTTL)), r.name))
+		waiters = append(waiters, queue(must.Get(keeper.Open(r.ctx, libtest.LongTTL)), r.name))
 	}
 	var turns errgroup.Group
 	for _, lock := range waiters {

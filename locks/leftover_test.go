@@ -21,13 +21,14 @@ import (
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/lab/wire"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/locks"
 	"github.com/etcdlab/etcdlab/session"
 )
 
 // plainSession opens a session on a client such as users make.
 func plainSession(t testing.TB, endpoints []string, options ...lab.Option) *session.Session {
-	return libtest.Must(session.NewKeeper(libtest.PlainClient(t, endpoints, options...)).Open(labtest.Context(t), libtest.LongTTL))
+	return must.Get(session.NewKeeper(libtest.PlainClient(t, endpoints, options...)).Open(labtest.Context(t), libtest.LongTTL))
 }
 
 func TestKeysThatARestoreBringsBackAreSweptAway(t *testing.T) {
@@ -38,28 +39,28 @@ func TestKeysThatARestoreBringsBackAreSweptAway(t *testing.T) {
 	client := s.Client()
 	var releases []func(context.Context) error
 	for name, kind := range kindsByName {
-		releases = append(releases, libtest.Must(kind(s, "ours/"+name).Acquire(ctx)).Release)
+		releases = append(releases, must.Get(kind(s, "ours/"+name).Acquire(ctx)).Release)
 	}
-	releases = append(releases, libtest.Must(election.New(s, "ours/election").Campaign(ctx, "me")).Resign)
-	again := libtest.Must(queue(s, "again").Acquire(ctx))
-	stock := libtest.Must(concurrency.NewSession(client, concurrency.WithLease(s.Lease())))
+	releases = append(releases, must.Get(election.New(s, "ours/election").Campaign(ctx, "me")).Resign)
+	again := must.Get(queue(s, "again").Acquire(ctx))
+	stock := must.Get(concurrency.NewSession(client, concurrency.WithLease(s.Lease())))
 	defer stock.Orphan()
 	mutex := concurrency.NewMutex(stock, "theirs/mutex")
 	libtest.Is(t, mutex.Lock(ctx), nil)
-	libtest.Must(client.Put(ctx, fmt.Sprintf("theirs/data/%x", s.Lease()), "", clientv3.WithLease(s.Lease())))
-	kept := libtest.Must(queue(s, "kept").Acquire(ctx))
+	must.Get(client.Put(ctx, fmt.Sprintf("theirs/data/%x", s.Lease()), "", clientv3.WithLease(s.Lease())))
+	kept := must.Get(queue(s, "kept").Acquire(ctx))
 
-	backup := libtest.Must(cluster.Snapshot(ctx))
+	backup := must.Get(cluster.Snapshot(ctx))
 	for _, release := range append(releases, again.Release, mutex.Unlock) {
 		libtest.Is(t, release(ctx), nil)
 	}
-	libtest.Must(cluster.Restore(ctx, backup))
+	must.Get(cluster.Restore(ctx, backup))
 
 	fault.Next(libtest.Puts, func(libtest.Send) error { return libtest.ErrBroken }) // so the old key could pass for this join's
-	if token := libtest.Must(queue(s, "again").Acquire(ctx)).Token(); token <= again.Token() {
+	if token := must.Get(queue(s, "again").Acquire(ctx)).Token(); token <= again.Token() {
 		t.Errorf("token %d came after %d", token, again.Token())
 	}
-	libtest.Must(queue(plainSession(t, cluster.Endpoints()), "ours/queue").Acquire(ctx))
+	must.Get(queue(plainSession(t, cluster.Endpoints()), "ours/queue").Acquire(ctx))
 	libtest.AwaitKeys(t, client, "ours/", 1)
 	libtest.AwaitKeys(t, client, "theirs/", 2) // stock's is back for good, and is not ours to delete
 	libtest.Is(t, kept.Release(ctx), nil)
@@ -72,7 +73,7 @@ func TestLateJoinIsSweptAwayInANamespace(t *testing.T) {
 	client := labtest.Client(t, r.sandbox, fault.Option())
 	client.KV = namespace.NewKV(client.KV, r.sandbox.Prefix)
 	late := fault.Delay(libtest.Puts)
-	r.release(r.acquire(queue(libtest.Must(session.NewKeeper(client).Open(r.ctx, libtest.LongTTL)), "jobs")))
+	r.release(r.acquire(queue(must.Get(session.NewKeeper(client).Open(r.ctx, libtest.LongTTL)), "jobs")))
 	libtest.Is(t, (<-late)(), nil)
 	r.awaitKeys(0)
 }
@@ -98,8 +99,8 @@ func TestFullEtcdCostsNothingThatLasts(t *testing.T) {
 	ctx, cluster := labtest.Context(t), labtest.Start(t, 1)
 	var meter wire.Meter
 	s := plainSession(t, cluster.Endpoints(), lab.Tap(meter.Hook))
-	held := libtest.Must(queue(s, "held").Acquire(ctx))
-	libtest.Must(pb.NewMaintenanceClient(s.Client().ActiveConnection()).Alarm(ctx,
+	held := must.Get(queue(s, "held").Acquire(ctx))
+	must.Get(pb.NewMaintenanceClient(s.Client().ActiveConnection()).Alarm(ctx,
 		&pb.AlarmRequest{Action: pb.AlarmRequest_ACTIVATE, Alarm: pb.AlarmType_NOSPACE, MemberID: cluster.Members()[0].ID()}))
 	libtest.Is(t, held.Release(ctx), nil)
 
@@ -145,8 +146,8 @@ func TestTryIsNotOvertakenWhileItWaitsForCleanUp(t *testing.T) {
 		acquire := libtest.Go(r.ctx, lock.Acquire)
 		acquire.StaysBlocked(r)
 		close(land)
-		r.release(libtest.Must(try.Wait()))
-		libtest.Must(acquire.Wait())
+		r.release(must.Get(try.Wait()))
+		must.Get(acquire.Wait())
 	})
 }
 
@@ -158,9 +159,9 @@ func TestTryNeverWaitsOutAHoldOnItsSession(t *testing.T) {
 	for range 10 {
 		try, acquire := libtest.Go(r.ctx, lock.TryAcquire), libtest.Go(r.ctx, lock.Acquire)
 		if held, err := try.Wait(); !errors.Is(err, locks.ErrBusy) {
-			r.release(libtest.Must(held, err))
+			r.release(must.Get(held, err))
 		}
-		r.release(libtest.Must(acquire.Wait()))
+		r.release(must.Get(acquire.Wait()))
 	}
 }
 
@@ -172,13 +173,13 @@ func TestWaitsAndHoldsReachTheHook(t *testing.T) {
 				events <- fmt.Sprint(e.Kind, " ", e.Err != nil, " ", e.Cause)
 			}
 		}))
-		lock := r.kind(libtest.Must(keeper.Open(r.ctx, libtest.LongTTL)), r.name)
+		lock := r.kind(must.Get(keeper.Open(r.ctx, libtest.LongTTL)), r.name)
 		held := r.acquire(lock)
 		_, _ = lock.TryAcquire(r.ctx)
 		r.release(held)
 		r.release(held)
 		r.acquire(lock)
-		libtest.Must(r.outside.Delete(r.ctx, r.name, clientv3.WithPrefix()))
+		must.Get(r.outside.Delete(r.ctx, r.name, clientv3.WithPrefix()))
 		got := []string{<-events, <-events, <-events, <-events, <-events}
 		if want := []string{"waited false ", "waited true ", "held false ", "waited false ", "held true key_deleted"}; !slices.Equal(got, want) {
 			r.Errorf("got %q, want %q", got, want)
@@ -191,7 +192,7 @@ func TestUnansweredJoinLeavesStocksKeyOnTheSameLeaseAlone(t *testing.T) {
 	r := newRig(t, queue)
 	var fault libtest.Fault
 	s := r.session(fault.Option())
-	stock := libtest.Must(concurrency.NewSession(s.Client(), concurrency.WithLease(s.Lease())))
+	stock := must.Get(concurrency.NewSession(s.Client(), concurrency.WithLease(s.Lease())))
 	defer stock.Orphan()
 	libtest.Is(t, concurrency.NewMutex(stock, r.name).Lock(r.ctx), nil)
 
@@ -203,13 +204,13 @@ func TestUnansweredJoinLeavesStocksKeyOnTheSameLeaseAlone(t *testing.T) {
 }
 
 func TestRestoredKeyIsSweptAwayInANamespace(t *testing.T) {
-	t.Parallel()
+	libtest.Long(t)
 	ctx, cluster := labtest.Context(t), labtest.Start(t, 1)
 	client := libtest.PlainClient(t, cluster.Endpoints())
 	client.KV = namespace.NewKV(client.KV, "team/")
-	held := libtest.Must(queue(libtest.Must(session.NewKeeper(client).Open(ctx, libtest.LongTTL)), "jobs").Acquire(ctx))
-	backup := libtest.Must(cluster.Snapshot(ctx))
+	held := must.Get(queue(must.Get(session.NewKeeper(client).Open(ctx, libtest.LongTTL)), "jobs").Acquire(ctx))
+	backup := must.Get(cluster.Snapshot(ctx))
 	libtest.Is(t, held.Release(ctx), nil)
-	libtest.Must(cluster.Restore(ctx, backup))
+	must.Get(cluster.Restore(ctx, backup))
 	libtest.AwaitKeys(t, libtest.PlainClient(t, cluster.Endpoints()), "team/", 0)
 }

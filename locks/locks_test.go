@@ -15,6 +15,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/client/libtest"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/locks"
 	"github.com/etcdlab/etcdlab/session"
 )
@@ -90,7 +91,7 @@ func (r rig) release(held *locks.Held) {
 }
 
 func (r rig) contenders() []locks.Contender {
-	return libtest.Must(locks.Contenders(r.ctx, r.outside, r.name))
+	return must.Get(locks.Contenders(r.ctx, r.outside, r.name))
 }
 
 // awaitKeys waits until n contenders have a key. For none, it wants no key of any kind.
@@ -103,7 +104,7 @@ func (r rig) awaitKeys(n int) {
 }
 
 func (r rig) owns(held *locks.Held) bool {
-	return libtest.Must(r.outside.Txn(r.ctx).If(held.Fence()).Then(clientv3.OpGet(r.name)).Commit()).Succeeded
+	return must.Get(r.outside.Txn(r.ctx).If(held.Fence()).Then(clientv3.OpGet(r.name)).Commit()).Succeeded
 }
 
 func (r rig) briefly() context.Context {
@@ -171,16 +172,19 @@ func TestSharedSession(t *testing.T) {
 }
 
 func TestLongHold(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes long")
+	}
 	eachSide(t, func(r rig) {
 		ctx, cancel := context.WithCancel(r.ctx)
-		held := libtest.Must(r.kind(libtest.Session(r, r.sandbox, 6*time.Second), r.name).Acquire(ctx))
+		held := must.Get(r.kind(libtest.Session(r, r.sandbox, 6*time.Second), r.name).Acquire(ctx))
 		cancel()
 		rival := libtest.Go(r.ctx, r.lock().Acquire)
 		time.Sleep(7 * time.Second)
 		rival.StaysBlocked(r)
 		libtest.Is(r, held.Context().Err(), nil)
 		r.release(held)
-		libtest.Must(rival.Wait())
+		must.Get(rival.Wait())
 	})
 }
 
@@ -202,7 +206,7 @@ func TestRelease(t *testing.T) {
 
 func TestCutOffHolderIsToldBeforeTheRivalEnters(t *testing.T) {
 	eachSide(t, func(r rig) {
-		link := libtest.Must(r.sandbox.Link())
+		link := must.Get(r.sandbox.Link())
 		held := r.acquire(r.kind(libtest.Session(r, r.sandbox, 5*time.Second, lab.Via(link.Endpoints()...)), r.name))
 		link.Stall()
 		rival := r.acquire(r.lock())
@@ -219,14 +223,14 @@ func TestHolderIsToldThatItsKeyWasDeleted(t *testing.T) {
 		lock := r.lock()
 		for _, compact := range []bool{false, true} {
 			held := r.acquire(lock)
-			libtest.Must(r.outside.Delete(r.ctx, r.name, clientv3.WithPrefix()))
+			must.Get(r.outside.Delete(r.ctx, r.name, clientv3.WithPrefix()))
 			if compact { // before the holder has begun to watch
-				_, _ = r.outside.Compact(r.ctx, libtest.Must(r.outside.Put(r.ctx, r.sandbox.Prefix, "")).Header.Revision)
+				_, _ = r.outside.Compact(r.ctx, must.Get(r.outside.Put(r.ctx, r.sandbox.Prefix, "")).Header.Revision)
 			}
 			libtest.Is(r, libtest.AwaitEnd(held.Context(), r), session.ErrLost)
 		}
 		held := r.acquire(lock)
-		libtest.Must(r.outside.Delete(r.ctx, r.name, clientv3.WithPrefix()))
+		must.Get(r.outside.Delete(r.ctx, r.name, clientv3.WithPrefix()))
 		libtest.Is(r, held.Release(r.ctx), session.ErrLost)
 	})
 }
@@ -248,7 +252,7 @@ func TestEndOfTheSessionEndsHolderAndWaiters(t *testing.T) {
 func TestAcquireOnARevokedLease(t *testing.T) {
 	eachSide(t, func(r rig) {
 		s := r.session()
-		libtest.Must(r.outside.Revoke(r.ctx, s.Lease()))
+		must.Get(r.outside.Revoke(r.ctx, s.Lease()))
 		_, err := r.kind(s, r.name).Acquire(r.ctx)
 		libtest.Is(r, err, session.ErrLost)
 	})
@@ -268,7 +272,7 @@ func TestGiveUp(t *testing.T) {
 		libtest.Is(r, err, context.Canceled)
 		behind.StaysBlocked(r)
 		r.release(held)
-		libtest.Must(behind.Wait())
+		must.Get(behind.Wait())
 	})
 }
 
@@ -276,7 +280,7 @@ func TestNestedName(t *testing.T) {
 	eachSide(t, func(r rig) {
 		s := r.session()
 		r.acquire(r.kind(s, r.name+"/1"))
-		libtest.Must(r.outside.Put(r.ctx, r.name+"/0", "plain"))
+		must.Get(r.outside.Put(r.ctx, r.name+"/0", "plain"))
 		held := r.acquire(r.lock())
 		for i := range 10 { // more than a page, between the holder and the waiter
 			r.acquire(r.kind(s, fmt.Sprint(r.name, "/a", i)))
@@ -284,7 +288,7 @@ func TestNestedName(t *testing.T) {
 		waiter := libtest.Go(r.ctx, r.lock().Acquire)
 		waiter.StaysBlocked(r)
 		r.release(held)
-		libtest.Must(waiter.Wait())
+		must.Get(waiter.Wait())
 	})
 }
 
@@ -292,7 +296,7 @@ func TestBadNames(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, cas)
 	s := r.session()
-	libtest.Must(r.outside.Put(r.ctx, r.name, "data"))
+	must.Get(r.outside.Put(r.ctx, r.name, "data"))
 	for lock, want := range map[locks.Lock]string{
 		reader(s, ""): "empty", reader(s, "a/~handoff/node"): "reserved",
 		locks.New(s, r.name, locks.WithValue("~queue")): "reserved",

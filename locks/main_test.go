@@ -7,11 +7,12 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/client/libtest"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 func TestMain(m *testing.M) { libtest.Main(m) }
 
 // connect stands for the examples' own way to get a client.
 func connect() *clientv3.Client {
-	return libtest.Must(clientv3.New(clientv3.Config{Endpoints: labtest.Shared().Endpoints()}))
+	return must.Get(clientv3.New(clientv3.Config{Endpoints: labtest.Shared().Endpoints()}))
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/election"
 	"github.com/etcdlab/etcdlab/internal/client/libtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 // An entry waits until it holds the rig's name in some way, and returns the way to leave.
@@ -28,7 +29,7 @@ func enterBy(kind newLock) entry {
 }
 
 func (r rig) stockSession(options ...concurrency.SessionOption) *concurrency.Session {
-	s := libtest.Must(concurrency.NewSession(r.session().Client(), options...))
+	s := must.Get(concurrency.NewSession(r.session().Client(), options...))
 	r.Cleanup(s.Orphan)
 	return s
 }
@@ -45,13 +46,13 @@ func enterByElection(r rig) (func() error, error) {
 
 // takeTurns has each enter in turn. It wants the next to wait for as long as the one before holds, and no longer.
 func (r rig) takeTurns(entries ...entry) {
-	leave := libtest.Must(entries[0](r))
+	leave := must.Get(entries[0](r))
 	for _, enter := range entries[1:] {
 		next := libtest.Go(r.ctx, func(context.Context) (func() error, error) { return enter(r) })
 		next.StaysBlocked(r)
 		next.StaysBlocked(r)
 		libtest.Is(r, leave(), nil)
-		leave = libtest.Must(next.Wait())
+		leave = must.Get(next.Wait())
 	}
 	libtest.Is(r, leave(), nil)
 }
@@ -88,12 +89,12 @@ func TestEveryKindExcludesEveryOther(t *testing.T) {
 func TestHandoffsLeaveOtherKindsOfKeyAlone(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, queue)
-	leave := libtest.Must(enterBy(queue)(r))
+	leave := must.Get(enterBy(queue)(r))
 	calls := r.lineUp(enterBy(queue), enterByMutex, enterBy(queue), enterBy(valued), enterBy(queue), enterByElection, enterBy(queue))
 	for i, call := range calls {
 		libtest.Is(t, leave(), nil)
-		leave = libtest.Must(call.Wait())
-		if kv := libtest.Must(r.outside.Get(r.ctx, r.contenders()[0].Key)).Kvs[0]; i%2 == 1 && kv.Version != 1 {
+		leave = must.Get(call.Wait())
+		if kv := must.Get(r.outside.Get(r.ctx, r.contenders()[0].Key)).Kvs[0]; i%2 == 1 && kv.Version != 1 {
 			t.Errorf("key %s was overwritten with %q", kv.Key, kv.Value)
 		}
 	}
@@ -113,7 +114,7 @@ func TestMutexOnTheSameLeaseIsRefused(t *testing.T) {
 func TestContenders(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, queue)
-	libtest.Must(r.outside.Put(r.ctx, r.name+"/data", ""))
+	must.Get(r.outside.Put(r.ctx, r.name+"/data", ""))
 	first := r.acquire(r.reader())
 	r.acquire(r.reader())
 	for i, enter := range []entry{enterBy(valued), enterByMutex, enterBy(reader), enterBy(queue)} {
@@ -145,8 +146,8 @@ func TestUpgradeHostByHost(t *testing.T) {
 		return func(r rig) (func() error, error) {
 			cmd := exec.CommandContext(r.ctx, filepath.Join(dir, "released"), r.outside.Endpoints()[0], kind, r.name)
 			cmd.Stderr = os.Stderr
-			input, output := libtest.Must(cmd.StdinPipe()), libtest.Must(cmd.StdoutPipe())
-			libtest.Must(0, cmd.Start())
+			input, output := must.Get(cmd.StdinPipe()), must.Get(cmd.StdoutPipe())
+			libtest.Is(r, cmd.Start(), nil)
 			_, err := bufio.NewReader(output).ReadString('\n')
 			return func() error { _ = input.Close(); return cmd.Wait() }, err
 		}
@@ -166,14 +167,14 @@ func TestUpgradeHostByHost(t *testing.T) {
 	t.Run("one queue", func(t *testing.T) {
 		t.Parallel()
 		r, next := newRig(t, queue), enterBy(queue)
-		leave := libtest.Must(next(r))
+		leave := must.Get(next(r))
 		calls := r.lineUp(next, old("queue"), next, next, old("queue"), old("writer"), next, old("writer"), old("queue"), next)
 		for i, call := range calls {
 			for _, later := range calls[i:min(i+2, len(calls))] {
 				later.StaysBlocked(t)
 			}
 			libtest.Is(t, leave(), nil)
-			leave = libtest.Must(call.Wait())
+			leave = must.Get(call.Wait())
 		}
 		libtest.Is(t, leave(), nil)
 		r.awaitKeys(0)

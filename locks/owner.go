@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+
+	"github.com/etcdlab/etcdlab/internal/client/await"
 )
 
 // An Owner makes a lock re-entrant: while it holds the lock, acquiring through it succeeds at once,
@@ -30,9 +32,7 @@ func (o *Owner) Acquire(ctx context.Context) (*Held, error) {
 		if other == nil {
 			return held, err
 		}
-		select {
-		case <-other:
-		case <-ctx.Done():
+		if _, err := await.Receive(ctx, other); err != nil {
 			return nil, ctx.Err()
 		}
 	}

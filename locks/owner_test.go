@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/etcdlab/etcdlab/internal/client/libtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/locks"
 	"github.com/etcdlab/etcdlab/session"
 )
@@ -13,7 +14,7 @@ func TestOwnerNestsAndExcludesOtherOwners(t *testing.T) {
 	eachLock(t, func(r rig) {
 		lock := r.lock()
 		owner, other := locks.NewOwner(lock), locks.NewOwner(lock)
-		outer, inner := r.acquire(owner), libtest.Must(owner.TryAcquire(r.ctx))
+		outer, inner := r.acquire(owner), must.Get(owner.TryAcquire(r.ctx))
 		if outer.Token() != inner.Token() {
 			r.Errorf("tokens %d and %d", outer.Token(), inner.Token())
 		}
@@ -30,7 +31,7 @@ func TestOwnerNestsAndExcludesOtherOwners(t *testing.T) {
 		libtest.Is(r, err, context.DeadlineExceeded)
 
 		r.release(inner)
-		first, second := libtest.Must(waiting[0].Wait()), libtest.Must(waiting[1].Wait())
+		first, second := must.Get(waiting[0].Wait()), must.Get(waiting[1].Wait())
 		r.release(first)
 		r.release(second)
 		r.awaitKeys(0)
@@ -43,7 +44,7 @@ func TestOwnerIsToldOfALossAtEveryLevel(t *testing.T) {
 	s := r.session()
 	owner := locks.NewOwner(queue(s, r.name))
 	outer, inner := r.acquire(owner), r.acquire(owner)
-	libtest.Must(r.outside.Revoke(r.ctx, s.Lease()))
+	must.Get(r.outside.Revoke(r.ctx, s.Lease()))
 	libtest.Is(t, libtest.AwaitEnd(inner.Context(), t), session.ErrLost)
 	_, err := owner.Acquire(r.ctx)
 	libtest.Is(t, err, session.ErrLost)

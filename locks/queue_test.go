@@ -14,6 +14,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/lab/wire"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/locks"
 	"github.com/etcdlab/etcdlab/session"
 )
@@ -34,7 +35,7 @@ func TestQueueIsFirstComeFirstServed(t *testing.T) {
 		}
 		for i, waiter := range waiters {
 			r.release(held)
-			if held = libtest.Must(waiter.Wait()); int64(held.Token()) != joins[i].Load() {
+			if held = must.Get(waiter.Wait()); int64(held.Token()) != joins[i].Load() {
 				r.Errorf("token %d, but joined at revision %d", held.Token(), joins[i].Load())
 			}
 		}
@@ -51,12 +52,16 @@ func TestQueueRequests(t *testing.T) {
 		t.Errorf("uncontended: %v", got)
 	}
 
+	if testing.Short() {
+		return
+	}
+
 	// Time costs nothing, although it is long enough for a quiet watch to be suspected.
 	held := r.acquire(r.lock(lab.Tap(idleMeter.Hook)))
 	waiter := libtest.Go(r.ctx, lock.Acquire)
 	time.Sleep(3500 * time.Millisecond)
 	r.release(held)
-	r.release(libtest.Must(waiter.Wait()))
+	r.release(must.Get(waiter.Wait()))
 	if got := meter.Take(); got.Total() > 6 {
 		t.Errorf("contended: %v", got)
 	}
@@ -77,7 +82,7 @@ func TestDeadWaiterNeverHolds(t *testing.T) {
 		held, s := r.acquire(r.lock()), r.session()
 		waiter := libtest.Go(r.ctx, r.kind(s, r.name).Acquire)
 		r.awaitKeys(2)
-		libtest.Must(r.outside.Revoke(r.ctx, s.Lease()))
+		must.Get(r.outside.Revoke(r.ctx, s.Lease()))
 		r.release(held)
 		_, err := waiter.Wait()
 		libtest.Is(r, err, session.ErrLost)
@@ -90,7 +95,7 @@ func TestStuckWaiterIsTold(t *testing.T) {
 		s := libtest.Session(r, r.sandbox, 6*time.Second)
 		waiter := libtest.Go(r.ctx, r.kind(s, r.name).Acquire)
 		r.awaitKeys(2)
-		libtest.Must(r.outside.Revoke(r.ctx, s.Lease()))
+		must.Get(r.outside.Revoke(r.ctx, s.Lease()))
 		_, err := waiter.Wait()
 		libtest.Is(r, err, session.ErrLost)
 	})
@@ -111,7 +116,7 @@ func TestLateWatch(t *testing.T) {
 			return send()
 		})
 		r.release(r.acquire(r.kind(r.session(fault.Option()), r.name)))
-		libtest.Must(again.Wait())
+		must.Get(again.Wait())
 	})
 }
 
@@ -135,7 +140,7 @@ func TestWaiterDoesNotTrustAMemberThatLags(t *testing.T) {
 	waiter.StaysBlocked(t)
 	waiter.StaysBlocked(t) // after so long, it reads the queue before it enters
 	r.release(held)
-	if libtest.Must(waiter.Wait()); staleReads.Load() == 0 {
+	if must.Get(waiter.Wait()); staleReads.Load() == 0 {
 		t.Error("the fault missed")
 	}
 }
@@ -144,15 +149,15 @@ func TestWaiterDoesNotTrustAMemberThatLags(t *testing.T) {
 func TestWaiterLeavesASilentMember(t *testing.T) {
 	eachQueue(t, func(r rig) {
 		held := r.acquire(r.lock())
-		link := libtest.Must(r.sandbox.Link())
+		link := must.Get(r.sandbox.Link())
 		s := r.session(lab.Via(link.Endpoints()...))
 		waiter := libtest.Go(r.ctx, r.kind(s, r.name).Acquire)
 		r.awaitKeys(2)
 		waiter.StaysBlocked(r)
-		s.Client().SetEndpoints(append(s.Client().Endpoints(), libtest.Must(r.sandbox.Link()).Endpoints()...)...)
+		s.Client().SetEndpoints(append(s.Client().Endpoints(), must.Get(r.sandbox.Link()).Endpoints()...)...)
 		link.Stall()
 		r.release(held)
-		r.release(libtest.Must(waiter.Wait()))
+		r.release(must.Get(waiter.Wait()))
 	})
 }
 
@@ -160,7 +165,7 @@ func TestQueueInANamespace(t *testing.T) {
 	each(t, func(r rig) {
 		client := labtest.Client(r, r.sandbox)
 		r.sandbox.Confine(client)
-		s := libtest.Must(session.NewKeeper(client).Open(r.ctx, libtest.LongTTL))
+		s := must.Get(session.NewKeeper(client).Open(r.ctx, libtest.LongTTL))
 		libtest.Is(r, r.contend(r.kind(s, "jobs"), r.lock()), nil)
 	}, "queue")
 }
@@ -170,7 +175,7 @@ func TestHolderWhoseKeyChangesItsLeaseStillExcludes(t *testing.T) {
 	r := newRig(t, queue)
 	s := r.session()
 	r.acquire(queue(s, r.name))
-	libtest.Must(r.outside.Put(r.ctx, fmt.Sprintf("%s/%x", r.name, s.Lease()), "note"))
+	must.Get(r.outside.Put(r.ctx, fmt.Sprintf("%s/%x", r.name, s.Lease()), "note"))
 	_, err := r.lock().TryAcquire(r.ctx)
 	libtest.Is(t, err, locks.ErrBusy)
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/etcdlab/etcdlab/internal/client/libtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/locks"
 )
 
@@ -22,7 +23,7 @@ func TestReadersShareAndWritersDoNotStarve(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, queue)
 	rw := locks.NewRW(r.session(), r.name)
-	first, second := r.acquire(rw.Reader()), libtest.Must(rw.Reader().TryAcquire(r.ctx))
+	first, second := r.acquire(rw.Reader()), must.Get(rw.Reader().TryAcquire(r.ctx))
 	writer := r.join(r.ctx, rw.Writer(), 3)
 	_, err := r.reader().TryAcquire(r.ctx)
 	libtest.Is(t, err, locks.ErrBusy)
@@ -31,11 +32,11 @@ func TestReadersShareAndWritersDoNotStarve(t *testing.T) {
 	r.release(second)
 	writer.StaysBlocked(t)
 	r.release(first)
-	writing := libtest.Must(writer.Wait())
+	writing := must.Get(writer.Wait())
 	lateReaders[0].StaysBlocked(t)
 	r.release(writing)
 	for _, call := range lateReaders {
-		reading := libtest.Must(call.Wait())
+		reading := must.Get(call.Wait())
 		defer r.release(reading)
 		if writing.Token() <= second.Token() || reading.Token() <= writing.Token() {
 			t.Errorf("tokens %d, %d, %d", second.Token(), writing.Token(), reading.Token())
@@ -52,7 +53,7 @@ func TestReaderJoinsTheOthersWhenTheWriterBetweenGivesUp(t *testing.T) {
 	behind := r.join(r.ctx, r.reader(), 3)
 	behind.StaysBlocked(t)
 	giveUp()
-	libtest.Must(behind.Wait())
+	must.Get(behind.Wait())
 }
 
 func TestWriterLetsInMoreReadersThanFitAPage(t *testing.T) {
@@ -66,6 +67,6 @@ func TestWriterLetsInMoreReadersThanFitAPage(t *testing.T) {
 	r.awaitKeys(41)
 	r.release(held)
 	for _, call := range readers {
-		libtest.Must(call.Wait())
+		must.Get(call.Wait())
 	}
 }

@@ -25,6 +25,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/client/libtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 // A sim is etcd's own store and transaction code behind a network that moves only when told to.
@@ -95,7 +96,7 @@ func (s *sim) remove(doomed func(*mvccpb.KeyValue) bool) {
 // publish turns what the last write changed into events.
 func (s *sim) publish() {
 	read := s.store.Read(mvcc.SharedBufReadTxMode, traceutil.TODO())
-	now := libtest.Must(read.Range(context.Background(), []byte(s.prefix), []byte(clientv3.GetPrefixRangeEnd(s.prefix)), mvcc.RangeOptions{}))
+	now := must.Get(read.Range(context.Background(), []byte(s.prefix), []byte(clientv3.GetPrefixRangeEnd(s.prefix)), mvcc.RangeOptions{}))
 	read.End()
 	for _, old := range s.keys {
 		if !slices.ContainsFunc(now.KVs, func(kv *mvccpb.KeyValue) bool { return string(kv.Key) == string(old.Key) }) {
@@ -278,7 +279,7 @@ func (l laggingRead) Rev() int64 { return l.rev }
 
 func (l laggingRead) Range(ctx context.Context, key, end []byte, options mvcc.RangeOptions) (*mvcc.RangeResult, error) {
 	options.Rev = l.rev
-	result := libtest.Must(l.TxnRead.Range(ctx, key, end, options))
+	result := must.Get(l.TxnRead.Range(ctx, key, end, options))
 	result.Rev = l.rev
 	return result, nil
 }

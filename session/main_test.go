@@ -8,6 +8,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/client/libtest"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 func TestMain(m *testing.M) {
@@ -20,5 +21,5 @@ func TestMain(m *testing.M) {
 
 // connect stands for the examples' own way to get a client.
 func connect() *clientv3.Client {
-	return libtest.Must(clientv3.New(clientv3.Config{Endpoints: labtest.Shared().Endpoints()}))
+	return must.Get(clientv3.New(clientv3.Config{Endpoints: labtest.Shared().Endpoints()}))
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/client/libtest"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/session"
 
 	"github.com/etcdlab/etcdlab/internal/clock"
@@ -40,26 +41,26 @@ func TestNoRenewalByALeaderThatIsCutOffCounts(t *testing.T) {
 	ctx := labtest.Context(t)
 	cluster := labtest.Open(t, lab.Config{Members: 3, Partitions: true,
 		Conditions: lab.Conditions{Heartbeat: 600 * time.Millisecond, ElectionTimeout: 3 * time.Second}})
-	leader := libtest.Must(cluster.Leader(ctx))
+	leader := must.Get(cluster.Leader(ctx))
 	var counted atomic.Int64 // when the last renewal that counted was sent
 	client := libtest.PlainClient(t, []string{leader.Endpoint})
-	s := libtest.Must(session.NewKeeperWith(client, session.WithHook(func(e session.Event) {
+	s := must.Get(session.NewKeeperWith(client, session.WithHook(func(e session.Event) {
 		if e.Kind == session.Renewal && e.Err == nil {
 			counted.Store(int64(clock.Now().Add(-e.Duration)))
 		}
 	})).Open(ctx, 5*time.Second))
 	labtest.Eventually(t, "a renewal counts", func() bool { return counted.Load() != 0 })
-	eager := libtest.Must(client.Grant(ctx, 5)).ID
+	eager := must.Get(client.Grant(ctx, 5)).ID
 	renewing, stop := context.WithCancel(ctx)
 	defer stop()
 	renewals := libtest.Go(renewing, func(ctx context.Context) (clock.Instant, error) { return renewUntilRefused(ctx, client, eager) })
 
 	var cut clock.Instant
 	toldInTime(t, libtest.PlainClient(t, []string{cluster.Followers(leader)[0].Endpoint}), func() {
-		cut = libtest.Must(leader.Isolate(ctx))
+		cut = must.Get(leader.Isolate(ctx))
 	}, s)
 	stop()
-	acknowledged := libtest.Must(renewals.Wait()).Sub(cut)
+	acknowledged := must.Get(renewals.Wait()).Sub(cut)
 	t.Logf("the leader acknowledged renewals, which stock counts, for %v after the cut", acknowledged)
 	if acknowledged <= 0 {
 		t.Error("the leader acknowledged no renewal after the cut, so the test shows nothing")
@@ -67,5 +68,5 @@ func TestNoRenewalByALeaderThatIsCutOffCounts(t *testing.T) {
 	if late := clock.Instant(counted.Load()).Sub(cut); late > 0 {
 		t.Errorf("a renewal counted that was sent %v after the cut", late)
 	}
-	libtest.Must(leader.Mend(ctx)) // so that tidying up does not wait for it
+	must.Get(leader.Mend(ctx)) // so that tidying up does not wait for it
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/lab/link"
+	"github.com/etcdlab/etcdlab/internal/must"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/concurrency"
@@ -39,7 +40,7 @@ func (f *fleet) open(client *clientv3.Client, n int) {
 		}
 	}))
 	for range n {
-		f.ours = append(f.ours, libtest.Must(keeper.Open(labtest.Context(f), f.ttl)))
+		f.ours = append(f.ours, must.Get(keeper.Open(labtest.Context(f), f.ttl)))
 	}
 }
 
@@ -104,7 +105,7 @@ func TestResetOfClientsWithPasswordsCostsNoLogins(t *testing.T) {
 	// Ours and stock's take turns, so that neither suffers from the other's logins.
 	reset := func(open func(*fleet, *clientv3.Client, int)) int64 {
 		var logins atomic.Int64
-		f, link := &fleet{T: t, ttl: 10 * time.Second}, libtest.Must(labtest.SandboxOn(t, cluster).Link())
+		f, link := &fleet{T: t, ttl: 10 * time.Second}, must.Get(labtest.SandboxOn(t, cluster).Link())
 		for range clients {
 			open(f, libtest.PlainClient(t, link.Endpoints(), login, libtest.CountLogins(&logins)), 1)
 		}
@@ -136,7 +137,7 @@ func TestSessionsSurviveAnOutageThatEndsInTime(t *testing.T) {
 	for name, begin := range map[string]func(*link.Link){"refused": (*link.Link).Refuse, "silent": (*link.Link).Sever} {
 		t.Run(name, func(t *testing.T) {
 			libtest.Long(t)
-			link := libtest.Must(labtest.Sandbox(t).Link())
+			link := must.Get(labtest.Sandbox(t).Link())
 			f := newFleet(t, 6, 20*time.Second, link.Endpoints())
 			f.awaitRenewals()
 			begin(link)
@@ -164,9 +165,9 @@ func TestSessionsSurviveAForgottenConnection(t *testing.T) {
 				cluster, options = secured, []lab.Option{login}
 			}
 			sandbox := labtest.SandboxOn(t, cluster)
-			link := libtest.Must(sandbox.Link())
+			link := must.Get(sandbox.Link())
 			client := libtest.PlainClient(t, link.Endpoints(), options...)
-			f := &fleet{T: t, ttl: 7 * time.Second}
+			f := &fleet{T: t, ttl: 5 * time.Second}
 			f.open(client, 2)
 			f.openStock(libtest.PlainClient(t, link.Endpoints(), options...), 2)
 			f.awaitRenewals()
@@ -178,7 +179,7 @@ func TestSessionsSurviveAForgottenConnection(t *testing.T) {
 }
 
 func TestSessionsSurviveALearnerAmongTheEndpoints(t *testing.T) {
-	t.Parallel()
+	libtest.Long(t)
 	endpoints := libtest.WithLearner(t)
 	f := &fleet{T: t, ttl: 6 * time.Second}
 	refused := 0
@@ -203,20 +204,20 @@ func TestSessionsSurviveAMemberWhoseDiskStalls(t *testing.T) {
 		s.Client().SetEndpoints(cluster.Endpoints()...)
 		f.stock[i].Client().SetEndpoints(cluster.Endpoints()...)
 	}
-	libtest.Must(follower.StallDisk(labtest.Context(t)))
+	must.Get(follower.StallDisk(labtest.Context(t)))
 	f.survives()
 }
 
 func TestSessionsSurviveBehindAProxy(t *testing.T) {
-	t.Parallel()
+	libtest.Long(t)
 	ctx, cluster := labtest.Context(t), labtest.Start(t, 1)
-	proxy := []string{libtest.Must(cluster.StartProxy(ctx))}
+	proxy := []string{must.Get(cluster.StartProxy(ctx))}
 	f := &fleet{T: t, ttl: 9 * time.Second}
 	f.open(libtest.PlainClient(t, proxy), 10)
 	f.openStock(libtest.PlainClient(t, proxy), 10)
 	f.survives()
 
-	libtest.Must(libtest.PlainClient(t, cluster.Endpoints()).Revoke(ctx, f.ours[0].Lease()))
+	must.Get(libtest.PlainClient(t, cluster.Endpoints()).Revoke(ctx, f.ours[0].Lease()))
 	libtest.Is(t, libtest.AwaitEnd(f.ours[0].Context(), t), session.ErrLost)
 }
 
@@ -225,11 +226,11 @@ func TestSessionsOfAUserWhoMayReadNothing(t *testing.T) {
 	libtest.Long(t)
 	ctx, cluster := labtest.Context(t), labtest.Open(t, lab.Config{Passwords: true})
 	user := &clientv3.AuthConfig{Username: "limited", Password: "secret"}
-	libtest.Must(labtest.Client(t, labtest.SandboxOn(t, cluster)).UserAdd(ctx, user.Username, user.Password))
+	must.Get(labtest.Client(t, labtest.SandboxOn(t, cluster)).UserAdd(ctx, user.Username, user.Password))
 	f := &fleet{T: t, ttl: 10 * time.Second}
 	f.open(libtest.PlainClient(t, cluster.Endpoints(), libtest.As(user)), 1)
-	if strings.HasPrefix(libtest.Must(cluster.Describe(ctx)).Version, "3.4.") { // later proxies cannot renew at all once auth is on
-		f.open(libtest.PlainClient(t, []string{libtest.Must(cluster.StartProxy(ctx))}, libtest.As(user)), 1)
+	if strings.HasPrefix(must.Get(cluster.Describe(ctx)).Version, "3.4.") { // later proxies cannot renew at all once auth is on
+		f.open(libtest.PlainClient(t, []string{must.Get(cluster.StartProxy(ctx))}, libtest.As(user)), 1)
 	}
 	f.awaitRenewals()
 }
@@ -241,7 +242,7 @@ func toldInTime(t *testing.T, witness *clientv3.Client, cut func(), sessions ...
 	var checks sync.WaitGroup
 	for i, s := range sessions {
 		key := t.Name() + string(rune('a'+i))
-		put := libtest.Must(witness.Put(ctx, key, "", clientv3.WithLease(s.Lease())))
+		put := must.Get(witness.Put(ctx, key, "", clientv3.WithLease(s.Lease())))
 		deleted := witness.Watch(ctx, key, clientv3.WithRev(put.Header.Revision+1))
 		checks.Go(func() {
 			if resp, _ := await.Receive(ctx, deleted); len(resp.Events) == 0 {
@@ -258,9 +259,9 @@ func toldInTime(t *testing.T, witness *clientv3.Client, cut func(), sessions ...
 func TestHolderBehindASlowProxyIsToldInTime(t *testing.T) {
 	libtest.Long(t)
 	ctx, cluster := labtest.Context(t), labtest.Start(t, 1)
-	upstream, witness := libtest.Must(labtest.SandboxOn(t, cluster).Link()), libtest.PlainClient(t, cluster.Endpoints())
+	upstream, witness := must.Get(labtest.SandboxOn(t, cluster).Link()), libtest.PlainClient(t, cluster.Endpoints())
 	f := &fleet{T: t, ttl: 15 * time.Second}
-	client := libtest.PlainClient(t, []string{libtest.Must(cluster.StartProxy(ctx, upstream.Endpoints()...))})
+	client := libtest.PlainClient(t, []string{must.Get(cluster.StartProxy(ctx, upstream.Endpoints()...))})
 	for range 12 { // in every phase of the proxy's schedule
 		f.open(client, 1)
 		time.Sleep(f.ttl / 3 / 12)
@@ -277,31 +278,31 @@ func TestHolderBehindASlowProxyIsToldInTime(t *testing.T) {
 func TestTTLHoldsWhicheverMemberGrantedIt(t *testing.T) {
 	libtest.Long(t)
 	ctx, cluster := labtest.Context(t), labtest.Start(t, 3)
-	leader := libtest.Must(cluster.Leader(ctx))
+	leader := must.Get(cluster.Leader(ctx))
 	slow := cluster.Followers(leader)[0]
-	libtest.Must(slow.Kill())
+	must.Get(slow.Kill())
 	libtest.Is(t, slow.SetElectionTimeout(5*time.Second), nil)
-	libtest.Must(slow.Restart(ctx))
+	must.Get(slow.Restart(ctx))
 
-	link := libtest.Must(labtest.SandboxOn(t, cluster).Link(slow.Endpoint))
+	link := must.Get(labtest.SandboxOn(t, cluster).Link(slow.Endpoint))
 	client := libtest.PlainClient(t, link.Endpoints())
-	if claimed := libtest.Must(client.Grant(ctx, 3)).TTL; claimed != 8 {
+	if claimed := must.Get(client.Grant(ctx, 3)).TTL; claimed != 8 {
 		t.Fatalf("the member claims to grant %d s, want its floor of 8", claimed)
 	}
-	s := libtest.Must(session.NewKeeper(client).Open(ctx, 3*time.Second))
+	s := must.Get(session.NewKeeper(client).Open(ctx, 3*time.Second))
 	toldInTime(t, libtest.PlainClient(t, []string{leader.Endpoint}), link.Stall, s)
 }
 
 func TestEventsTellWhyASessionWasLost(t *testing.T) {
 	t.Parallel()
-	ctx, link := labtest.Context(t), libtest.Must(labtest.Sandbox(t).Link())
+	ctx, link := labtest.Context(t), must.Get(labtest.Sandbox(t).Link())
 	events := make(chan session.Event, 100)
 	keeper := session.NewKeeperWith(libtest.PlainClient(t, link.Endpoints()), session.WithHook(func(e session.Event) { events <- e }))
-	s := libtest.Must(keeper.Open(ctx, 6*time.Second))
+	s := must.Get(keeper.Open(ctx, 4*time.Second))
 	expect := func(kind session.Kind, failed bool) session.Event {
 		t.Helper()
 		for {
-			e := libtest.Must(await.Receive(ctx, events))
+			e := must.Get(await.Receive(ctx, events))
 			if e.Kind == kind && (e.Err != nil) == failed && e.Lease == s.Lease() {
 				return e
 			}

@@ -21,6 +21,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/lab/proc"
+	"github.com/etcdlab/etcdlab/internal/must"
 	"github.com/etcdlab/etcdlab/session"
 
 	"github.com/etcdlab/etcdlab/internal/clock"
@@ -84,7 +85,7 @@ func TestSessionsOutliveTheirTTLAndTheContextThatOpenedThem(t *testing.T) {
 	cancel()
 
 	revoked := sessions[0]
-	libtest.Must(revoked.Client().Revoke(labtest.Context(t), revoked.Lease()))
+	must.Get(revoked.Client().Revoke(labtest.Context(t), revoked.Lease()))
 	time.Sleep(7 * time.Second)
 	for _, s := range sessions[1:] {
 		alive(t, s)
@@ -102,7 +103,7 @@ func TestCloseRevokesTheLease(t *testing.T) {
 		libtest.Is(t, s.Close(ctx), nil)
 		libtest.Is(t, s.Err(), session.ErrClosed)
 	}
-	if ttl := libtest.Must(s.Client().TimeToLive(ctx, s.Lease())).TTL; ttl != -1 {
+	if ttl := must.Get(s.Client().TimeToLive(ctx, s.Lease())).TTL; ttl != -1 {
 		t.Errorf("the lease has %d s left", ttl)
 	}
 }
@@ -112,7 +113,7 @@ func TestSessionsEndWithTheirKeeperOrClient(t *testing.T) {
 	for _, closeClient := range []bool{false, true} {
 		client := labtest.Client(t, labtest.Sandbox(t))
 		keeper := session.NewKeeper(client)
-		s := libtest.Must(keeper.Open(labtest.Context(t), libtest.LongTTL))
+		s := must.Get(keeper.Open(labtest.Context(t), libtest.LongTTL))
 		if closeClient {
 			_ = client.Close()
 		} else {
@@ -130,9 +131,9 @@ func TestSessionsEndWithTheirKeeperOrClient(t *testing.T) {
 func TestCallsReturnAtTheirDeadlineWhileEtcdIsSilent(t *testing.T) {
 	t.Parallel()
 	sandbox := labtest.Sandbox(t)
-	link := libtest.Must(sandbox.Link())
+	link := must.Get(sandbox.Link())
 	keeper := session.NewKeeper(labtest.Client(t, sandbox, lab.Via(link.Endpoints()...)))
-	s := libtest.Must(keeper.Open(labtest.Context(t), libtest.LongTTL))
+	s := must.Get(keeper.Open(labtest.Context(t), libtest.LongTTL))
 	link.Stall()
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
@@ -144,9 +145,9 @@ func TestCallsReturnAtTheirDeadlineWhileEtcdIsSilent(t *testing.T) {
 
 // Replies take two seconds. Counted from a reply, the deadline would pass after etcd's.
 func TestSlowLinkKeepsTheSessionAndCutOffEndsItBeforeEtcdDoes(t *testing.T) {
-	t.Parallel()
+	libtest.Long(t)
 	ctx, sandbox := labtest.Context(t), labtest.Sandbox(t)
-	link := libtest.Must(sandbox.Link())
+	link := must.Get(sandbox.Link())
 	var replies atomic.Int64
 	s := libtest.Session(t, sandbox, 10*time.Second, lab.Via(link.Endpoints()...),
 		onReply(func(ctx context.Context, _ *pb.LeaseKeepAliveResponse) {
@@ -158,12 +159,12 @@ func TestSlowLinkKeepsTheSessionAndCutOffEndsItBeforeEtcdDoes(t *testing.T) {
 			}
 		}))
 	outside := labtest.Client(t, sandbox)
-	put := libtest.Must(outside.Put(ctx, sandbox.Prefix, "", clientv3.WithLease(s.Lease())))
+	put := must.Get(outside.Put(ctx, sandbox.Prefix, "", clientv3.WithLease(s.Lease())))
 	deleted := outside.Watch(ctx, sandbox.Prefix, clientv3.WithRev(put.Header.Revision+1))
 
 	labtest.Eventually(t, "two renewals are acknowledged", func() bool { return replies.Load() >= 2 })
 	libtest.Is(t, s.Err(), nil)
-	libtest.Must(await.Receive(ctx, deleted))
+	must.Get(await.Receive(ctx, deleted))
 	libtest.Is(t, context.Cause(s.Context()), session.ErrLost)
 }
 
@@ -172,8 +173,8 @@ const sleeperPart = "sleeper"
 // runSleeper is a child that spins on Err, and prints the last time at which a call that returned nil began.
 func runSleeper(endpoint string) {
 	parent := os.NewFile(3, "parent")
-	keeper := session.NewKeeper(libtest.Must(clientv3.New(clientv3.Config{Endpoints: []string{endpoint}})))
-	s := libtest.Must(keeper.Open(context.Background(), 2*time.Second))
+	keeper := session.NewKeeper(must.Get(clientv3.New(clientv3.Config{Endpoints: []string{endpoint}})))
+	s := must.Get(keeper.Open(context.Background(), 2*time.Second))
 	runtime.GOMAXPROCS(1) // so that on waking the loop runs before the keeper does
 	fmt.Fprintln(parent, 0)
 	var trusted clock.Instant
@@ -192,18 +193,18 @@ func TestErrIsRightJustAfterAPause(t *testing.T) {
 	}
 	defer conn.Close()
 	var trusted clock.Instant
-	libtest.Must(fmt.Fscanln(conn, &trusted))
-	libtest.Must(sleeper.Freeze())
+	must.Get(fmt.Fscanln(conn, &trusted))
+	must.Get(sleeper.Freeze())
 	time.Sleep(2 * time.Second)
 	expired := clock.Now()
-	libtest.Must(sleeper.Thaw())
-	if libtest.Must(fmt.Fscanln(conn, &trusted)); trusted > expired {
+	must.Get(sleeper.Thaw())
+	if must.Get(fmt.Fscanln(conn, &trusted)); trusted > expired {
 		t.Errorf("the session was trusted %v after its TTL had passed", trusted.Sub(expired))
 	}
 }
 
 func TestSessionsRideOutAFailedMember(t *testing.T) {
-	t.Parallel()
+	libtest.Long(t)
 	for name, fault := range map[string]struct {
 		leader bool
 		strike func(*proc.Process) (clock.Instant, error)
@@ -219,7 +220,7 @@ func TestSessionsRideOutAFailedMember(t *testing.T) {
 			var victim *lab.Member
 			var victimID uint64
 			for _, m := range cluster.Members() {
-				status := libtest.Must(labtest.Client(t, sandbox).Status(ctx, m.Endpoint))
+				status := must.Get(labtest.Client(t, sandbox).Status(ctx, m.Endpoint))
 				if id := status.Header.MemberId; (id == status.Leader) == fault.leader {
 					victim, victimID = m, id
 				}
@@ -231,7 +232,7 @@ func TestSessionsRideOutAFailedMember(t *testing.T) {
 			labtest.Eventually(t, "the victim carries a renewal", func() bool { return carrier.Load() == victimID })
 			s.Client().SetEndpoints(cluster.Endpoints()...)
 
-			libtest.Must(fault.strike(victim.Process))
+			must.Get(fault.strike(victim.Process))
 			time.Sleep(fault.ttl)
 			alive(t, s)
 			_, _ = victim.Kill() // so that tidying up does not wait for it

@@ -18,13 +18,8 @@ var errLoggingIn = status.Error(codes.Unauthenticated, "the client's token has e
 
 // SingleTry returns the route's connection for unary calls that their caller repeats by itself, often
 // several at once. etcd's client does not repeat them, and only one at a time may make it log in,
-// since each login costs etcd a password hash. It is nil if the client has no connection.
-func (r *Route) SingleTry() grpc.ClientConnInterface {
-	if r.conn == nil {
-		return nil
-	}
-	return singleTry{Route: r, mayLogIn: true}
-}
+// since each login costs etcd a password hash. The client must have a connection.
+func (r *Route) SingleTry() grpc.ClientConnInterface { return singleTry{Route: r, mayLogIn: true} }
 
 type singleTry struct {
 	grpc.ClientConnInterface // it opens no streams

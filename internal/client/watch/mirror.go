@@ -113,7 +113,7 @@ func listPages(ctx context.Context, client *clientv3.Client, prefix string) (all
 		}
 		if from != prefix {
 			// What changes meanwhile comes in one response, which a slow link may carry for about as long again.
-			pools.Get(client).expectSilence(time.Since(began))
+			pools.Get(client).busyUntil.Store(time.Now().Add(time.Since(began)).UnixMilli())
 		} else {
 			began = time.Now()
 		}

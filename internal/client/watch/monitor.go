@@ -40,7 +40,7 @@ var (
 // has a leader. While the cluster is idle or away, nothing can be missed, and the stream is left alone.
 func (s *stream) monitor() {
 	for round, ignored := 1, 0; ; round++ {
-		_, shown := s.state()
+		shown := s.revision.Load()
 		if await.Sleep(s.ctx, checkGap) != nil || !s.inUse() {
 			return
 		}
@@ -72,9 +72,7 @@ func (s *stream) inUse() bool {
 }
 
 func (s *stream) receiving() bool {
-	s.pool.mu.Lock()
-	defer s.pool.mu.Unlock()
-	return time.Since(s.lastEvent) < checkGap || time.Now().Before(s.pool.busyUntil)
+	return time.Now().UnixMilli() < max(s.lastEvent.Load()+checkGap.Milliseconds(), s.pool.busyUntil.Load())
 }
 
 func (s *stream) announce(current bool) {
@@ -121,12 +119,8 @@ func whenSlow(slow func()) (stop func()) {
 // reaches reports whether the stream shows a revision in time. ignored counts the progress requests
 // in a row that went unanswered: a gRPC proxy answers none, and logs each as an error.
 func (s *stream) reaches(revision int64, ignored *int) bool {
-	reached := func() bool {
-		_, shown := s.state()
-		return shown >= revision
-	}
 	for _, pause := range []time.Duration{0, answerTimeout} {
-		if reached() {
+		if s.revision.Load() >= revision {
 			return true
 		}
 		_ = await.Sleep(s.ctx, pause)
@@ -136,7 +130,7 @@ func (s *stream) reaches(revision int64, ignored *int) bool {
 			break
 		}
 	}
-	return reached()
+	return s.revision.Load() >= revision
 }
 
 func (s *stream) requestProgress() bool {
@@ -155,8 +149,8 @@ func (s *stream) requestProgress() bool {
 // watch, also while it ignores progress requests because another is catching up.
 func (s *stream) createWatch() bool {
 	timeout := answerTimeout
-	key, shown := s.state()
-	if s.client.Password != "" && shown == 0 {
+	key := s.key.Load().(string)
+	if s.client.Password != "" && s.revision.Load() == 0 {
 		timeout = loginTimeout
 	}
 	ctx, cancel := context.WithTimeout(s.ctx, timeout)

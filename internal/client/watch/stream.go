@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -19,22 +20,16 @@ import (
 type pool struct {
 	mu        sync.Mutex
 	streams   map[string]*stream  // where new watches go, by their callers' gRPC metadata
-	busyUntil time.Time           // until then, a silent stream may be receiving a large response
 	retired   int                 // how many streams have been found unfit
 	idle      *stream             // kept open though it has no users
 	turn      *semaphore.Weighted // see UntilDeleted
+	busyUntil atomic.Int64        // until this Unix time in ms, a silent stream may be receiving a large response
 	calls     sync.Map            // the calls of Watch that are under way: their callers' contexts, by channels that close on return
 }
 
 var pools = connect.PerClient[pool]{New: func(*clientv3.Client) *pool {
 	return &pool{streams: map[string]*stream{}, turn: semaphore.NewWeighted(1)}
 }}
-
-func (p *pool) expectSilence(d time.Duration) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.busyUntil = time.Now().Add(d)
-}
 
 // A stream is a gRPC stream that watches share, so one check serves them all.
 type stream struct {
@@ -48,14 +43,14 @@ type stream struct {
 	ctx       context.Context // ends when the stream is abandoned, or its route is replaced
 	abandon   context.CancelCauseFunc
 	responded await.Latest[struct{}]
+	key       atomic.Value // the last to be watched, so one that the user may read
+	revision  atomic.Int64 // the highest that the member has shown; written under pool.mu
+	lastEvent atomic.Int64 // as a Unix time in ms
 
 	// These are guarded by pool.mu.
 	users     int
 	monitored bool
 	listeners map[await.Latest[bool]]struct{}
-	key       string // the last to be watched, so one that the user may read
-	revision  int64  // the highest that the member has shown
-	lastEvent time.Time
 }
 
 // join returns the stream for the caller's metadata. If checks is set, it gets the outcome of each check.
@@ -69,7 +64,8 @@ func join(ctx context.Context, client *clientv3.Client, key string, checks await
 	if s == nil || s.ctx.Err() != nil {
 		s = p.open(ctx, client, name, md)
 	}
-	if s.users, s.key = s.users+1, key; checks != nil {
+	s.key.Store(key)
+	if s.users++; checks != nil {
 		s.listeners[checks] = struct{}{}
 	}
 	if !s.monitored {
@@ -110,7 +106,7 @@ func (s *stream) leave(checks await.Latest[bool]) {
 		return
 	}
 	unused := s
-	if s.revision == 0 && time.Since(s.opened) > progressTimeout {
+	if s.revision.Load() == 0 && time.Since(s.opened) > progressTimeout {
 		p.retired++ // or callers that all leave before a check would come back to a silent member
 	} else if s.client.Password != "" && p.streams[s.name] == s {
 		if unused, p.idle = p.idle, s; unused == s {
@@ -163,11 +159,11 @@ func AwaitCancelled(client *clientv3.Client) {
 // heard notes that the member has answered a watch on a key, and at which revision.
 func (s *stream) heard(key string, resp clientv3.WatchResponse) {
 	s.pool.mu.Lock()
-	first := s.revision == 0
-	if s.revision = max(s.revision, resp.Header.GetRevision()); len(resp.Events) > 0 {
-		s.lastEvent = time.Now()
-	}
+	first := s.revision.Swap(max(s.revision.Load(), resp.Header.GetRevision())) == 0
 	s.pool.mu.Unlock()
+	if len(resp.Events) > 0 {
+		s.lastEvent.Store(time.Now().UnixMilli())
+	}
 	s.responded.Set(struct{}{})
 	if resp.Created {
 		s.link.MayRead(key)
@@ -179,10 +175,4 @@ func (s *stream) heard(key string, resp clientv3.WatchResponse) {
 			}
 		}()
 	}
-}
-
-func (s *stream) state() (key string, revision int64) {
-	s.pool.mu.Lock()
-	defer s.pool.mu.Unlock()
-	return s.key, s.revision
 }

@@ -79,7 +79,7 @@ func follow(ctx context.Context, client *clientv3.Client, key string, opts []cli
 				}
 			} else if !errors.Is(err, rpctypes.ErrCompacted) {
 				s.retire() // a stream whose token has expired refuses every new watch
-				if _, shown := s.state(); shown == 0 && retry.Refused(err) {
+				if s.revision.Load() == 0 && retry.Refused(err) {
 					_ = await.Sleep(ctx, RefusalPause) // and a new one costs a login
 				}
 			}

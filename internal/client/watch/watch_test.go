@@ -18,6 +18,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/client/watch"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 func TestMain(m *testing.M) { libtest.Main(m) }
@@ -62,14 +63,14 @@ func TestEachCallersMetadataReachesEtcd(t *testing.T) {
 
 func TestWatchesThatLeaveBeforeTheyAreAcknowledgedLeaveNoStream(t *testing.T) {
 	t.Parallel()
-	link := libtest.Must(labtest.Sandbox(t).Link())
+	link := must.Get(labtest.Sandbox(t).Link())
 	var opened, open atomic.Int64
 	client := libtest.PlainClient(t, link.Endpoints(), onStream(func(ctx context.Context) {
 		open.Add(1)
 		opened.Add(1)
 		context.AfterFunc(ctx, func() { open.Add(-1) })
 	}))
-	libtest.Must(client.Get(labtest.Context(t), t.Name()))
+	must.Get(client.Get(labtest.Context(t), t.Name()))
 	link.Stall()
 	for i := range 20 {
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
@@ -95,14 +96,14 @@ func TestMirrorListsInPagesAndResumesWithoutAnotherList(t *testing.T) {
 	t.Parallel()
 	const keys = 300
 	ctx, sandbox := labtest.Context(t), labtest.Sandbox(t)
-	outside, link, prefix := labtest.Client(t, sandbox), libtest.Must(sandbox.Link()), sandbox.Prefix+"api"
+	outside, link, prefix := labtest.Client(t, sandbox), must.Get(sandbox.Link()), sandbox.Prefix+"api"
 	libtest.Is(t, cost.Populate(ctx, outside, prefix, 0, keys, 0), nil)
 	var c copyOf
 	client := libtest.PlainClient(t, link.Endpoints())
 	go watch.Mirror(ctx, client, prefix+"/", &c, func() bool { return true }) //nolint:errcheck // it ends with the test
 	labtest.Eventually(t, "all keys are listed", func() bool { return c.listed.Load() == keys })
 	for want := int64(1); want <= 2; want++ {
-		libtest.Must(outside.Put(ctx, prefix+"/new", ""))
+		must.Get(outside.Put(ctx, prefix+"/new", ""))
 		labtest.Eventually(t, "the change arrives", func() bool { return c.changes.Load() >= want })
 		link.Forget()
 	}
@@ -114,9 +115,9 @@ func TestMirrorListsInPagesAndResumesWithoutAnotherList(t *testing.T) {
 func TestUntilDeletedSeesADeletionThatWasCompactedAway(t *testing.T) {
 	t.Parallel()
 	ctx, client := labtest.Context(t), libtest.PlainClient(t, labtest.Start(t, 1).Endpoints())
-	since := libtest.Must(client.Put(ctx, "key", "")).Header.Revision
-	libtest.Must(client.Delete(ctx, "key"))
-	libtest.Must(client.Compact(ctx, libtest.Must(client.Put(ctx, "key", "another of that name")).Header.Revision))
+	since := must.Get(client.Put(ctx, "key", "")).Header.Revision
+	must.Get(client.Delete(ctx, "key"))
+	must.Get(client.Compact(ctx, must.Get(client.Put(ctx, "key", "another of that name")).Header.Revision))
 	if !watch.UntilDeleted(ctx, client, "key", since) {
 		t.Error("it was missed")
 	}
@@ -130,7 +131,7 @@ func TestQuietWatchLasts(t *testing.T) {
 			cluster := labtest.Start(t, 1)
 			endpoints := cluster.Endpoints()
 			if name == "proxy" {
-				endpoints = []string{libtest.Must(cluster.StartProxy(labtest.Context(t)))}
+				endpoints = []string{must.Get(cluster.StartProxy(labtest.Context(t)))}
 			}
 			ctx, cancel := context.WithTimeout(t.Context(), 9*time.Second)
 			defer cancel()
@@ -144,12 +145,12 @@ func TestWatchEndsWhenASnapshotIsRestored(t *testing.T) {
 	libtest.Long(t)
 	ctx, cluster := labtest.Context(t), labtest.Start(t, 1)
 	client := libtest.PlainClient(t, cluster.Endpoints())
-	backup := libtest.Must(cluster.Snapshot(ctx))
+	backup := must.Get(cluster.Snapshot(ctx))
 	for range 10 {
-		libtest.Must(client.Put(ctx, "key", ""))
+		must.Get(client.Put(ctx, "key", ""))
 	}
 	watching := start(ctx, t, client, "key")
-	libtest.Must(cluster.Restore(ctx, backup))
+	must.Get(cluster.Restore(ctx, backup))
 	_, err := watching.Wait()
 	libtest.Is(t, err, nil)
 }
@@ -159,7 +160,7 @@ func TestResetOfWatchersWithPasswordsCostsOneLoginEach(t *testing.T) {
 	const clients = 20
 	cluster, login := libtest.WithPasswords(t, 0)
 	ctx := labtest.Context(t)
-	link := libtest.Must(labtest.SandboxOn(t, cluster).Link())
+	link := must.Get(labtest.SandboxOn(t, cluster).Link())
 	var logins atomic.Int64
 	for range clients {
 		client := libtest.PlainClient(t, link.Endpoints(), login, libtest.CountLogins(&logins))
