@@ -16,12 +16,12 @@ help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
 
 # Go starts packages in the order given, so those that take longest come first.
-PACKAGES := ./cmd/... ./scenarios/check/... ./locks/... ./internal/client/... ./session ./...
+PACKAGES := ./cmd/... ./scenarios/check/trap ./locks ./session ./internal/client/stocktest ./...
 
 # Most tests wait for a TTL, so many more run at once than there are cores. "make lint" runs go vet.
 # etcd itself runs from the plain build, since the race detector would slow it tenfold.
 test: build ## Run the quick tests, on real etcd and with the race detector if there is a C compiler
-	LABTEST_PLAIN="$(CURDIR)/$(ETCDLAB)" $(RACE) -short -vet=off -p 8 -parallel 12 $(PACKAGES)
+	LABTEST_PLAIN="$(CURDIR)/$(ETCDLAB)" $(RACE) -short -vet=off -p 6 -parallel 10 $(PACKAGES)
 
 # With CI=true, a test that lacks its tool fails instead of being skipped.
 test-all: export CI := true

@@ -60,6 +60,7 @@ func flood(t *testing.T, endpoint string, flags ...string) *program {
 }
 
 func TestARunAddsAtMostATenthOfTheQuota(t *testing.T) {
+	skipIfShort(t, "floods etcd twice")
 	onSmallClusters(t, func(t *testing.T, c smallCluster) {
 		for _, endpoint := range []string{c.Endpoints()[0], must.Get(c.StartProxy(labtest.Context(t)))} {
 			before := c.size()
@@ -80,9 +81,7 @@ func TestARunAddsAtMostATenthOfTheQuota(t *testing.T) {
 }
 
 func TestARunStopsBelowHalfOfTheQuotaUnlessThatIsRaised(t *testing.T) {
-	if testing.Short() {
-		t.Skip("writes over 30 MiB")
-	}
+	skipIfShort(t, "writes over 30 MiB")
 	onSmallClusters(t, func(t *testing.T, c smallCluster) {
 		endpoint := c.Endpoints()[0]
 		c.fill(20)
@@ -113,6 +112,7 @@ func TestTheGuardSeesTheWritesOfOtherProcesses(t *testing.T) {
 }
 
 func TestTheQuotaIsLearnedOverTLSByALimitedUser(t *testing.T) {
+	skipIfShort(t, "runs a whole probe")
 	onEachEtcd(t, func(t *testing.T, s secured) {
 		start(t, append([]string{"probe"}, s.as("worker")...)...).expect(exitOK, "its quota is 2.0 GiB")
 	})
@@ -128,6 +128,7 @@ func TestNoFlagTakesARunToAKnownQuota(t *testing.T) {
 }
 
 func TestEveryKindOfWriterIsStoppedAtTheLimit(t *testing.T) {
+	skipIfShort(t, "runs two soaks and a benchmark")
 	t.Parallel()
 	const limit = 128 << 10
 	for name, args := range map[string][]string{

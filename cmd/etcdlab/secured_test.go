@@ -36,6 +36,7 @@ type secured struct {
 
 // These leave the cluster as it was, so they share one.
 func TestSecuredCluster(t *testing.T) {
+	skipIfShort(t, "runs many commands in turn, on an etcd that the race detector would slow down")
 	onEachEtcd(t, func(t *testing.T, etcd secured) {
 		t.Run("each way of being turned away is named", func(t *testing.T) { eachWayOfBeingTurnedAwayIsNamed(t, etcd) })
 		t.Run("lock works and names a wrong CA", func(t *testing.T) { lockWorksOverTLSAndNamesAWrongCA(t, etcd) })

@@ -2,6 +2,7 @@ package benchraft
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -22,6 +23,27 @@ import (
 
 func runRaft(t *testing.T, s *experiment, args ...string) report.File {
 	return runnertest.Run(t, labtest.Start(t, 3), s, args...)
+}
+
+func TestSomebodysClusterAndAVeryLongTTLAreRefused(t *testing.T) {
+	if _, err := runnertest.Plan(t, newRaft(subject.BuiltIn()), lab.Config{Endpoints: []string{"127.0.0.1:1"}}); !errors.Is(err, lab.ErrNotOurs) {
+		t.Errorf("for somebody's cluster, got error %v", err)
+	}
+	if _, err := runnertest.Plan(t, newRaft(subject.BuiltIn()), lab.Config{Members: 3}, "--ttl=3m"); err == nil || !strings.Contains(err.Error(), "at most 2m") {
+		t.Errorf("for a TTL of three minutes, got error %v", err)
+	}
+}
+
+func TestOnlyFaultsThatSilenceTheLeaderWaitForAnElection(t *testing.T) {
+	var got []string
+	for _, f := range Faults {
+		if f.LosesLeader() {
+			got = append(got, f.String())
+		}
+	}
+	if slices.Sort(got); !slices.Equal(got, []string{"freeze", "isolate", "kill", "stall-disk"}) {
+		t.Errorf("got %v", got)
+	}
 }
 
 func TestHungDiskUpgradeAndPowerCutHaveEveryFigureAndCheck(t *testing.T) {

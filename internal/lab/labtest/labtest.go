@@ -19,8 +19,7 @@ import (
 // waitLimit bounds every wait. Only a failing test runs into it.
 const waitLimit = time.Minute
 
-// Server is the etcd program that the tests run on, for make test-versions. It is empty for the
-// built-in etcd, which tests that cut members off from their peers always get.
+// Server is the etcd program that the tests run on, for make test-versions. It is empty for the built-in etcd.
 var Server = os.Getenv("ETCDLAB_TEST_SERVER")
 
 var (
@@ -93,7 +92,10 @@ func OlderEtcd(t testing.TB) string {
 // Open returns a lab with the given settings, which is closed with the test.
 func Open(t testing.TB, config lab.Config) *lab.Lab {
 	t.Helper()
-	if config.EtcdBin == "" && len(config.Endpoints) == 0 && !config.Partitions {
+	if config.Partitions && Server != "" {
+		t.Skip("only the built-in etcd can be cut off from its peers")
+	}
+	if config.EtcdBin == "" && len(config.Endpoints) == 0 {
 		config.EtcdBin = Server
 	}
 	l, err := lab.Open(t.Context(), config)

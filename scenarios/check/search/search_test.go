@@ -72,6 +72,9 @@ func TestSearchThatRunsOutOfTimeIsNoPass(t *testing.T) {
 }
 
 func TestLockThatFailsWithNoFaultIsNotStruck(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs every workload, with thousands of turns")
+	}
 	t.Parallel()
 	result := perform(t, "careless", Settings{})
 	runnertest.ExpectCheck(t, result, "exclusion", report.Violated)
