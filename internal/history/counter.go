@@ -77,8 +77,8 @@ func (a Accesses) ShortestLoss() Accesses {
 	return proof
 }
 
-// Summary tells the writes in one line: "A(7) writes → B(9) writes → A(7) refused". A read is
-// told only where somebody else's write comes straight after it.
+// Summary lists the writes in one line: "A(7) writes → B(9) writes → A(7) refused". A read is
+// listed only where somebody else's write comes straight after it.
 func (a Accesses) Summary() string {
 	var steps []string
 	for i, access := range a {

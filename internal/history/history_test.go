@@ -60,10 +60,10 @@ func TestOneAtATime(t *testing.T) {
 	expect(t, "no successor", OneAtATime([]Tenure{first}), report.Unknown)
 }
 
-func TestNextInLine(t *testing.T) {
-	expect(t, "first", NextInLine(Tenure{Joined: 3}, []int64{3, 4}), report.Held)
-	expect(t, "second", NextInLine(Tenure{Joined: 4}, []int64{3, 4}), report.Violated)
-	expect(t, "unseen", NextInLine(Tenure{}, []int64{0, 4}), report.Unknown)
+func TestFirstInQueue(t *testing.T) {
+	expect(t, "first", FirstInQueue(Tenure{Joined: 3}, []int64{3, 4}), report.Held)
+	expect(t, "second", FirstInQueue(Tenure{Joined: 4}, []int64{3, 4}), report.Violated)
+	expect(t, "unseen", FirstInQueue(Tenure{}, []int64{0, 4}), report.Unknown)
 }
 
 func TestAccesses(t *testing.T) {

@@ -15,14 +15,14 @@ type Holder struct {
 	// Deleted is when its key was seen to go, and Renewed when the last acknowledged renewal before that was sent.
 	Deleted, Renewed clock.Instant
 	RivalEntered     clock.Instant
-	// Overlapped says that it still believed that it held after its rival had entered.
+	// Overlapped says that it had not been told of a loss when its rival entered.
 	Overlapped bool
 }
 
 // Lost reports whether the fault cost the holder its lock in any way.
 func (h Holder) Lost() bool { return h.Told != 0 || h.Deleted != 0 || h.RivalEntered != 0 }
 
-// Left is how much acknowledged TTL the lease had when its key went.
+// Left is how much of its acknowledged TTL the lease still had when its key was deleted.
 func (h Holder) Left() time.Duration { return h.Renewed.Add(h.TTL).Sub(h.Deleted) }
 
 // Revoked reports whether etcd ended the lease well before the time that it had promised.
@@ -55,9 +55,9 @@ func (holders Holders) LeasesKept() Judgement {
 	return Held("none of %d leases ended before its time", len(holders))
 }
 
-// MutualExclusion judges whether every holder was told before its rival entered. etcdsDoing says
+// MutualExclusion judges whether every holder was told before its rival entered. allRevoked says
 // that each one that was not had its lease revoked, which no client can foresee.
-func (holders Holders) MutualExclusion() (_ Judgement, etcdsDoing bool) {
+func (holders Holders) MutualExclusion() (_ Judgement, allRevoked bool) {
 	overlaps := holders.Count(func(h Holder) bool { return h.Overlapped })
 	switch unexplained := holders.Count(func(h Holder) bool { return h.Overlapped && !h.Revoked() }); {
 	case unexplained > 0:

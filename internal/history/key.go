@@ -1,12 +1,12 @@
 package history
 
-// KeyState is where a key stands. The zero value is a key that does not exist.
+// KeyState is a key as etcd stores it. The zero value is a key that does not exist.
 type KeyState struct{ Version, Modified int64 }
 
 // Key is what etcd's replies say of a key that has one writer.
 type Key struct {
 	KeyState
-	// Contradictions counts the replies that did not fit those before them.
+	// Contradictions counts the replies that disagreed with earlier ones.
 	Contradictions int
 }
 
@@ -16,14 +16,14 @@ func (k *Key) Written(revision int64) {
 	k.KeyState = KeyState{k.Version + 1, revision}
 }
 
-// Expect records whether a reply fitted.
+// Expect records whether a reply agreed with the earlier ones.
 func (k *Key) Expect(fitted bool) {
 	if !fitted {
 		k.Contradictions++
 	}
 }
 
-// RepliesTrue judges whether every reply fitted, and each key was found as its replies left it.
+// RepliesTrue judges whether all replies agreed, and each key ended in the state that they implied.
 func RepliesTrue(keys []Key, found []KeyState) Judgement {
 	if len(keys) == 0 {
 		return Unknown("there were no keys")

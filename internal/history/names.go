@@ -2,8 +2,8 @@ package history
 
 import "sync"
 
-// rememberedNames is how many names keep their witness while nobody wants them, so that their tokens
-// are compared over the whole run. The others' are compared for as long as the name stays in use.
+// rememberedNames is how many lock names keep their witness while they are idle, so that their tokens
+// are compared over the whole run. Any other name's tokens are compared only while it stays in use.
 const rememberedNames = 4096
 
 // Names has a witness for each of many locks, which are numbered from 0. Its size follows the
@@ -21,7 +21,7 @@ type namedWitness struct {
 	Witness
 	// sessions has those with an attempt under way.
 	sessions map[int]attempts
-	// wanting counts the attempts that have not left yet.
+	// wanting counts the attempts that wait or hold.
 	wanting int
 }
 
@@ -38,8 +38,8 @@ type Attempt struct {
 	name, session int
 	witness       *namedWitness
 	entry         Entry
-	// rivalled says that somebody else wanted the name when the attempt began.
-	rivalled bool
+	// hadRival says that somebody else wanted the name when the attempt began.
+	hadRival bool
 }
 
 // Begin starts an attempt by a session. It has to be ended.
@@ -57,7 +57,7 @@ func (n *Names) Begin(name, session int) *Attempt {
 	earlier := w.sessions[session].open
 	w.sessions[session] = attempts{open: earlier + 1, overlapped: earlier > 0}
 	w.wanting++
-	return &Attempt{names: n, name: name, session: session, witness: w, rivalled: w.wanting > 1}
+	return &Attempt{names: n, name: name, session: session, witness: w, hadRival: w.wanting > 1}
 }
 
 // Enter is as in Witness.
@@ -75,7 +75,7 @@ func (a *Attempt) Leave() {
 	a.names.mu.Lock()
 	defer a.names.mu.Unlock()
 	a.witness.wanting--
-	a.witness.contended = a.witness.contended || !a.entry.Shared && (a.rivalled || a.witness.wanting > 0)
+	a.witness.contended = a.witness.contended || !a.entry.Shared && (a.hadRival || a.witness.wanting > 0)
 }
 
 // End records that the contender has released, or failed.

@@ -7,8 +7,8 @@ import (
 	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
-// Tenure is a time during which somebody believed that it held a lock, or led. From is read after
-// it was told so, and To before it was stopped, so an overlap between two tenures is real.
+// Tenure is a time during which a client held a lock, or led, by its own account. From is read after
+// it acquired, and To before it was stopped, so an overlap between two tenures is real.
 type Tenure struct {
 	Who      string
 	From, To clock.Instant
@@ -35,9 +35,9 @@ func OneAtATime(tenures []Tenure) Judgement {
 	return Held("%s entered only after %s had stopped", tenures[1].Who, tenures[0].Who)
 }
 
-// NextInLine judges whether the successor had joined the queue before all the others who waited.
+// FirstInQueue judges whether the successor had joined the queue before all the others who waited.
 // joins has the revision at which each of them joined, its own included.
-func NextInLine(successor Tenure, joins []int64) Judgement {
+func FirstInQueue(successor Tenure, joins []int64) Judgement {
 	if len(joins) == 0 || slices.Contains(joins, 0) {
 		return Unknown("a candidate was not seen joining the queue")
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/clock"
 )
 
-// Step is something that somebody did or suffered.
+// Step is something that a client or a member did, or that happened to it.
 type Step struct {
 	Who, What string
 	Kind      report.SpanKind
@@ -36,7 +36,7 @@ func (s *Timeline) Add(step Step) {
 	s.steps = append(s.steps, step)
 }
 
-// Draw returns the steps up to end, and tells them in its caption.
+// Draw returns the steps up to end, and lists them in its caption.
 func (s *Timeline) Draw(title string, end clock.Instant) report.Timeline {
 	s.mu.Lock()
 	defer s.mu.Unlock()

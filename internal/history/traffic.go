@@ -26,7 +26,7 @@ type Op struct {
 // Traffic is a record of operations, in any order.
 type Traffic []Op
 
-// fewestOps is how many answered reads, and writes, it takes to vouch for anything.
+// fewestOps is how many answered reads, and writes, a record needs before it can pass.
 const fewestOps = 10
 
 func (t Traffic) answered(write bool) Traffic {

@@ -92,16 +92,16 @@ func TestOnlyARevokedLeaseExcusesTwoHolders(t *testing.T) {
 	for name, c := range map[string]struct {
 		holders           history.Holders
 		leases, exclusion report.Verdict
-		etcdsDoing        bool
+		allRevoked        bool
 	}{
 		"told in time": {history.Holders{{}, expired}, report.Held, report.Held, false},
 		"told late":    {history.Holders{late}, report.Held, report.Violated, false},
 		"revoked":      {history.Holders{expired, revoked}, report.Violated, report.Violated, true},
 		"both":         {history.Holders{revoked, late}, report.Violated, report.Violated, false},
 	} {
-		exclusion, etcdsDoing := c.holders.MutualExclusion()
-		if leases := c.holders.LeasesKept(); leases.Verdict != c.leases || exclusion.Verdict != c.exclusion || etcdsDoing != c.etcdsDoing {
-			t.Errorf("%s: %+v, %+v, etcd's doing: %v", name, leases, exclusion, etcdsDoing)
+		exclusion, allRevoked := c.holders.MutualExclusion()
+		if leases := c.holders.LeasesKept(); leases.Verdict != c.leases || exclusion.Verdict != c.exclusion || allRevoked != c.allRevoked {
+			t.Errorf("%s: %+v, %+v, etcd's doing: %v", name, leases, exclusion, allRevoked)
 		}
 	}
 }

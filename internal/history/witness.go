@@ -17,7 +17,7 @@ type Entry struct {
 	Unordered bool
 }
 
-// Witness stands inside the critical section. Contenders call Enter after they have acquired and
+// Witness counts who is inside the critical section. Contenders call Enter after they have acquired and
 // Leave before they release, so an overlap that it sees is real. It keeps tallies, not events, so
 // its size does not grow with the run. The zero Witness is ready.
 type Witness struct {
@@ -90,7 +90,7 @@ func (w *Witness) countOrder(entry Entry) {
 	w.last = &entry
 }
 
-// follow holds an entry against the highest of those that it has to come after.
+// follow compares an entry with the highest token and joining revision of those that must precede it.
 func (w *Witness) follow(earlier, entry Entry) {
 	stale := !TokenGrows(earlier.Token, entry.Token, entry.Shared)
 	if stale && !w.Tokenless && w.successions > 0 && w.staleToken == "" {

@@ -24,7 +24,7 @@ func IsChild() bool {
 	return len(os.Args) == 4 && os.Args[1] == childCommand || tether.IsGuard() || proc.IsHelper()
 }
 
-// RunChild plays the part that this process was started for.
+// RunChild runs this process in the role that it was started for, such as a member or a proxy.
 func RunChild() error {
 	if tether.IsGuard() {
 		return tether.RunGuard()
@@ -42,7 +42,7 @@ func RunChild() error {
 	}
 }
 
-// ChildPart returns what a child was started as, for a part that another package plays.
+// ChildPart returns a child's role, for the roles that other packages implement.
 func ChildPart() (part, argument string) {
 	if len(os.Args) != 4 || os.Args[1] != childCommand {
 		return "", ""
@@ -50,7 +50,7 @@ func ChildPart() (part, argument string) {
 	return os.Args[2], os.Args[3]
 }
 
-// ChildArgs returns the command that runs our own binary again, to play a part.
+// ChildArgs returns the command that runs our own binary again, in the given role.
 func ChildArgs(part, argument string) ([]string, error) {
 	self, err := os.Executable()
 	return []string{self, childCommand, part, argument}, err

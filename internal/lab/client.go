@@ -80,7 +80,7 @@ func (a access) connect(ctx context.Context, options ...Option) (*clientv3.Clien
 		return nil, err
 	}
 	config.Context, config.Logger = ctx, zap.NewNop()
-	for _, option := range append(slices.Clip(options), a.detour) {
+	for _, option := range append(slices.Clip(options), a.dialLinks) {
 		option(config)
 	}
 	if a.quota != nil {
@@ -89,9 +89,9 @@ func (a access) connect(ctx context.Context, options ...Option) (*clientv3.Clien
 	return clientv3.New(*config)
 }
 
-// detour has a client that is to use a link ask for the member behind it, and dial the link
-// instead. TLS then checks the certificate against the member's name, not against 127.0.0.1.
-func (a access) detour(config *clientv3.Config) {
+// dialLinks gives a client the member's own address as its endpoint, and dials the link in front of
+// the member instead. TLS then checks the certificate against the member's name, not against 127.0.0.1.
+func (a access) dialLinks(config *clientv3.Config) {
 	dialled := map[string]string{}
 	config.Endpoints = slices.Clone(config.Endpoints)
 	for i, endpoint := range config.Endpoints {

@@ -179,7 +179,7 @@ func (m *Member) Promote(ctx context.Context) (clock.Instant, error) {
 	})
 }
 
-// unless drops the one error that is no failure.
+// unless returns nil for the expected error, and any other error as it is.
 func unless(err, harmless error) error {
 	if errors.Is(err, harmless) {
 		return nil

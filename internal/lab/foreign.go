@@ -119,7 +119,7 @@ func (l *Lab) tidyIfAllowed(request func(context.Context) error) {
 func (s *Sandbox) Environ(unset ...string) []string {
 	env := slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		return slices.Contains(unset, name) || s.lab.misleads(name)
+		return slices.Contains(unset, name) || s.lab.bypassesLink(name)
 	})
 	if config := s.lab.config; config.Passwords {
 		env = append(env, "ETCDCTL_USER="+config.Auth.Username, "ETCDCTL_PASSWORD="+config.Auth.Password)
@@ -127,13 +127,13 @@ func (s *Sandbox) Environ(unset ...string) []string {
 	return env
 }
 
-// misleads reports whether a variable would lead a command elsewhere than to its link, or break it there.
-func (l *Lab) misleads(name string) bool {
+// bypassesLink reports whether an environment variable would send a command past its link, or make etcd refuse it.
+func (l *Lab) bypassesLink(name string) bool {
 	setting, forEtcdctl := strings.CutPrefix(name, "ETCDCTL_")
 	if !forEtcdctl {
 		return slices.Contains([]string{"http_proxy", "https_proxy", "all_proxy", "grpc_proxy"}, strings.ToLower(name))
 	}
-	ourOwn := len(l.config.Endpoints) == 0 // it knows no certificate and no user
+	ourOwn := len(l.config.Endpoints) == 0 // the user's certificates and login are for another cluster
 	return ourOwn || slices.Contains([]string{"ENDPOINTS", "DISCOVERY_SRV", "DISCOVERY_SRV_NAME", "API"}, setting)
 }
 

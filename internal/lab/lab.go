@@ -45,7 +45,7 @@ type Config struct {
 	Port int
 	// Partitions lets members be isolated, at the price of a proxy between them.
 	Partitions bool
-	// DiskStalls lets members' disks be stalled, at the price of a detour for every fsync.
+	// DiskStalls lets members' disks be stalled, at the price of intercepting every fsync.
 	DiskStalls bool
 	Conditions Conditions
 	// Passwords turns authentication on. The lab makes up a user, and puts it into its Config's Auth.
@@ -141,7 +141,7 @@ func Open(ctx context.Context, config Config) (_ *Lab, err error) {
 	if config.ours() {
 		err = l.startCluster(ctx)
 	} else {
-		err = l.greetCluster(ctx)
+		err = l.checkEndpoints(ctx)
 	}
 	if err != nil {
 		return nil, err

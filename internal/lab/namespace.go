@@ -11,7 +11,7 @@ func (s *Sandbox) Confine(client *clientv3.Client) {
 	client.Watcher = prefixedWatcher{namespace.NewWatcher(client.Watcher, s.Prefix), client.Watcher}
 }
 
-// prefixedWatcher passes by the namespace's own Close, which races with any watch that starts meanwhile.
+// prefixedWatcher skips the namespace's own Close, which races with any watch that starts meanwhile.
 type prefixedWatcher struct {
 	clientv3.Watcher
 	plain clientv3.Watcher

@@ -189,7 +189,7 @@ func (g *quotaGuard) intercept(ctx context.Context, method string, request, repl
 	return invoke(ctx, method, request, reply, conn, options...)
 }
 
-// see is intercept for a request of another process. Its reply may never show, so it counts as answered.
+// see counts the writes in a request of another process. We may never see its reply, so it counts as answered.
 func (g *quotaGuard) see(m wire.Message) error {
 	bytes, err := g.admit(m.Body)
 	g.answered.Add(bytes)

@@ -16,7 +16,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/lab/link"
 )
 
-// Sandbox is one trial's corner of the lab. It owns the clients, children, links, leases and keys that
+// Sandbox keeps one trial apart from the others. It owns the clients, children, links, leases and keys that
 // are made through it, so a trial needs no clean-up of its own.
 type Sandbox struct {
 	// Prefix ends with a slash, and nobody else writes under it.

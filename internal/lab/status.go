@@ -19,7 +19,7 @@ const (
 	raftLimit = 20 * time.Second
 )
 
-// RaftState is a member's part in Raft, in its own opinion.
+// RaftState is a member's role in Raft, as the member itself reports it.
 type RaftState string
 
 // The states.
@@ -61,7 +61,7 @@ func (m *Member) Status(ctx context.Context) Status {
 	return status
 }
 
-// Leader waits until a member leads and most voters follow it. One that only believes so does not count.
+// Leader waits until a member leads and most voters follow it. A deposed leader that still claims to lead does not count.
 func (l *Lab) Leader(ctx context.Context) (leader *Member, err error) {
 	members := l.Members()
 	if len(members) == 0 {

@@ -106,7 +106,7 @@ func Case(script Script, conditions lab.Conditions) runner.Case {
 		case record.Joins == nil:
 			t.LeaveOut(bench.SuccessorOrder.Name, bench.OrderNotShown)
 		default:
-			t.Check(bench.SuccessorOrder, report.Held, history.NextInLine(record.Successor(), record.Joins))
+			t.Check(bench.SuccessorOrder, report.Held, history.FirstInQueue(record.Successor(), record.Joins))
 		}
 	})
 }

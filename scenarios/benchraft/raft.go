@@ -133,15 +133,15 @@ func judgeOutage(t *runner.Trial, fault *Fault, r *Record) {
 		Why: "This is etcd's doing: its old leader woke, found the leases expired by its own stale records, and revoked them.", Remedy: fence,
 	}, runner.HeldUnless(fault.RevokesLeases), slices.Concat(r.Ours.Holders, r.Stock.Holders).LeasesKept())
 
-	exclusion, etcdsDoing := r.Ours.MutualExclusion()
+	exclusion, allRevoked := r.Ours.MutualExclusion()
 	property := runner.Property{
 		Name: "mutual_exclusion", Severity: report.Safety, Impact: "Two clients believe that they hold one lock.",
 		Why: "The holder's session outlived its lease.", Remedy: "Have the resource check fencing tokens, and report this as a bug of etcdlab's locks.",
 	}
-	if etcdsDoing {
+	if allRevoked {
 		property.Why, property.Remedy = "etcd revoked a lease that it had just renewed.", fence
 	}
-	t.Check(property, runner.HeldUnless(fault.RevokesLeases && etcdsDoing), exclusion)
+	t.Check(property, runner.HeldUnless(fault.RevokesLeases && allRevoked), exclusion)
 
 	fenced := slices.Concat(r.Ours.Fenced, r.Stock.Fenced)
 	updates := history.Held("none of %d fenced counters lost an update", len(fenced))

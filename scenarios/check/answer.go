@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dustin/go-humanize/english"
-
 	"github.com/etcdlab/etcdlab/internal/bench"
 	"github.com/etcdlab/etcdlab/internal/words"
 	"github.com/etcdlab/etcdlab/report"
@@ -53,8 +51,10 @@ func answer(file *report.File, skipped []string) {
 	}
 	var sentences []string
 	say := func(names []string, one, several string) {
-		if len(names) > 0 {
-			sentences = append(sentences, words.And(names)+" "+english.PluralWord(len(names), one, several)+".")
+		if len(names) == 1 {
+			sentences = append(sentences, names[0]+" "+one+".")
+		} else if len(names) > 1 {
+			sentences = append(sentences, words.And(names)+" "+several+".")
 		}
 	}
 	say(groups[unsafe], "is not safe", "are not safe")

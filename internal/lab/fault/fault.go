@@ -47,7 +47,7 @@ type Fault[T any] struct {
 	inject func(context.Context, T) (Incident, error)
 }
 
-// Needs is what a fault requires of the cluster. The zero value is content with any, even somebody else's.
+// Needs is what a fault requires of the cluster. The zero value accepts any cluster, even one that the lab did not start.
 type Needs struct {
 	// Members is the size of the smallest cluster, started by the lab, that outlives the fault.
 	Members                int

@@ -49,7 +49,7 @@ func (c *client) waitUnder(ctx context.Context, holder *call) *call {
 	return call
 }
 
-// whyOut explains a call that has not entered.
+// whyOut says why a call has not acquired the lock.
 func (c *call) whyOut() error {
 	if await.Closed(c.Done) {
 		return c.Err
@@ -136,8 +136,8 @@ func (c *call) letGo() {
 	c.t.mark(c.who, "releases", report.SpanActive)
 }
 
-// handOverTo releases, and ends the script unless the waiter then enters. That proves that it had
-// really been waiting.
+// handOverTo releases, and ends the script unless the waiter then acquires, which proves that it
+// had really been waiting.
 func (c *call) handOverTo(waiter *call) {
 	c.release()
 	expiry := c.t.ttl
@@ -150,8 +150,8 @@ func (c *call) handOverTo(waiter *call) {
 	waiter.forbidOverlap(c, "just before its release")
 }
 
-// keepsOut sends in a newcomer, and ends the script unless that has to wait until the release.
-// It returns the newcomer, which then holds.
+// keepsOut has a new client ask for the lock, and ends the script unless it has to wait until the
+// release. It returns the new client, which then holds.
 func (c *call) keepsOut(newcomer, when string) *call {
 	call := c.t.clientWith(newcomer, patient).ask(c.t.ctx)
 	c.t.must(call.AwaitAsked(c.t.ctx))

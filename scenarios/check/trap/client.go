@@ -41,7 +41,7 @@ func (t *trial) clientOf(s subject.Subject, who string, options subject.Options)
 		options.Reads = 1
 	}
 	options.Recorder, options.Who = t.recorder, who
-	opening, opened := context.WithCancel(t.ctx) // As with a user's request, it ends long before the session should.
+	opening, opened := context.WithCancel(t.ctx) // It ends once the session is open, as a request's context would.
 	defer opened()
 	c, err := s.Open(opening, t.Sandbox, options)
 	t.must(err)
@@ -52,11 +52,11 @@ func (t *trial) clientOf(s subject.Subject, who string, options subject.Options)
 // on has the client contend for another name.
 func (c *client) on(name string) *client { return &client{c.Client, c.t, c.who, name} }
 
-// as gives the client another part in the timeline.
+// as gives the client another name in the timeline.
 func (c *client) as(who string) *client { return &client{c.Client, c.t, who, c.name} }
 
-// slack is what a time limit must allow for a subject that starts anew for each try: the rest of a
-// try that fails, a pause as long, the try that succeeds, and as much again for a busy machine.
+// slack is added to a time limit for a subject that starts a process for each attempt. It covers the rest
+// of a failed attempt, a pause as long, the attempt that succeeds, and as much again for a busy machine.
 func (c *client) slack() time.Duration { return (8 * c.Startup()).Round(100 * time.Millisecond) }
 
 // revoke ends the client's lease behind its back.

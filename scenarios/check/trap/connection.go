@@ -152,7 +152,7 @@ var loginStorm = trap{
 			c := t.clientWith(fmt.Sprint("client ", i+1), subject.Options{Linked: true, Hook: queue.hook})
 			holders = append(holders, c.on(fmt.Sprintf("%s-%02d", t.name, i)).hold())
 		}
-		t.events = history.Timeline{} // Two dozen clients would drown the timeline.
+		t.events = history.Timeline{} // The steps of two dozen clients would make the timeline unreadable.
 		t.calls = nil
 		queue.on.Store(true)
 		t.mark("all connections", "are reset", report.SpanFault)
@@ -221,7 +221,7 @@ var proxy = trap{
 			holders = append(holders, holder)
 		}
 		options.Pool = nil
-		// Of a holder that is never told of a loss, only a rival can show that it still holds.
+		// If the subject cannot report a loss, only a rival that stays out shows that the holder still holds.
 		var rivals []*call
 		for i, holder := range holders {
 			if i == 0 || !t.subject.Can(subject.Lost) {

@@ -13,7 +13,7 @@ import (
 // These traps strike etcd itself. The client under test talks to the followers only, so that
 // whichever of them it picks can be struck with no election.
 
-// outliving returns the settings of a cluster that the fault can strike.
+// outliving returns the settings of a cluster that allows the fault, and keeps its quorum through it.
 func outliving(f fault.Fault[*lab.Member]) func(*lab.Config) error {
 	return func(config *lab.Config) error {
 		*config = f.Needs.Apply(*config)

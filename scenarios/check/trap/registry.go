@@ -26,10 +26,10 @@ var longOutage = trap{
 	registry: func(t *trial) history.Judgement {
 		follower := t.observer()
 		a := t.clientWith("A", linked).hold()
-		t.awaitNews(follower, "A")
+		t.awaitAddresses(follower, "A")
 		stall := inject(t, fault.Stall, "A's link", a.Link)
 		t.sleep(3 * t.ttl)
-		t.awaitNews(follower)
+		t.awaitAddresses(follower)
 		t.mark("A", "has expired", report.SpanRefused)
 		t.heal("A's link", stall)
 		return t.catchesUp(follower, t.recovery(), "A's link came back", "A")
@@ -79,7 +79,7 @@ func (t *trial) followsPast(f fault.Fault[*lab.Member]) history.Judgement {
 	var spy watchSpy
 	follower := t.observer(lab.Via(endpointsOf(members)...), lab.Tap(spy.see))
 	t.clientWith("A", subject.Options{Via: leader}).hold()
-	t.awaitNews(follower, "A")
+	t.awaitAddresses(follower, "A")
 	inject(t, f, "the follower's member", t.memberWithID(members, spy.await(t)))
 	t.clientWith("B", subject.Options{Via: leader}).hold()
 	return t.catchesUp(follower, t.recovery()+promptly, "B registered", "A", "B")
@@ -92,7 +92,7 @@ var siblingService = trap{
 	remedy: "End the prefix with a slash, and skip keys that have another slash after it.",
 	registry: func(t *trial) history.Judgement {
 		t.name = t.Prefix + "api"
-		// One pair of siblings is there for the follower's list, and the other comes through its watch.
+		// Two services with similar names exist before the follower lists, and two more appear while it watches.
 		siblings := func(n string) {
 			t.client("admin" + n).on(t.name + "_admin").hold()
 			t.client("v2-" + n).on(t.name + "/v2").hold()
@@ -122,15 +122,15 @@ func (t *trial) follower(options ...lab.Option) *subject.Observer {
 	var spy watchSpy
 	o := t.observer(append(options, lab.Tap(spy.see))...)
 	t.clientWith("A", patient).hold()
-	t.awaitNews(o, "A")
+	t.awaitAddresses(o, "A")
 	spy.await(t)
 	t.sleep(runner.SettleTime)
 	return o
 }
 
-// awaitNews ends the script unless the follower comes to have the truth while nothing is wrong with it.
-func (t *trial) awaitNews(o *subject.Observer, truth ...string) {
-	t.awaitView(o, func() bool { return o.Has(truth...) })
+// awaitAddresses ends the script unless the follower, which has met no fault, comes to list exactly these addresses.
+func (t *trial) awaitAddresses(o *subject.Observer, addresses ...string) {
+	t.awaitView(o, func() bool { return o.Has(addresses...) })
 }
 
 func (t *trial) awaitListed(o *subject.Observer, address string) {

@@ -26,7 +26,7 @@ func frozenRelease(t *trial) history.Judgement {
 	a := t.clientWith("A", victim).hold()
 	b, frozen := t.freezeUntilSucceeded(a, t.clientWith("B", patient))
 	return b.outlastsRelease(func() <-chan struct{} {
-		// The order to release is there when A wakes, so A has had no time to learn of its loss.
+		// Send the release while A is still frozen, so that A reads it before it can learn of its loss.
 		released := a.releaseInBackground()
 		t.sleep(50 * time.Millisecond)
 		t.heal("A", frozen)
@@ -34,7 +34,7 @@ func frozenRelease(t *trial) history.Judgement {
 	})
 }
 
-// delayedRelease catches a release that looks whether the key is its own, and deletes it in a second step.
+// delayedRelease catches a release that checks that the key is its own, and deletes it in a second step.
 func delayedRelease(t *trial) history.Judgement {
 	var releasing atomic.Bool
 	writing := make(chan struct{})
@@ -75,7 +75,7 @@ func (c *call) outlastsRelease(release func() (returned <-chan struct{})) histor
 	if limit := 5 * promptly; !t.within(limit, release()) {
 		return history.Unknown("A's release had not returned after %v", limit)
 	}
-	// C may poll seldom, but D's first look comes at once.
+	// C may poll too seldom to notice a free lock, whereas a new client reads the key at once.
 	newcomer := t.clientWith("D", patient).ask(t.ctx)
 	t.must(newcomer.AwaitAsked(t.ctx))
 	limit := promptly + newcomer.slack()

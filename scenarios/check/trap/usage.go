@@ -10,7 +10,7 @@ import (
 	"github.com/etcdlab/etcdlab/report"
 )
 
-// These traps need no fault: ordinary use springs them.
+// These traps need no fault: ordinary use triggers them.
 
 var contend = trap{
 	name: "contend", severity: report.Safety, readers: true, ttl: longTTL, clients: 4,
@@ -58,7 +58,7 @@ var contend = trap{
 }
 
 // askTogether has all clients ask. If slowly is set, their requests reach etcd together and over
-// slow links, so that each has looked before any can take.
+// slow links, so that each has read the key before any can write it.
 func (t *trial) askTogether(clients []*client, slowly bool) (calls []*call) {
 	for _, c := range clients {
 		if slowly {

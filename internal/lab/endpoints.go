@@ -14,26 +14,26 @@ import (
 	"github.com/etcdlab/etcdlab/internal/client/await"
 )
 
-// greetCluster tries each endpoint on its own. A client would pass over a bad one in silence, or
+// checkEndpoints tries each endpoint on its own. A client would pass over a bad one in silence, or
 // stall on it at every few requests, and either would be measured as the cluster's doing.
-func (l *Lab) greetCluster(ctx context.Context) (err error) {
-	clusters, troubles := make([]uint64, len(l.endpoints)), make([]error, len(l.endpoints))
+func (l *Lab) checkEndpoints(ctx context.Context) (err error) {
+	clusters, errs := make([]uint64, len(l.endpoints)), make([]error, len(l.endpoints))
 	usages := make([]dbUsage, len(l.endpoints))
-	var greeting sync.WaitGroup
+	var checks sync.WaitGroup
 	for i, endpoint := range l.endpoints {
-		greeting.Go(func() { clusters[i], usages[i], troubles[i] = l.greet(ctx, endpoint) })
+		checks.Go(func() { clusters[i], usages[i], errs[i] = l.checkEndpoint(ctx, endpoint) })
 	}
-	greeting.Wait()
+	checks.Wait()
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	good := slices.Index(troubles, nil)
+	good := slices.Index(errs, nil)
 	for i, endpoint := range l.endpoints {
 		switch {
 		case good < 0:
-			return fmt.Errorf("%s: %w", endpoint, troubles[i])
-		case troubles[i] != nil:
-			return fmt.Errorf("%s serves, but %s does not, so repair it or leave it out of --endpoints: %w", l.endpoints[good], endpoint, troubles[i])
+			return fmt.Errorf("%s: %w", endpoint, errs[i])
+		case errs[i] != nil:
+			return fmt.Errorf("%s serves, but %s does not, so repair it or leave it out of --endpoints: %w", l.endpoints[good], endpoint, errs[i])
 		case clusters[i] != clusters[good]:
 			return fmt.Errorf("%s and %s belong to different clusters; give the --endpoints of one", l.endpoints[good], endpoint)
 		}
@@ -43,8 +43,8 @@ func (l *Lab) greetCluster(ctx context.Context) (err error) {
 	return err
 }
 
-// greet reads the prefix through one endpoint, and returns the ID of its cluster and how full it is.
-func (l *Lab) greet(ctx context.Context, endpoint string) (cluster uint64, _ dbUsage, err error) {
+// checkEndpoint reads the prefix through one endpoint, and returns the ID of its cluster and how full it is.
+func (l *Lab) checkEndpoint(ctx context.Context, endpoint string) (cluster uint64, _ dbUsage, err error) {
 	a := l.access()
 	a.Endpoints = []string{endpoint}
 	if !a.answers(ctx, firstAnswerLimit) {
