@@ -47,36 +47,6 @@ func (a Accesses) NoLostUpdate() Judgement {
 	}
 }
 
-// TokenOf returns the token of somebody's first access.
-func (a Accesses) TokenOf(who string) int64 {
-	for _, access := range a {
-		if access.Who == who {
-			return access.Token
-		}
-	}
-	return 0
-}
-
-// ShortestLoss finds the shortest stretch that proves a lost update, and returns the three accesses
-// that matter in it: a read, somebody else's write, and the write that was based on that read.
-func (a Accesses) ShortestLoss() Accesses {
-	var proof Accesses
-	lastRead, lastWrite, shortest := map[string]int{}, -1, len(a)
-	for i, access := range a {
-		switch {
-		case access.Refused:
-		case !access.Write:
-			lastRead[access.Who] = i
-		default:
-			if read, ok := lastRead[access.Who]; ok && lastWrite > read && i-read < shortest {
-				proof, shortest = Accesses{a[read], a[lastWrite], access}, i-read
-			}
-			lastWrite = i
-		}
-	}
-	return proof
-}
-
 // Summary lists the writes in one line: "A(7) writes → B(9) writes → A(7) refused". A read is
 // listed only where somebody else's write comes straight after it.
 func (a Accesses) Summary() string {

@@ -1,7 +1,6 @@
 package history
 
 import (
-	"slices"
 	"testing"
 	"time"
 
@@ -80,19 +79,6 @@ func TestAccesses(t *testing.T) {
 	}
 	if got, want := fenced.Summary(), "A(7) writes → B(9) writes → A(7) refused"; got != want {
 		t.Errorf("got %q", got)
-	}
-}
-
-func TestShortestLoss(t *testing.T) {
-	read, write := func(who string) Access { return Access{Who: who} }, func(who string) Access { return Access{Who: who, Write: true} }
-	orderly := Accesses{read("A"), write("A"), read("B"), write("B")}
-	long := Accesses{read("A"), read("B"), write("B"), read("C"), write("C"), write("A")}
-	short := Accesses{read("C"), read("B"), write("B"), write("C")}
-	if got := orderly.ShortestLoss(); got != nil {
-		t.Errorf("found %v in an orderly record", got)
-	}
-	if got := slices.Concat(orderly, long, short, long).ShortestLoss(); !slices.Equal(got, Accesses{read("C"), write("B"), write("C")}) {
-		t.Errorf("got %v", got)
 	}
 }
 

@@ -116,13 +116,6 @@ func (w *Witness) Leave(entry Entry) {
 	}
 }
 
-// Entries counts the acquisitions so far.
-func (w *Witness) Entries() int {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.entries
-}
-
 // MutualExclusion also wants growing tokens, since a short hold leaves little time to see an overlap.
 func (w *Witness) MutualExclusion() Judgement {
 	w.mu.Lock()
