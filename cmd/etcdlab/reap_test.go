@@ -52,6 +52,25 @@ func TestKilledLockIsFreeOnceItsJobIsGone(t *testing.T) {
 	killedLockIsFreeOnceItsJobIsGone(t, labtest.Client(t, sandbox), sandbox.Prefix+"lock", "--endpoints", labtest.Shared().Endpoints()[0])
 }
 
+func TestKilledWaiterLeavesTheQueueAndAFrozenHolderStays(t *testing.T) {
+	t.Parallel()
+	sandbox, endpoint := labtest.Sandbox(t), labtest.Shared().Endpoints()[0]
+	client, name := labtest.Client(t, sandbox), sandbox.Prefix+"lock"
+	holder, daemon := startHolder(t, name, "--endpoints", endpoint)
+	waiter := start(t, "lock", "--ttl=10m", "--endpoints", endpoint, name, "--", "true")
+	waiter.awaitMessage("waiting for")
+	_ = holder.Process.Signal(syscall.SIGSTOP)
+	_, _ = waiter.Process.Kill(), waiter.Wait()
+	labtest.Eventually(t, "only the holder is left", func() bool {
+		keys := must.Get(client.Get(t.Context(), name+"/", clientv3.WithPrefix())).Kvs
+		return len(keys) == 1 && strings.Contains(string(keys[0].Value), fmt.Sprintf(`"pid":%d,`, holder.Process.Pid))
+	})
+	if syscall.Kill(daemon, 0) != nil {
+		t.Error("the frozen holder's job was stopped")
+	}
+	_, _ = holder.Process.Kill(), holder.Wait()
+}
+
 func TestKilledLockIsKeptIfItsJobMayStillRunOrIfAskedTo(t *testing.T) {
 	t.Parallel()
 	for _, killGuard := range []bool{true, false} {

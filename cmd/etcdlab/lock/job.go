@@ -32,24 +32,21 @@ const (
 func grace(s *session.Session) time.Duration { return s.TTL() / 10 }
 
 // runJob runs the user's command, and returns once it and its descendants are gone.
-func (r Request) runJob(s *session.Session, held *locks.Held, signals *Signals) (code int, _ error) {
+func runJob(guard *tether.Guard, args []string, s *session.Session, held *locks.Held, signals *Signals) (code int, _ error) {
 	safeUntil := func() clock.Instant { return clock.Now().Add(s.Remaining()) }
 	command := tether.Command{
-		Args: r.Command, Env: append(os.Environ(), fmt.Sprintf("%s=%d", TokenVariable, held.Token())),
+		Args: args, Env: append(os.Environ(), fmt.Sprintf("%s=%d", TokenVariable, held.Token())),
 		Deadline: safeUntil(), Grace: grace(s),
-	}
-	if r.Reap {
-		command.Lease = &tether.Lease{ID: s.Lease(), TTL: s.TTL(), Etcd: r.Etcd}
 	}
 	if _, err := foregroundGroup(); err == nil {
 		command.Group = syscall.Getpgrp() // The terminal then treats the job as it treats us.
 	}
-	family, err := tether.Start(command, os.Stdin, os.Stdout, os.Stderr)
+	family, err := guard.Start(command)
 	if errors.Is(err, tether.ErrTooLate) { // The machine was slow to start the guard, and the lease may well have been renewed since.
 		if err := awaitTimeToRun(signals.first, s, held); err != nil {
 			return 0, cmp.Or(context.Cause(signals.first), fmt.Errorf("the command was not started: %w", err))
 		}
-		return r.runJob(s, held, signals)
+		return runJob(guard, args, s, held, signals)
 	} else if err != nil {
 		return 0, StartError{err}
 	}

@@ -6,10 +6,12 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdlab/etcdlab/internal/lab/tether"
 	"github.com/etcdlab/etcdlab/session"
 )
 
@@ -42,14 +44,20 @@ func (e ConnectError) Error() string { return e.Err.Error() }
 // The error is Signalled if one of the signals ended the wait or the command.
 func (r Request) Run(client *clientv3.Client, signals *Signals) (code int, err error) {
 	ctx := signals.Context()
-	s, held, err := newWaiter(r).acquire(ctx, client)
+	// The guard starts now, so that it also takes a killed waiter out of the queue, and is ready when our turn comes.
+	guard, err := tether.NewGuard(os.Stdin, os.Stdout, os.Stderr)
+	if err != nil {
+		return 0, StartError{err}
+	}
+	defer guard.Dismiss()
+	s, held, err := newWaiter(r, guard).acquire(ctx, client)
 	if err = cmp.Or(context.Cause(ctx), err); err != nil {
 		if s != nil {
 			_ = closeSession(s, briefLimit) // If this fails, the key goes when its lease expires.
 		}
 		return 0, err
 	}
-	code, err = r.runJob(s, held, signals)
+	code, err = runJob(guard, r.Command, s, held, signals)
 	if closeSession(s, min(answerLimit, max(s.Remaining(), time.Second))) != nil {
 		fmt.Fprintln(r.Messages, "etcdlab: etcd did not confirm the release; the lock is free once its TTL has passed")
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/cmd/etcdlab/status"
 	"github.com/etcdlab/etcdlab/internal/client/await"
+	"github.com/etcdlab/etcdlab/internal/lab/tether"
 	"github.com/etcdlab/etcdlab/locks"
 	"github.com/etcdlab/etcdlab/session"
 )
@@ -29,14 +31,15 @@ var errWaitOver = errors.New("the wait is over")
 // waiter takes the lock. It goes on through outages of etcd, until --wait has passed.
 type waiter struct {
 	Request
+	guard    *tether.Guard
 	origin   status.Origin
 	deadline time.Time
 	// announced is set once the user has been told whom we are waiting for.
 	announced bool
 }
 
-func newWaiter(request Request) *waiter {
-	return &waiter{Request: request, origin: status.OwnOrigin(), deadline: time.Now().Add(request.Wait)}
+func newWaiter(request Request, guard *tether.Guard) *waiter {
+	return &waiter{Request: request, guard: guard, origin: status.OwnOrigin(), deadline: time.Now().Add(request.Wait)}
 }
 
 // acquire returns the latest session, if there was one, even with an error. The caller closes it.
@@ -49,6 +52,9 @@ func (w *waiter) acquire(ctx context.Context, client *clientv3.Client) (*session
 		return nil, nil, ConnectError{err}
 	}
 	for {
+		if w.Reap {
+			w.guard.SetLease(tether.Lease{ID: s.Lease(), TTL: s.TTL(), Etcd: w.Etcd, Env: os.Environ()})
+		}
 		held, err := w.join(ctx, s)
 		if err == nil {
 			err = awaitTimeToRun(ctx, s, held)

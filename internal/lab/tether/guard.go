@@ -33,14 +33,34 @@ func RunGuard() error {
 	syscall.CloseOnExec(fd)
 	socket := os.NewFile(uintptr(fd), "parent")
 	fromParent, toParent := gob.NewDecoder(socket), gob.NewEncoder(socket)
-	var command Command
-	if err := fromParent.Decode(&command); err != nil {
-		return err
-	}
 	surviveSignals()
-	if command.Deadline != 0 && clock.Now() >= command.Deadline.Add(-command.Grace) {
-		return toParent.Encode(launch{TooLate: true})
+	var lease *Lease
+	gone := make(chan struct{})
+	for {
+		var next order
+		switch err := fromParent.Decode(&next); {
+		case err != nil: // The parent died while it waited, so nothing runs under its lease.
+			close(gone)
+			closeStandardFiles()
+			lease.revokeAfter(gone)
+			return nil
+		case next.Command == nil:
+			lease = next.Lease
+		case next.Command.Deadline != 0 && clock.Now() >= next.Command.Deadline.Add(-next.Command.Grace):
+			_ = toParent.Encode(launch{TooLate: true})
+		case seesWholeFamily:
+			return watchOver(*next.Command, lease, fromParent, toParent)
+		default:
+			return watchOver(*next.Command, nil, fromParent, toParent)
+		}
 	}
+}
+
+// closeStandardFiles spares a pipeline the wait for etcd.
+func closeStandardFiles() { _, _, _ = os.Stdin.Close(), os.Stdout.Close(), os.Stderr.Close() }
+
+// watchOver runs the command. If the parent dies, it kills the family, and only then revokes the lease, if there is one.
+func watchOver(command Command, lease *Lease, fromParent *gob.Decoder, toParent *gob.Encoder) error {
 	pid, err := command.start()
 	if err != nil {
 		return toParent.Encode(launch{Failure: err.Error()})
@@ -69,22 +89,22 @@ func RunGuard() error {
 	go func() {
 		g.await(command.Deadline, command.Grace, deadlines)
 		close(killing)
+		if seesWholeFamily && !await.Closed(reaped) { // Usually that is everybody, and much quicker than reading the process table.
+			_, _ = syscall.Kill(-pid, syscall.SIGKILL), syscall.Kill(pid, syscall.SIGKILL)
+		}
 		g.tree.kill()
 	}()
 	revoked := make(chan struct{})
-	revokes := command.Lease != nil && seesWholeFamily
-	if revokes {
-		go func() {
-			defer close(revoked)
-			<-parentGone
-			command.Lease.revokeAfter(gone, command.Env)
-		}()
-	}
+	go func() {
+		defer close(revoked)
+		<-parentGone
+		lease.revokeAfter(gone)
+	}()
 	g.reap(func(status syscall.WaitStatus) {
 		close(reaped)
 		_ = toParent.Encode(Exit{Status: status, Overdue: g.overdue.Load()})
 	})
-	if close(gone); !revokes {
+	if close(gone); lease == nil {
 		return nil
 	}
 	select { // One signal may have killed both, and the command's end may be the first to show.
@@ -92,7 +112,7 @@ func RunGuard() error {
 	case <-parentGone:
 	}
 	if await.Closed(parentGone) {
-		_, _ = os.Stdin.Close(), os.Stderr.Close() // A pipeline need not wait for etcd.
+		closeStandardFiles()
 		<-revoked
 	}
 	return nil
@@ -165,7 +185,7 @@ func (g *guard) reap(exited func(syscall.WaitStatus)) {
 		case pid == g.tree.command && !await.Closed(g.tree.reaped):
 			exited(status)
 		case !errors.Is(err, syscall.ECHILD):
-		case len(g.tree.members()) == 0:
+		case seesWholeFamily, len(g.tree.members()) == 0:
 			return
 		default:
 			time.Sleep(pollPause) // macOS gives orphans to launchd

@@ -19,11 +19,16 @@ type Lease struct {
 	ID   clientv3.LeaseID
 	TTL  time.Duration
 	Etcd clientv3.ConfigSpec
+	// Env may name a proxy, or the system's certificates.
+	Env []string
 }
 
 // revokeAfter connects while the family is being killed, and revokes once gone is closed. If it fails, the lease expires.
-func (l Lease) revokeAfter(gone <-chan struct{}, env []string) {
-	for _, variable := range env { // They may name a proxy, or the system's certificates.
+func (l *Lease) revokeAfter(gone <-chan struct{}) {
+	if l == nil {
+		return
+	}
+	for _, variable := range l.Env {
 		name, value, _ := strings.Cut(variable, "=")
 		_ = os.Setenv(name, value)
 	}

@@ -30,8 +30,6 @@ type Command struct {
 	// Deadline, if set, is when the family gets SIGKILL. SIGTERM comes Grace earlier.
 	Deadline clock.Instant
 	Grace    time.Duration
-	// Lease, if set, is revoked if we die. That needs Linux, where no process can leave the family unseen.
-	Lease *Lease
 }
 
 // Exit is how the command ended.
@@ -69,37 +67,78 @@ var ErrTooLate = errors.New("its time was up before it could start")
 
 // Start returns once the command runs.
 func Start(command Command, stdin, stdout, stderr *os.File) (*Family, error) {
-	guard, conn, err := startGuard(stdin, stdout, stderr)
+	g, err := NewGuard(stdin, stdout, stderr)
+	if err != nil {
+		return nil, err
+	}
+	defer g.Dismiss()
+	return g.Start(command)
+}
+
+// A Guard is a guard process that has yet to start its command.
+type Guard struct {
+	process *os.Process
+	conn    *net.UnixConn
+	orders  *gob.Encoder
+	reports *gob.Decoder
+	started bool
+}
+
+// order is what a guard is told until its command runs. One of the fields is set.
+type order struct {
+	Lease   *Lease
+	Command *Command
+}
+
+// NewGuard starts a guard ahead of its command, which gets these files. The caller has to dismiss it.
+func NewGuard(stdin, stdout, stderr *os.File) (*Guard, error) {
+	process, conn, err := startGuard(stdin, stdout, stderr)
 	if err != nil {
 		return nil, fmt.Errorf("starting a guard: %w", err)
 	}
-	f := &Family{conn: conn, deadlines: gob.NewEncoder(conn), exited: make(chan struct{}), gone: make(chan struct{})}
-	reports := gob.NewDecoder(conn)
+	return &Guard{process: process, conn: conn, orders: gob.NewEncoder(conn), reports: gob.NewDecoder(conn)}, nil
+}
+
+// SetLease names the lease to revoke if we die. If the guard is gone, Start says so.
+func (g *Guard) SetLease(lease Lease) { _ = g.orders.Encode(order{Lease: &lease}) }
+
+// Dismiss ends the guard, unless it has started its command.
+func (g *Guard) Dismiss() {
+	if !g.started {
+		_ = g.process.Kill()
+		_, _ = g.process.Wait()
+		_ = g.conn.Close()
+	}
+}
+
+// Start returns once the command runs. After ErrTooLate it may be called again.
+func (g *Guard) Start(command Command) (*Family, error) {
 	var launched launch
-	if err = f.deadlines.Encode(command); err == nil {
-		err = reports.Decode(&launched)
+	err := g.orders.Encode(order{Command: &command})
+	if err == nil {
+		err = g.reports.Decode(&launched)
 	}
-	if launched.Failure != "" {
-		err = errors.New(launched.Failure)
-	} else if launched.TooLate {
-		err = ErrTooLate
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("its guard has ended: %w", err)
+	case launched.Failure != "":
+		return nil, errors.New(launched.Failure)
+	case launched.TooLate:
+		return nil, ErrTooLate
 	}
-	if err != nil {
-		_ = conn.Close()
-		_, _ = guard.Wait()
-		return nil, err
-	}
-	f.tree = tree{guard: guard.Pid, command: launched.PID, reaped: f.exited}
+	g.started = true
+	f := &Family{conn: g.conn, deadlines: g.orders, exited: make(chan struct{}), gone: make(chan struct{})}
+	f.tree = tree{guard: g.process.Pid, command: launched.PID, reaped: f.exited}
 	go func() {
 		defer close(f.gone)
-		defer conn.Close()
-		if reports.Decode(&f.exit) != nil { // somebody killed the guard, so its work falls to us
+		defer g.conn.Close()
+		if g.reports.Decode(&f.exit) != nil { // somebody killed the guard, so its work falls to us
 			f.exit = Exit{Status: syscall.WaitStatus(syscall.SIGKILL)}
 			f.tree.kill()
 		}
 		f.SetDeadline(outlived)
 		close(f.exited)
-		_, _ = guard.Wait()
+		_, _ = g.process.Wait()
 	}()
 	return f, nil
 }
