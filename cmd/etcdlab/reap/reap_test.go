@@ -200,7 +200,7 @@ func TestReaperCatchesUpWaitsOutAnOutageAndFollowsANewFolder(t *testing.T) {
 	must.Do(h.own("a.lease", lease).Close())
 	h.endpoint = link.Endpoints()[0]
 	h.reap(0)
-	labtest.Eventually(t, "the reaper has tried", func() bool { return link.Refused() > 0 })
+	labtest.Eventually(t, "the reaper has tried", func() bool { return len(link.Refused()) > 0 })
 	must.Get(os.Stat(h.path("a.lease")))
 	link.Resume()
 	h.awaitRevoked(lease)
@@ -209,26 +209,45 @@ func TestReaperCatchesUpWaitsOutAnOutageAndFollowsANewFolder(t *testing.T) {
 	h.settle()
 }
 
-func TestDelayIsKeptAlsoByAHolderThatRestarts(t *testing.T) {
-	t.Parallel()
-	const delay = time.Second
-	h := newHost(t)
-	h.reap(delay)
-	lease, folder := h.grant(), must.Get(leasefile.OpenFolder(h.dir))
-	file := h.own("a.lease", lease)
-	died := time.Now()
-	must.Do(file.Close())
-	labtest.Eventually(t, "the reaper has the lock", func() bool {
-		f, err := folder.Open("a.lease")
+// awaitReaperAt returns once the reaper has locked a dead owner's file, or has removed it.
+func (h *host) awaitReaperAt(name string) {
+	labtest.Eventually(h, "the reaper has the lock", func() bool {
+		f, err := leasefile.Folder(h.dir).Open(name)
 		if err != nil {
 			return true
 		}
 		defer f.Close()
 		return !f.TryLock()
 	})
-	folder.Sweep(t.Context(), h.client)
+}
+
+func TestDelayIsKeptAlsoByAHolderThatRestarts(t *testing.T) {
+	t.Parallel()
+	const delay = time.Second
+	h := newHost(t)
+	h.reap(delay)
+	lease := h.grant()
+	file := h.own("a.lease", lease)
+	died := time.Now()
+	must.Do(syscall.Flock(int(file.Fd()), syscall.LOCK_UN)) // After a close, a child that another test is starting might still have it.
+	h.awaitReaperAt("a.lease")
+	leasefile.Folder(h.dir).Sweep(t.Context(), h.client)
 	if h.awaitRevoked(lease); time.Since(died) < delay {
 		t.Errorf("revoked after %v", time.Since(died))
+	}
+}
+
+func TestFileThatComesDuringTheDelaySavesItsLease(t *testing.T) {
+	t.Parallel()
+	h := newHost(t)
+	lease := h.grant()
+	h.own("b.new", lease)
+	must.Do(syscall.Flock(int(h.own("a.lease", lease).Fd()), syscall.LOCK_UN))
+	h.reap(2 * time.Second)
+	h.awaitReaperAt("a.lease")
+	must.Do(os.Rename(h.path("b.new"), h.path("b.lease")))
+	if h.awaitLog("another file of its lease"); !h.alive(lease) {
+		t.Error("the lease was revoked")
 	}
 }
 

@@ -16,6 +16,9 @@ var errUnsupported error
 // openFlags neither follow a link nor wait at a named pipe.
 const openFlags = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK
 
+// lowestDescriptor is beyond those that a child's own files, or a script's redirections, usually take over.
+const lowestDescriptor = 128
+
 func flock(fd, how int) error {
 	for {
 		if err := unix.Flock(fd, how); !errors.Is(err, unix.EINTR) {
@@ -39,6 +42,9 @@ func lockForLife(path string) (release func(), _ error) {
 	fd, err := unix.Open(path, openFlags, 0)
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", path, err)
+	}
+	if high, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD, lowestDescriptor); err == nil {
+		_, fd = unix.Close(fd), high
 	}
 	if err := flock(fd, unix.LOCK_EX|unix.LOCK_NB); err != nil {
 		return nil, errors.Join(fmt.Errorf("flock %s: %w", path, err), unix.Close(fd))

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -136,7 +137,10 @@ func (r *reaper) serve(ctx context.Context, f *leasefile.File, log *slog.Logger)
 		return
 	}
 	for warned := false; f.Current() && await.Sleep(ctx, r.Delay) == nil; warned = true {
-		revoked, err := f.Reap(ctx, r.Client)
+		revoked, err := false, errShared
+		if !r.isShared(f) {
+			revoked, err = f.Reap(ctx, r.Client)
+		}
 		if revoked {
 			log.Info("revoked")
 		}
@@ -147,6 +151,25 @@ func (r *reaper) serve(ctx context.Context, f *leasefile.File, log *slog.Logger)
 			return
 		}
 	}
+}
+
+var errShared = errors.New("another file of its lease is locked")
+
+// isShared looks for a file of the same lease that came during the delay, or whose event has yet to be read.
+func (r *reaper) isShared(f *leasefile.File) bool {
+	names, err := r.Folder.Names()
+	r.mu.Lock()
+	shared := err != nil || r.living[f.Lease] > 0
+	names = slices.DeleteFunc(names, func(name string) bool { return r.files[name] != nil })
+	r.mu.Unlock()
+	return shared || slices.ContainsFunc(names, func(name string) bool {
+		other, err := r.Folder.Open(name)
+		if err != nil {
+			return false
+		}
+		defer other.Close()
+		return other.Lease == f.Lease && !other.TryLock()
+	})
 }
 
 // awaitDeath returns with the file's lock, once no other file of the same lease is locked either.
