@@ -106,7 +106,7 @@ var (
 // The mistakes that leave a client waiting.
 var (
 	DeadSession = Cause{
-		"dead-session", "A session that has ended is never replaced, so the process can never lock again.",
+		"dead-session", "After a fault the client has no live lease, and does not get a new one: a session that has ended is never replaced, so the process can never lock again.",
 		"When the session has ended, or etcd answers that its lease is not found, open a new one.",
 	}
 	MissedWakeUp = Cause{
@@ -114,7 +114,7 @@ var (
 		"Watch from the revision of the last read, read again whenever the watch ends, and end the wait when the session does.",
 	}
 	WaitsForItself = Cause{
-		"waits-for-itself", "A write whose reply was lost left a key, and the client now waits behind that key of its own.",
+		"waits-for-itself", "An attempt that failed left a key, and the client now waits behind that key of its own.",
 		"After an unknown outcome, look whether the key is the client's own, or revoke its lease.",
 	}
 	HungCall = Cause{

@@ -87,7 +87,7 @@ func (r *Record) explainWait(first, last *Call, free interval) Finding {
 		Promise: Progress, Evidence: fmt.Sprintf("%s did not get the lock in the %s that it was free", first.Who, seconds(free.to.Sub(free.from))),
 		calls: slices.Compact([]*Call{first, last}), from: free.from, to: free.to,
 	}
-	var own *KeyLife
+	var own []*KeyLife
 	for i := range r.Keys {
 		k := &r.Keys[i]
 		if !k.livesAt(free.from.Add(r.Recovery/2)) || !k.livesAt(free.to.Add(-watchLag)) || !r.isFor(k, first.Name) {
@@ -102,8 +102,8 @@ func (r *Record) explainWait(first, last *Call, free interval) Finding {
 			}
 		case min(writer.left(), r.first(Kills, writer.Who)) < free.from.Add(r.Recovery/2):
 			return r.explainLeftover(k, writer, f)
-		case writer.Who == first.Who && (own == nil || r.acknowledged(own)):
-			own = k
+		case writer.Who == first.Who:
+			own = append(own, k)
 		}
 	}
 	recent := func(meets func(wire.Message) bool) *Message {
@@ -115,11 +115,11 @@ func (r *Record) explainWait(first, last *Call, free interval) Finding {
 	unanswered := latest != nil && !latest.IsReply() && !strings.HasSuffix(latest.Kind(), "watch")
 	// A lock that gets its lease only once it is free has none to renew while it watches.
 	needsLease := watch == nil || slices.ContainsFunc(r.Keys, func(k KeyLife) bool { return k.Owner == first.Who && k.Revision > first.AskedAtRevision })
-	f.keys = append(f.keys, own)
+	f.keys = append(f.keys, own...)
 	switch {
 	case noLease != nil || first.Err != nil && first != last:
 		return f.because(DeadSession, noLease)
-	case own != nil && !r.acknowledged(own):
+	case len(own) > 1 || own != nil && !r.acknowledged(own[0]):
 		return f.because(WaitsForItself)
 	case !unanswered && needsLease && recent(ofKind("renew-ok", "grant-ok")) == nil && r.lastMessage(first.Who, 0, free.to, ofKind("grant-ok")) != nil:
 		return f.because(DeadSession, r.lastMessage(first.Who, 0, free.to, ofKind("grant-ok")), latest)

@@ -180,23 +180,29 @@ func (s *search) singles() (schedules []Schedule) {
 				continue
 			}
 			for _, f := range s.faultsAt(seen, false) {
-				if !w.strikes(seen, f) {
-					continue
-				}
-				single := Schedule{workload: w}
-				schedules = append(schedules, single.with(strike{seen.step, []*faultKind{f}}))
-				if seen.step == (step{"A", holding, begins}) && slices.Contains([]*faultKind{revoke, deleteKey, refuse}, f) {
-					// A client may get over its first loss only, so it meets the same again in its next turn.
-					twice := strike{seen.step, []*faultKind{f}}
-					schedules = append(schedules, single.with(twice).with(twice))
-				}
-				if f == compact { // It shows only to a watch that begins late, or is resumed.
-					schedules = append(schedules, single.with(strike{seen.step, []*faultKind{delay, f}}), single.with(strike{seen.step, []*faultKind{f, lose}}))
+				if w.strikes(seen, f) {
+					schedules = append(schedules, variants(w, seen.step, f)...)
 				}
 			}
 		}
 	}
 	return schedules
+}
+
+// variants returns a single fault, and the same with what it takes to show some of the harm that it does.
+func variants(w *workload, at step, f *faultKind) []Schedule {
+	schedule := func(faults ...*faultKind) Schedule { return Schedule{workload: w}.with(strike{at, faults}) }
+	single := schedule(f)
+	switch {
+	case f == compact: // It shows only to a watch that begins late, or is resumed.
+		return []Schedule{single, schedule(delay, f), schedule(f, lose)}
+	case at == step{"A", holding, begins} && (f == revoke || f == deleteKey || f == refuse): // A client may get over its first loss only.
+		return []Schedule{single, single.with(single.strikes[0])}
+	case at.phase == holding && (f == lose || f == fail): // A holder that kept its lock may have stopped minding it.
+		return []Schedule{single, single.with(strike{step{"A", holding, "renew"}, []*faultKind{deleteKey}})}
+	default:
+		return []Schedule{single}
+	}
 }
 
 // faultsAt returns the faults that can do something at a step, on this target.
