@@ -27,7 +27,7 @@ func (r *Record) progress() (findings []Finding) {
 	stuck := map[string]bool{}
 	for i := range r.Calls {
 		c := &r.Calls[i]
-		if c.Releasing != 0 && c.Released == 0 && r.first(Kills, c.Who) == never {
+		if c.Releasing != 0 && c.Released == 0 && r.killed(c.Who) == never {
 			if since := max(c.Releasing, r.lastFault(c.Who, r.End)); r.End.Sub(since) > r.Recovery {
 				findings = append(findings, Finding{
 					Promise: Progress, Cause: HungRelease, Evidence: fmt.Sprintf("%s's release had not returned after %s", c.Who, seconds(r.End.Sub(since))),
@@ -36,7 +36,7 @@ func (r *Record) progress() (findings []Finding) {
 			}
 		}
 		last := r.lastTry(i)
-		wait := interval{c.Asked, min(cmp.Or(last.Returned, r.End), r.first(Kills, c.Who))}
+		wait := interval{c.Asked, min(cmp.Or(last.Returned, r.End), r.killed(c.Who))}
 		if stuck[c.Name] || wait.to.Sub(wait.from) <= r.Recovery {
 			continue
 		}
@@ -67,7 +67,7 @@ func (r *Record) longestFree(name string, wait interval) (longest interval) {
 	}
 	for _, c := range r.entries() {
 		if c.Name == name {
-			busy = append(busy, interval{c.Returned, max(c.HeldUntil, min(c.left(), r.first(Kills, c.Who)))})
+			busy = append(busy, interval{c.Returned, max(c.HeldUntil, min(c.left(), r.killed(c.Who)))})
 		}
 	}
 	slices.SortFunc(busy, func(a, b interval) int { return cmp.Compare(a.from, b.from) })
@@ -100,7 +100,7 @@ func (r *Record) explainWait(first, last *Call, free interval) Finding {
 				f.calls, f.keys = append(f.calls, writer), append(f.keys, k)
 				return f.because(Neighbour)
 			}
-		case min(writer.left(), r.first(Kills, writer.Who)) < free.from.Add(r.Recovery/2):
+		case min(writer.left(), r.killed(writer.Who)) < free.from.Add(r.Recovery/2):
 			return r.explainLeftover(k, writer, f)
 		case writer.Who == first.Who:
 			own = append(own, k)
@@ -151,7 +151,7 @@ func (r *Record) writerOf(k *KeyLife) (writer *Call) {
 func (r *Record) explainLeftover(k *KeyLife, writer *Call, f Finding) Finding {
 	f.Promise, f.calls, f.keys = CleanUp, append(f.calls, writer), append(f.keys, k)
 	f.Evidence += fmt.Sprintf(", behind a key that %s had left", k.Owner)
-	switch killed := r.first(Kills, k.Owner); {
+	switch killed := r.killed(k.Owner); {
 	case k.Lease == 0:
 		return f.because(NoLease)
 	case killed < never:
@@ -182,7 +182,7 @@ func (r *Record) leftLeases() (findings []Finding) {
 	}
 	for _, lease := range slices.Sorted(maps.Keys(lastRenewals)) {
 		renewal, unused, k := lastRenewals[lease], orNever(granted[lease]), lastKeys[lease]
-		f := Finding{Promise: CleanUp, Cause: OrphanRenewer, messages: []*Message{renewal}, from: r.first(Kills, renewal.Who), to: renewal.At}
+		f := Finding{Promise: CleanUp, Cause: OrphanRenewer, messages: []*Message{renewal}, from: r.killed(renewal.Who), to: renewal.At}
 		if k != nil {
 			unused, f.calls, f.keys = orNever(k.Gone), []*Call{r.writerOf(k)}, []*KeyLife{k}
 		}

@@ -122,9 +122,9 @@ func (r *Record) lastFault(who string, before clock.Instant) (settled clock.Inst
 	return settled
 }
 
-// first returns when a fault with that effect first struck a client, or never.
-func (r *Record) first(effect Effect, who string) clock.Instant {
-	if i := slices.IndexFunc(r.Faults, func(f Fault) bool { return f.Who == who && f.Effect == effect }); i >= 0 {
+// killed returns when a client was killed, or never.
+func (r *Record) killed(who string) clock.Instant {
+	if i := slices.IndexFunc(r.Faults, func(f Fault) bool { return f.Who == who && f.Effect == Kills }); i >= 0 {
 		return r.Faults[i].From
 	}
 	return never

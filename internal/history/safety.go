@@ -100,7 +100,7 @@ func (r *Record) explainOverlap(holder, intruder *Call, f Finding) Finding {
 	held, own := r.KeyOf(holder), r.KeyOf(intruder)
 	lostFirst := func(k *KeyLife) bool { return k != nil && k.Gone != 0 && k.Gone < f.from.Add(watchLag) }
 	switch {
-	case r.first(Kills, holder.Who) < f.from:
+	case r.killed(holder.Who) < f.from:
 		return f.because(OrphanWork)
 	case r.lastMessage(holder.Who, 0, r.End, wire.Message.IsReply) == nil && r.lastMessage(intruder.Who, 0, r.End, wire.Message.IsReply) == nil:
 		f.Certain = false
@@ -259,7 +259,7 @@ func (r *Record) NoticeDue(c *Call) clock.Instant {
 
 func (r *Record) notice() (findings []Finding) {
 	for _, c := range r.entries() {
-		if c.HeldUntil.Sub(c.Returned) < r.TTL/2 || r.first(Kills, c.Who) < never {
+		if c.HeldUntil.Sub(c.Returned) < r.TTL/2 || r.killed(c.Who) < never {
 			continue
 		}
 		if due := r.NoticeDue(c); due != 0 && c.HeldUntil > due {

@@ -45,7 +45,7 @@ type blow struct {
 	moment, message string
 }
 
-var faults = []*faultKind{lose, delay, fail, reset, stall, refuse, freeze, kill, revoke, deleteKey, cancel, compact, isolate, elect, killMember, freezeMember, stallDisk}
+var faults = []*faultKind{lose, delay, fail, reset, slow, stall, refuse, freeze, kill, revoke, deleteKey, cancel, compact, isolate, elect, killMember, freezeMember, stallDisk}
 
 var errLost = errors.New("the message was lost")
 
@@ -63,7 +63,10 @@ var (
 		return rpctypes.ErrGRPCTimeout
 	}}
 
-	reset  = &faultKind{name: "reset", at: atLine, onClient: onLink(fault.Reset, "has its connections reset", false)}
+	reset = &faultKind{name: "reset", at: atLine, onClient: onLink(fault.Reset, "has its connections reset", false)}
+	slow  = &faultKind{name: "slow", at: atRequest, applies: func(_ subject.Subject, s sighting) bool { return s.phase == holding }, onClient: func(b *blow) error {
+		return onLink(fault.Delay(b.ttl/10), "has its network slowed", true)(b)
+	}}
 	stall  = &faultKind{name: "stall", at: atRequest | atReply | atLine, onClient: onLink(fault.Stall, "is cut off in silence", true)}
 	refuse = &faultKind{name: "refuse", at: atRequest | atReply | atLine, onClient: onLink(fault.Refuse, "has its connections refused", true)}
 

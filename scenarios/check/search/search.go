@@ -200,6 +200,8 @@ func variants(w *workload, at step, f *faultKind) []Schedule {
 		return []Schedule{single, single.with(single.strikes[0])}
 	case at.phase == holding && (f == lose || f == fail): // A holder that kept its lock may have stopped minding it.
 		return []Schedule{single, single.with(strike{step{"A", holding, "renew"}, []*faultKind{deleteKey}})}
+	case f == slow: // A holder that counts from a late reply is too late when it is then cut off.
+		return []Schedule{single, single.with(strike{step{"A", holding, "renew"}, []*faultKind{stall}})}
 	default:
 		return []Schedule{single}
 	}

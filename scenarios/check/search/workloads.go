@@ -149,14 +149,21 @@ var neighbours = &workload{name: "neighbours", clients: 2, play: func(t *trial) 
 	})
 }}
 
-// twoLocks has A hold two locks, and keep one after it has released the other.
+// twoLocks has A keep one lock while it gives up waiting for another, and then takes and releases that one.
 var twoLocks = &workload{name: "two-locks", clients: 2, needs: []subject.Ability{subject.Concurrent}, play: func(t *trial) {
-	t.cast(func(a *actor) {
+	a, b := t.actors[0], t.actors[1]
+	t.cast(func(*actor) {
+		t.until(func() bool { return b.holds() || b.done.Load() })
 		held := a.acquire(theLock)
+		if t.subject.Can(subject.Cancel) {
+			giveUp := time.AfterFunc(2*settleTime, a.callOff)
+			a.work(a.acquire("other"), after(0))
+			giveUp.Stop()
+		}
 		a.work(a.acquire("other"), a.briefly())
 		a.work(held, after(t.ttl+time.Second))
-	}, func(b *actor) {
-		t.until(func() bool { return t.actors[0].calls.Load() > 1 || t.actors[0].done.Load() })
+	}, func(*actor) {
+		b.work(b.acquire("other"), after(t.ttl/2))
 		b.work(b.acquire(theLock), b.briefly())
 	})
 }}
