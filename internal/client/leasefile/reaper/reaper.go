@@ -91,7 +91,8 @@ func Run(ctx context.Context, config Config) error {
 			} else if strings.HasSuffix(event.Name, leasefile.Suffix) {
 				r.follow(ctx, filepath.Base(event.Name))
 			}
-		case <-overflows:
+		case err := <-overflows:
+			r.Log.Debug("listing the folder again", "error", err)
 			listed = nil
 		case <-ticker.C:
 		case <-ctx.Done():
