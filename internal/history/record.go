@@ -90,7 +90,7 @@ type Fault struct {
 	From, To clock.Instant
 	// Aftermath is how long after its end etcd may still fail requests because of it.
 	Aftermath time.Duration
-	// Refused has the moments at which it turned connections away.
+	// Refused has the moments at which it turned a connection or a request away.
 	Refused []clock.Instant
 }
 

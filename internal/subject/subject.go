@@ -29,7 +29,8 @@ type Subject struct {
 	Flaws []string
 	// Mistakes are the causes for which the search is known to fail it.
 	Mistakes []string
-	// Accepted has the traps that it failed in the user's baseline, each with the severity of that failure.
+	// Accepted has the failures of the user's baseline, each with its severity: a trap by its name, and
+	// a mistake by report.CauseSeparator and its cause.
 	Accepted map[string]report.Severity
 	// Control marks a subject that is broken on purpose. It meets only the traps that it has to fail.
 	Control bool

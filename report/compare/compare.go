@@ -183,7 +183,6 @@ func compareChecks(before, after report.Result) []CheckChange {
 func checkOfCause(result report.Result, cause string) report.Check {
 	for name, check := range result.Checks {
 		if strings.HasSuffix(name, report.CauseSeparator+cause) {
-			check.Severity = report.Safety
 			return check
 		}
 	}

@@ -13,14 +13,16 @@ import (
 
 // accept marks the failures that a subject has in a saved run as known ones.
 func accept(s subject.Subject, baseline report.File) subject.Subject {
-	s.Mistakes, s.Accepted = slices.Clone(s.Mistakes), map[string]report.Severity{}
+	s.Accepted = map[string]report.Severity{}
 	for _, result := range baseline.Results {
 		for name, check := range result.Checks {
 			_, cause, found := strings.Cut(name, report.CauseSeparator)
 			switch {
 			case result.Params["subject"] != s.Name || check.Observed != report.Violated:
 			case found: // One mistake can break another promise the next time.
-				s.Mistakes = append(s.Mistakes, cause)
+				if key := report.CauseSeparator + cause; check.Severity.Graver(s.Accepted[key]) {
+					s.Accepted[key] = check.Severity
+				}
 			case result.Scenario == trap.Scenario:
 				s.Accepted[name] = check.Severity
 			}

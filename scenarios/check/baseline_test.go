@@ -30,10 +30,12 @@ func TestOnlyAFailureThatTheBaselineLacksIsAFinding(t *testing.T) {
 			if _, err := runnertest.Plan(t, New(subjecttest.Catalogue()), lab.Config{}, "--subject=queue", "--baseline", path); err == nil || !strings.Contains(err.Error(), "not a run of check on queue") {
 				t.Errorf("another subject's baseline gave %v", err)
 			}
-			file.Results[0].Checks = map[string]report.Check{"tokens/early-token": {Observed: report.Violated}, "pause": {Observed: report.Violated, Severity: report.Liveness}}
-			if s := accept(subjecttest.Catalogue().Named("tokenless"), file); len(s.Mistakes) != 1 || s.Mistakes[0] != "early-token" || s.Accepted["pause"] == report.Safety {
-				t.Errorf("it accepts %v and %v", s.Mistakes, s.Accepted)
+			for name, check := range file.Results[0].Checks {
+				check.Severity = report.Liveness
+				file.Results[0].Checks[name] = check
 			}
+			must.Do(report.Save(path, file))
+			run(report.Finding, known, "--baseline", path) // It does more harm than it did then.
 		})
 	}
 }

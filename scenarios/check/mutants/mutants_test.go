@@ -155,7 +155,9 @@ func TestScore(t *testing.T) {
 		failed := failures(searchUntilFirst(t, driver))
 		if len(failed) == 0 {
 			failed = failures(runnertest.Run(t, labtest.Shared(), check.New(subject.BuiltIn()), "--search=0", "--driver", driver))
-			delete(failed, "restore") // The sound queue fails that too.
+			// The sound queue fails these too: it does not notice a restore, and its margin is all that short-outage leaves.
+			delete(failed, "restore")
+			delete(failed, "short-outage")
 		}
 		names := slices.Sorted(maps.Keys(failed))
 		if len(names) == 0 {

@@ -29,6 +29,8 @@ type actor struct {
 	calls   atomic.Int64
 	// keys are those that it has asked to put.
 	keys sync.Map
+	// spoilt has a *spoiling for each kind of message that does not get through now.
+	spoilt sync.Map
 	// playing is set by its first call. What it sends as it starts is not struck, since a program may well give up then.
 	playing, struck, frozen, dead, done atomic.Bool
 }

@@ -36,24 +36,48 @@ func compareSchedules(a, b Schedule) int {
 func (s *search) confirm() []verdict {
 	deadline := s.deadline.Swap(nil) // A failure is worth the time beyond it.
 	defer s.deadline.Store(deadline)
-	causes := slices.SortedFunc(maps.Keys(s.suspects), func(a, b history.Cause) int { return cmp.Compare(a.Name, b.Name) })
-	verdicts := make([]verdict, len(causes))
-	var confirming sync.WaitGroup
-	for i, cause := range causes {
-		confirming.Go(func() { verdicts[i] = s.confirmCause(s.suspects[cause]) })
+	// A replay may show another mistake, which is then confirmed in its turn.
+	for suspects := s.unsettled(true); len(suspects) > 0; suspects = s.unsettled(false) {
+		round := make([]verdict, len(suspects))
+		var confirming sync.WaitGroup
+		for i, same := range suspects {
+			confirming.Go(func() { round[i] = s.confirmCause(same) })
+		}
+		confirming.Wait()
+		s.mu.Lock()
+		for i, v := range round {
+			s.verdicts[v.Cause] = v
+			s.considered[v.Cause] = slices.MinFunc(suspects[i], byGravity)
+		}
+		s.mu.Unlock()
 	}
-	confirming.Wait()
+	verdicts := slices.SortedFunc(maps.Values(s.verdicts), func(a, b verdict) int { return cmp.Compare(a.Cause.Name, b.Cause.Name) })
 	slices.SortStableFunc(verdicts, func(a, b verdict) int {
 		return cmp.Or(cmp.Compare(gravity(a.finding), gravity(b.finding)), cmp.Compare(b.seen, a.seen))
 	})
 	return verdicts
 }
 
+// unsettled returns the findings of each cause that has no verdict yet, or that has since shown graver harm.
+// With retry, it adds those that were not confirmed and have been seen again.
+func (s *search) unsettled(retry bool) (suspects [][]finding) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for cause, found := range s.suspects {
+		v, judged := s.verdicts[cause]
+		if !judged || byGravity(slices.MinFunc(found, byGravity), s.considered[cause]) < 0 || !v.confirmed && len(found) > v.seen && retry {
+			suspects = append(suspects, slices.Clone(found))
+		}
+	}
+	return suspects
+}
+
+func byGravity(a, b finding) int { return cmp.Compare(gravity(a), gravity(b)) }
+
 // gravity is lowest for the gravest.
 func gravity(f finding) int { return slices.Index(history.Promises, f.Promise) }
 
 func (s *search) confirmCause(suspects []finding) verdict {
-	suspects = slices.Clone(suspects)
 	slices.SortStableFunc(suspects, func(a, b finding) int {
 		return cmp.Or(cmp.Compare(gravity(a), gravity(b)), compareBools(a.disturbed, b.disturbed), compareBools(!a.Certain, !b.Certain),
 			compareBools(a.schedule.strikesEtcd(), b.schedule.strikesEtcd()), compareSchedules(a.schedule, b.schedule))
@@ -65,12 +89,12 @@ func (s *search) confirmCause(suspects []finding) verdict {
 			candidates = append(candidates, f.schedule)
 		}
 	}
-	again, replayed := s.failsAgain(v.Cause, candidates[:1], copies)
+	again, replayed := s.failsAgain(v.finding, candidates[:1], copies)
 	if !replayed && len(candidates) > 1 {
-		again, replayed = s.failsAgain(v.Cause, candidates[1:], copies)
+		again, replayed = s.failsAgain(v.finding, candidates[1:], copies)
 	}
 	if !replayed && v.Promise.Severity == report.Safety && len(candidates[0].strikes) <= 2 {
-		again, replayed = s.failsAgain(v.Cause, candidates, stubbornCopies/len(candidates))
+		again, replayed = s.failsAgain(v.finding, candidates, stubbornCopies/len(candidates))
 	}
 	if replayed {
 		v.finding = s.shrink(again)
@@ -84,16 +108,20 @@ func compareBools(a, b bool) int {
 	return number[a] - number[b]
 }
 
-// failsAgain runs copies of schedules, and returns the gravest and shortest finding with that cause.
-func (s *search) failsAgain(cause history.Cause, schedules []Schedule, copies int) (_ finding, ok bool) {
+// failsAgain runs copies of schedules, and returns the gravest and shortest finding that has the same cause, and does no less harm.
+func (s *search) failsAgain(like finding, schedules []Schedule, copies int) (_ finding, ok bool) {
 	var found []finding
 	for attempt, disturbed := 0, true; found == nil && disturbed && attempt < maxAttempts; attempt++ {
 		s.plan(copies * len(schedules))
 		disturbed = false
 		for _, o := range s.performOnce(slices.Repeat(schedules, copies)) {
 			disturbed = disturbed || o.disturbed
-			if i := slices.IndexFunc(o.findings, func(f finding) bool { return f.Cause == cause }); i >= 0 && !o.disturbed {
-				found = append(found, o.findings[i])
+			for _, f := range o.findings {
+				if f.Cause != like.Cause {
+					s.suspect(f)
+				} else if !o.disturbed && !like.Promise.Severity.Graver(f.Promise.Severity) {
+					found = append(found, f)
+				}
 			}
 		}
 	}
@@ -112,9 +140,9 @@ func (s *search) shrink(f finding) finding {
 		for i, strike := range f.schedule.strikes {
 			alone, fewer = append(alone, Schedule{workload: f.schedule.workload}.with(strike)), append(fewer, f.schedule.without(i))
 		}
-		smaller, ok := s.failsAgain(f.Cause, alone, 2)
+		smaller, ok := s.failsAgain(f, alone, 2)
 		if !ok && len(alone) > 2 {
-			smaller, ok = s.failsAgain(f.Cause, fewer, 1)
+			smaller, ok = s.failsAgain(f, fewer, 1)
 		}
 		if !ok {
 			break

@@ -3,11 +3,13 @@ package search
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
 	"github.com/etcdlab/etcdlab/internal/client/await"
+	"github.com/etcdlab/etcdlab/internal/clock"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab/fault"
 	"github.com/etcdlab/etcdlab/internal/lab/link"
@@ -43,9 +45,10 @@ type blow struct {
 	*actor
 	// moment says in a story what the client was doing, and message is the one in question, if any.
 	moment, message string
+	kind            string
 }
 
-var faults = []*faultKind{lose, delay, fail, reset, slow, stall, refuse, freeze, kill, revoke, deleteKey, cancel, compact, isolate, elect, killMember, freezeMember, stallDisk}
+var faults = []*faultKind{lose, delay, fail, loseAll, failAll, reset, slow, stall, refuse, freeze, kill, revoke, deleteKey, cancel, compact, isolate, elect, killMember, freezeMember, stallDisk}
 
 var errLost = errors.New("the message was lost")
 
@@ -62,6 +65,8 @@ var (
 		b.instantly(history.Disrupts, "gets a time-out from etcd in place of: "+b.message, nil)
 		return rpctypes.ErrGRPCTimeout
 	}}
+	loseAll = &faultKind{name: "lose-all", at: atRequest, onClient: onEveryMessage("has every request lost that is like this: ", errLost)}
+	failAll = &faultKind{name: "error-all", at: atReply, onClient: onEveryMessage("gets a time-out from etcd in place of every reply like this: ", rpctypes.ErrGRPCTimeout)}
 
 	reset = &faultKind{name: "reset", at: atLine, onClient: onLink(fault.Reset, "has its connections reset", false)}
 	slow  = &faultKind{name: "slow", at: atRequest, applies: func(_ subject.Subject, s sighting) bool { return s.phase == holding }, onClient: func(b *blow) error {
@@ -170,4 +175,35 @@ func onLink(f fault.Fault[*link.Link], what string, lasts bool) func(*blow) erro
 		})
 		return nil
 	}
+}
+
+// onEveryMessage gives all messages of one kind the same fate for over a TTL, while the others pass.
+func onEveryMessage(what string, fate error) func(*blow) error {
+	return func(b *blow) error {
+		healed := b.begin(history.Fault{Who: b.who, What: what + b.message}, b.long())
+		spoilt := &spoiling{fate: fate}
+		b.spoilt.Store(b.kind, spoilt)
+		b.healing.Go(func() {
+			_ = await.Sleep(b.ctx, b.long())
+			b.spoilt.Delete(b.kind)
+			spoilt.mu.Lock()
+			defer spoilt.mu.Unlock()
+			healed(spoilt.moments...)
+		})
+		return fate
+	}
+}
+
+// spoiling is the fate of every message of one kind, with the moments at which one met it.
+type spoiling struct {
+	fate    error
+	mu      sync.Mutex
+	moments []clock.Instant
+}
+
+func (s *spoiling) meet() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.moments = append(s.moments, clock.Now())
+	return s.fate
 }

@@ -50,6 +50,9 @@ func Plan(subjects []subject.Subject, settings Settings, setup runner.Setup) (ru
 	}
 	plan := runner.Plan{Section: settings.section(), Trials: 1, SideBySide: settings.Soak}
 	for _, s := range subjects {
+		if settings.Replay != nil && !s.Can(settings.Replay.workload.needs...) {
+			return runner.Plan{}, fmt.Errorf("%s lacks the abilities %v, which that workload needs", s.Name, s.Lacks(settings.Replay.workload.needs...))
+		}
 		params := report.Params{"subject": s.Name, "ttl": settings.TTL.String()}
 		if s.Reaped {
 			params["reap"] = "true"
@@ -74,6 +77,7 @@ func (settings Settings) run(ctx context.Context, t *runner.Trial, subj subject.
 	s := &search{
 		Settings: settings, ctx: ctx, runner: t, subject: subj, target: t.Lab.Config(), givenTTL: settings.TTL, ttl: settings.TTL,
 		shared: &site{lab: t.Lab, etcd: etcd}, recorded: map[*workload][]sighting{}, suspects: map[history.Cause][]finding{},
+		verdicts: map[history.Cause]verdict{}, considered: map[history.Cause]finding{},
 		pacer: newPacer(ctx, func(ctx context.Context) error {
 			_, err := etcd.Get(ctx, t.Prefix)
 			return err
@@ -93,7 +97,7 @@ func (settings Settings) run(ctx context.Context, t *runner.Trial, subj subject.
 	return nil
 }
 
-// replay runs one schedule, and takes what it shows as confirmed.
+// replay runs one schedule. A failure stands if it is seen twice, or if no starved process can explain it.
 func (s *search) replay(schedule Schedule) (verdicts []verdict) {
 	s.record(again) // for the real TTL
 	s.coverage, s.suspects = coverage{}, map[history.Cause][]finding{}
@@ -101,13 +105,13 @@ func (s *search) replay(schedule Schedule) (verdicts []verdict) {
 	if schedule.strikesEtcd() && len(schedule.strikes) > 1 { // These run one after the other.
 		count = 2
 	}
-	for _, o := range s.performAll(slices.Repeat([]Schedule{schedule}, count)) {
-		for _, f := range o.findings {
-			if i := slices.IndexFunc(verdicts, func(v verdict) bool { return v.Cause == f.Cause }); i >= 0 {
-				verdicts[i].seen++
-			} else {
-				verdicts = append(verdicts, verdict{finding: f, confirmed: true, replayed: true, seen: 1})
-			}
+	outcomes := s.performAll(slices.Repeat([]Schedule{schedule}, count))
+	s.coverage.partial = !slices.ContainsFunc(outcomes, func(o outcome) bool { return len(o.landed.strikes) == len(schedule.strikes) })
+	for _, found := range s.unsettled(false) {
+		if f := slices.MinFunc(found, byGravity); len(found) > 1 && !f.disturbed {
+			verdicts = append(verdicts, verdict{finding: f, confirmed: true, replayed: true, seen: len(found)})
+		} else {
+			verdicts = append(verdicts, s.confirmCause(found))
 		}
 	}
 	return verdicts

@@ -25,6 +25,8 @@ type coverage struct {
 	faults                    map[*faultKind]bool
 	// unprovoked says that no fault was tried, because the lock fails without any.
 	unprovoked bool
+	// partial says that no copy of a replay met all of its strikes.
+	partial bool
 }
 
 func (c *coverage) add(o outcome) {
@@ -52,7 +54,7 @@ func (s *search) report(verdicts []verdict) {
 	}
 	var passedOver []verdict
 	for _, v := range verdicts {
-		if !v.confirmed && (v.Promise.Severity != report.Safety || v.disturbed && !v.Certain) {
+		if !v.confirmed && v.Promise.Severity != report.Safety {
 			passedOver = append(passedOver, v)
 			t.Note(fmt.Sprintf("In the schedule %s, %s. No replay showed that again, and a busy machine can explain it.", v.schedule, v.Evidence))
 		}
@@ -70,7 +72,7 @@ func (s *search) report(verdicts []verdict) {
 func (s *search) reportPromise(promise history.Promise, verdicts []verdict) {
 	expected, judgement := report.Either, history.Judgement{}
 	for _, v := range verdicts {
-		name, known := promise.Name+report.CauseSeparator+v.Cause.Name, s.knows(v.Cause)
+		name, known := promise.Name+report.CauseSeparator+v.Cause.Name, s.knows(v.finding)
 		evidence := fmt.Sprintf("%s (in %s)", v.Evidence, words.Plural(v.seen, "trial"))
 		part := history.Violated("%s", evidence)
 		switch {
@@ -118,6 +120,8 @@ func (s *search) whyUntested(promise history.Promise) string {
 		return "no fault was tried, since it fails without any"
 	case s.whyUnfinished() != "":
 		return ""
+	case promise == history.Notice && s.opaque:
+		return "its messages cannot be read, so its keys are not known"
 	case promise == history.Notice && !dealt[revoke] && !dealt[deleteKey]:
 		return "no schedule took a holder's key or lease"
 	case promise == history.Restraint && !dealt[refuse]:
@@ -141,8 +145,8 @@ func (s *search) whyUnfinished() string {
 		return fmt.Sprintf("its time was up with %s still to run; give it more with --search", words.Plural(c.undone, "schedule"))
 	case c.strikes == 0 && s.Replay == nil:
 		return fmt.Sprint("no fault landed: ", cmp.Or(s.reason, errors.New("the time was too short")))
-	case c.strikes == 0 && len(s.Replay.strikes) > 0:
-		return "the lock never took the step at which the schedule strikes"
+	case c.partial:
+		return "the lock never took a step at which the schedule strikes"
 	default:
 		return ""
 	}
@@ -206,6 +210,8 @@ func (settings Settings) section() report.Section {
 	return section
 }
 
-func (s *search) knows(cause history.Cause) bool {
-	return slices.Contains(s.subject.Mistakes, cause.Name)
+// knows reports whether a failure is one of stock's known ones, or no graver than in the user's baseline.
+func (s *search) knows(f finding) bool {
+	accepted, inBaseline := s.subject.Accepted[report.CauseSeparator+f.Cause.Name]
+	return slices.Contains(s.subject.Mistakes, f.Cause.Name) || inBaseline && !f.Promise.Severity.Graver(accepted)
 }

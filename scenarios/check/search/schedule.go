@@ -115,7 +115,9 @@ func (s Schedule) strikesEtcd() bool {
 
 // strikesProcess reports whether a client needs a process of its own.
 func (s Schedule) strikesProcess(role string) bool {
-	return slices.ContainsFunc(s.strikes, func(strike strike) bool {
-		return strike.role == role && (slices.Contains(strike.faults, freeze) || slices.Contains(strike.faults, kill))
-	})
+	return slices.ContainsFunc(s.strikes, func(strike strike) bool { return strike.role == role && strike.onProcess() })
+}
+
+func (s strike) onProcess() bool {
+	return slices.Contains(s.faults, freeze) || slices.Contains(s.faults, kill)
 }

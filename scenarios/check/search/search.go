@@ -16,7 +16,6 @@ import (
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/subject"
-	"github.com/etcdlab/etcdlab/report"
 )
 
 const (
@@ -44,9 +43,12 @@ type search struct {
 	recorded map[*workload][]sighting
 	opaque   bool
 
-	mu              sync.Mutex
-	planned, ended  int
-	suspects        map[history.Cause][]finding
+	mu             sync.Mutex
+	planned, ended int
+	suspects       map[history.Cause][]finding
+	verdicts       map[history.Cause]verdict
+	// considered has the gravest finding of each cause when its verdict was reached.
+	considered      map[history.Cause]finding
 	coverage        coverage
 	lastErr, reason error
 }
@@ -91,9 +93,16 @@ func (s *search) tally(o outcome) {
 // note keeps what a trial has seen, whether or not the trial counts.
 func (s *search) note(o outcome) {
 	for _, f := range o.findings {
-		if !o.disturbed || f.Promise.Severity == report.Safety { // A disturbance explains any wait and any loss.
-			s.suspects[f.Cause] = append(s.suspects[f.Cause], f)
-		}
+		s.suspect(f)
+	}
+}
+
+func (s *search) suspect(f finding) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// A stall explains any wait and any loss, and a holder that is a little late to stop.
+	if !f.disturbed || f.Certain {
+		s.suspects[f.Cause] = append(s.suspects[f.Cause], f)
 	}
 }
 
@@ -168,7 +177,7 @@ func (s *search) systematic() {
 
 // failsUnprovoked reports whether the lock fails with no fault at all. Striking it would only show that again.
 func (s *search) failsUnprovoked() bool {
-	s.coverage.unprovoked = slices.ContainsFunc(s.confirm(), func(v verdict) bool { return v.confirmed && !s.knows(v.Cause) })
+	s.coverage.unprovoked = slices.ContainsFunc(s.confirm(), func(v verdict) bool { return v.confirmed && !s.knows(v.finding) })
 	return s.coverage.unprovoked
 }
 

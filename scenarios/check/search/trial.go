@@ -192,9 +192,13 @@ func (t *trial) judge() outcome {
 			log = append(log, a.who+": "+line)
 		}
 	}
+	schedule := o.landed
+	if t.schedule.strikesEtcd() && !schedule.strikesEtcd() { // It met the fault that another trial's step set off.
+		schedule = t.schedule
+	}
 	for _, f := range history.Judge(record) {
 		story, timeline := record.Tell(f)
-		o.findings = append(o.findings, finding{f.Detached(), o.landed, o.disturbed, story, log, timeline})
+		o.findings = append(o.findings, finding{f.Detached(), schedule, o.disturbed, story, log, timeline})
 	}
 	if o.findings == nil && t.stuck() {
 		o.err = errors.New("the workload got stuck, although no promise was seen to be broken")
@@ -210,12 +214,15 @@ func (t *trial) reach(a *actor, at position, m wire.Message) error {
 	if at != atLine {
 		now.message = a.kindOf(m)
 	}
+	if spoilt, on := a.spoilt.Load(now.message); on {
+		return spoilt.(*spoiling).meet()
+	}
 	due, ok := t.sight(a, sighting{step: now, at: at})
 	if !ok {
 		return nil
 	}
 	if at != atLine {
-		b.message = m.String()
+		b.message, b.kind = m.String(), now.message
 		b.moment = map[position]string{atRequest: "as it sends", atReply: "as it is sent"}[at] + " (" + b.message + ")"
 	}
 	var fate error
@@ -239,11 +246,12 @@ func (t *trial) sight(a *actor, seen sighting) (due strike, ok bool) {
 	seen.strikes = len(t.landed)
 	if !slices.ContainsFunc(t.sightings, func(s sighting) bool { return s.step == seen.step && s.strikes == seen.strikes }) {
 		keys, leases := t.recorder.Owned(a.who)
-		seen.firstTurn, seen.hasLease, seen.hasKey = a.calls.Load() <= 1, leases != nil, keys != nil || seen.phase == holding
+		seen.firstTurn, seen.hasLease, seen.hasKey = a.calls.Load() <= 1, leases != nil, keys != nil || seen.phase == holding && !a.client.Opaque()
 		seen.after = clock.Now().Sub(t.began)
 		t.sightings = append(t.sightings, seen)
 	}
-	if t.next == len(t.schedule.strikes) || t.schedule.strikes[t.next].step != seen.step {
+	// A schedule from the command line may ask for what cannot be done at its step.
+	if t.next == len(t.schedule.strikes) || t.schedule.strikes[t.next].step != seen.step || !hasProcess(t.subject, seen) && t.schedule.strikes[t.next].onProcess() {
 		return due, false
 	}
 	due = t.schedule.strikes[t.next]

@@ -28,6 +28,10 @@ func (t *trial) consultJudge(verdict *history.Judgement, property *runner.Proper
 		case failed && property.Severity == report.Liveness && f.Promise == history.CleanUp:
 		// That a lock cannot report a loss is for cut-off to say, not for every trap in which it loses one.
 		case f.Promise.Severity == report.Safety && f.Cause != history.NeverTold:
+			if !f.Certain && !t.Doubted && !failed { // The trial is run again.
+				*verdict = history.Unknown("%s, which a starved process can explain", f.Evidence)
+				return timeline
+			}
 			*verdict = history.Violated("%s", f.Evidence)
 			property.Severity, property.Impact = report.Safety, f.Promise.Impact
 		default:
