@@ -41,7 +41,7 @@ zones: build
 	$(ETCDLAB) bench locks --lock cas,queue,mutex --trials 3 $(ZONES) --out results/zones-locks.json
 	$(ETCDLAB) bench failover --ttl 5s --fault crash,resign --trials 10 $(ZONES) --out results/zones-failover.json
 	$(ETCDLAB) bench raft --fault kill --ttl 5s --trials 4 $(ZONES) --out results/zones-raft.json
-	$(ETCDLAB) check --subject cas,queue,handoff,rw,election,discovery $(ZONES) --out results/zones-check.json
+	$(ETCDLAB) check --subject cas,queue,rw,election,discovery $(ZONES) --out results/zones-check.json
 
 # Holds the twins that probe suggests against their originals. It takes about two minutes.
 twin: build

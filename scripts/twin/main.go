@@ -34,7 +34,6 @@ var figures = []struct {
 }{
 	{"commit", "probe", "commit", report.Seconds},
 	{"queue lock", "bench locks --lock queue --iterations 5", "throughput", report.PerSecond},
-	{"handoff lock", "bench locks --lock handoff --iterations 5", "throughput", report.PerSecond},
 }
 
 func main() {
