@@ -93,6 +93,41 @@ func TestKilledLockIsKeptIfItsJobMayStillRunOrIfAskedTo(t *testing.T) {
 	}
 }
 
+func TestLockWhoseGuardIsKilledIsLeftToExpire(t *testing.T) {
+	t.Parallel()
+	if runtime.GOOS != "linux" {
+		t.Skip("only on Linux does the guard adopt orphans")
+	}
+	for when, last := range map[string]string{"while the command runs": "exec sleep 600", "after the command": "exit 0"} {
+		t.Run(when, func(t *testing.T) {
+			t.Parallel()
+			sandbox := labtest.Sandbox(t)
+			name := sandbox.Prefix + "lock"
+			// One orphan stays in the command's process group. The other escapes, and prints the PIDs.
+			script := `exec 2>&-; sleep 600 & (setsid sh -c "echo $$ $! \$\$; exec sleep 600 >&-" &); ` + last
+			p := start(t, "lock", "--ttl=10m", "--endpoints", labtest.Shared().Endpoints()[0], name, "--", "sh", "-c", script)
+			labtest.Eventually(t, "the job runs", func() bool { return strings.HasSuffix(p.stdout.String(), "\n") })
+			var command, orphan, daemon int
+			must.Get(fmt.Sscan(p.stdout.String(), &command, &orphan, &daemon))
+			guard := p.children("tether")[0].pid
+			labtest.Eventually(t, "the guard has adopted the daemon", func() bool {
+				status := string(must.Get(os.ReadFile(fmt.Sprintf("/proc/%d/status", daemon))))
+				return strings.Contains(status, fmt.Sprintf("PPid:\t%d\n", guard)) && (last != "exit 0" || syscall.Kill(command, 0) != nil)
+			})
+			must.Do(syscall.Kill(guard, syscall.SIGKILL))
+			_ = p.Wait()
+			must.Do(syscall.Kill(daemon, syscall.SIGKILL))
+			labtest.Eventually(t, "the orphans are gone", func() bool {
+				return len(processes(func(c process) bool { return c.pid == orphan || c.pid == daemon })) == 0
+			})
+			p.expect(exitInconclusive, "guard died")
+			if isFree(t, labtest.Client(t, sandbox), name) {
+				t.Error("the lock was freed while the job's daemon ran")
+			}
+		})
+	}
+}
+
 func guardAndReaperLogIn(t *testing.T, etcd secured) {
 	// The certificate names nobody that etcd knows, so only the password can let them in.
 	flags := append(slices.Delete(etcd.as("nobody"), 1, 2), "--user=worker:"+password)

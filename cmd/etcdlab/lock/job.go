@@ -47,6 +47,8 @@ func runJob(guard *tether.Guard, args []string, s *session.Session, held *locks.
 			return 0, cmp.Or(context.Cause(signals.first), fmt.Errorf("the command was not started: %w", err))
 		}
 		return runJob(guard, args, s, held, signals)
+	} else if errors.Is(err, tether.ErrGuardDied) {
+		return 0, err
 	} else if err != nil {
 		return 0, StartError{err}
 	}
@@ -72,6 +74,9 @@ func runJob(guard *tether.Guard, args []string, s *session.Session, held *locks.
 			exited, limit = nil, min(limit, clock.Now().Add(2*command.Grace))
 			lost = held.Err()
 		case <-family.Gone():
+			if err := family.Wait(); err != nil {
+				return 0, err
+			}
 			if exited != nil {
 				lost = held.Err()
 			}

@@ -4,6 +4,7 @@ package lock
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -58,6 +59,9 @@ func (r Request) Run(client *clientv3.Client, signals *Signals) (code int, err e
 		return 0, err
 	}
 	code, err = runJob(guard, r.Command, s, held, signals)
+	if errors.Is(err, tether.ErrGuardDied) {
+		return 0, fmt.Errorf("%w; the lock is kept until its TTL has passed", err)
+	}
 	if closeSession(s, min(answerLimit, max(s.Remaining(), time.Second))) != nil {
 		fmt.Fprintln(r.Messages, "etcdlab: etcd did not confirm the release; the lock is free once its TTL has passed")
 	}

@@ -104,6 +104,7 @@ func watchOver(command Command, lease *Lease, fromParent *gob.Decoder, toParent 
 		close(reaped)
 		_ = toParent.Encode(Exit{Status: status, Overdue: g.overdue.Load()})
 	})
+	_ = toParent.Encode(allGone(true))
 	if close(gone); lease == nil {
 		return nil
 	}

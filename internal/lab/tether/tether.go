@@ -46,6 +46,9 @@ type launch struct {
 	TooLate bool
 }
 
+// allGone is the guard's last report, which follows the Exit once the whole family has ended.
+type allGone bool
+
 // Family is a running command, and its descendants.
 type Family struct {
 	tree      tree
@@ -54,6 +57,7 @@ type Family struct {
 	exited    chan struct{}
 	exit      Exit // set before exited is closed
 	gone      chan struct{}
+	err       error // set before gone is closed
 }
 
 // outlived is sent in place of a deadline, to tell the guard that we did not die together with the command.
@@ -64,6 +68,9 @@ const confirmLimit = 10 * time.Second
 
 // ErrTooLate means that the command was not started, because its deadline was too near.
 var ErrTooLate = errors.New("its time was up before it could start")
+
+// ErrGuardDied means that descendants of the command may run on, since only the guard could find them all.
+var ErrGuardDied = errors.New("the command's guard died, so what the command started may still be running")
 
 // Start returns once the command runs.
 func Start(command Command, stdin, stdout, stderr *os.File) (*Family, error) {
@@ -114,13 +121,12 @@ func (g *Guard) Dismiss() {
 // Start returns once the command runs. After ErrTooLate it may be called again.
 func (g *Guard) Start(command Command) (*Family, error) {
 	var launched launch
-	err := g.orders.Encode(order{Command: &command})
-	if err == nil {
-		err = g.reports.Decode(&launched)
-	}
-	switch {
-	case err != nil:
+	if err := g.orders.Encode(order{Command: &command}); err != nil {
 		return nil, fmt.Errorf("its guard has ended: %w", err)
+	}
+	switch err := g.reports.Decode(&launched); {
+	case err != nil: // It may have started the command first.
+		return nil, ErrGuardDied
 	case launched.Failure != "":
 		return nil, errors.New(launched.Failure)
 	case launched.TooLate:
@@ -138,6 +144,10 @@ func (g *Guard) Start(command Command) (*Family, error) {
 		}
 		f.SetDeadline(outlived)
 		close(f.exited)
+		if g.reports.Decode(new(allGone)) != nil {
+			f.err = ErrGuardDied
+			f.tree.kill() // Until the guard is waited for, no other process can have its PID.
+		}
 		_, _ = g.process.Wait()
 	}()
 	return f, nil
@@ -185,8 +195,14 @@ func (f *Family) Exit() Exit {
 	return f.exit
 }
 
-// Gone is closed once the whole family has ended.
+// Gone is closed once the whole family has ended, or all of it that could be found without the guard.
 func (f *Family) Gone() <-chan struct{} { return f.gone }
+
+// Wait waits for Gone, and returns ErrGuardDied unless the guard saw the whole family end.
+func (f *Family) Wait() error {
+	<-f.gone
+	return f.err
+}
 
 // SetDeadline moves the deadline. Once SIGTERM has been sent, it can only be brought forward.
 func (f *Family) SetDeadline(deadline clock.Instant) { _ = f.deadlines.Encode(deadline) }
