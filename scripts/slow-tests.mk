@@ -26,6 +26,7 @@ bin/etcd-%:
 test-search: build
 	$(ETCDLAB) check --subject cas,queue,rw,election
 	$(ETCDLAB) check --soak 20s --subject queue,rw --ttl 3s
+	$(ETCDLAB) check --soak 20s --subject queue --ttl 3s --reap
 
 # These test --workers on real parts, on Linux. Those that make namespaces need root.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo -E)

@@ -26,8 +26,10 @@ func (k *Keeper) openLeaseDir(ctx context.Context) (leasefile.Folder, error) {
 	}
 	folder, err := leasefile.OpenFolder(k.leaseDir)
 	if err == nil && !k.swept.Load() {
-		if folder.Sweep(ctx, k.client); ctx.Err() == nil {
-			k.swept.Store(true)
+		if err := folder.Sweep(ctx, k.client); ctx.Err() == nil {
+			if k.swept.Store(true); err != nil && k.logger != nil {
+				k.logger.Warn("leases of dead processes may be left to expire", "error", err)
+			}
 		}
 	}
 	return folder, err

@@ -32,6 +32,7 @@ const (
 	asHolder = "holder"
 	asParent = "parent"
 	asReaper = "reaper"
+	asFcntl  = "fcntl" // It takes the wrong kind of lock on the file a.new.
 )
 
 func TestMain(m *testing.M) {
@@ -46,6 +47,12 @@ func TestMain(m *testing.M) {
 func play(part, endpoint, dir, name string) {
 	ctx := context.Background()
 	go func() {
+		if part == asFcntl {
+			fd := must.Get(syscall.Open(dir+"/a.new", syscall.O_WRONLY, 0))
+			must.Do(syscall.FcntlFlock(uintptr(fd), syscall.F_SETLK, &syscall.Flock_t{Type: syscall.F_WRLCK}))
+			fmt.Println("holds")
+			return
+		}
 		if part == asReaper {
 			must.Do(request(endpoint, dir, io.Discard).Run(ctx))
 		}

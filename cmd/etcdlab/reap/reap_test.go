@@ -90,18 +90,18 @@ func TestDoubtfulFilesGetNoLeaseRevoked(t *testing.T) {
 			h.awaitLog("another cluster")
 			must.Get(os.Stat(h.path("a.lease")))
 		},
-		"from another host": func(h *host, id clientv3.LeaseID) { must.Do(h.own("a.lease", id, "origin elsewhere/1").Close()) },
-		"a link or a pipe": func(h *host, id clientv3.LeaseID) {
-			write(h, "target", fmt.Sprintf("%x\n", id))
-			must.Do(os.Symlink("target", h.path("a.lease")))
-			must.Do(syscall.Mkfifo(h.path("b.lease"), 0o600))
-			h.awaitLog("not a regular file")
+		"from another host": func(h *host, id clientv3.LeaseID) {
+			must.Do(h.own("a.lease", id, "origin elsewhere/1").Close())
+			h.awaitLog("left to expire")
 		},
-		"writable by others": func(h *host, id clientv3.LeaseID) {
-			file := h.own("a.lease", id)
-			must.Do(os.Chmod(h.dir, 0o755))
-			must.Do(file.Chmod(0o666))
-			must.Do(file.Close())
+		"locked with fcntl": func(h *host, id clientv3.LeaseID) {
+			write(h, "a.new", fmt.Sprintf("%x\n", id))
+			h.holder(asFcntl)
+			must.Do(os.Rename(h.path("a.new"), h.path("a.lease")))
+			if runtime.GOOS == "linux" {
+				h.awaitLog("an fcntl lock")
+			}
+			must.Do(leasefile.Folder(h.dir).Sweep(h.Context(), h.client))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -111,6 +111,38 @@ func TestDoubtfulFilesGetNoLeaseRevoked(t *testing.T) {
 			lease := h.grant()
 			hazard(h, lease)
 			h.expectSpared(lease)
+		})
+	}
+}
+
+func TestFileThatMayShareAnyLeaseStopsAllReaping(t *testing.T) {
+	t.Parallel()
+	for name, hazard := range map[string]func(*host, clientv3.LeaseID){
+		"a link": func(h *host, id clientv3.LeaseID) {
+			must.Do(h.own("target", id).Close())
+			must.Do(os.Symlink("target", h.path("a.lease")))
+		},
+		"a pipe":             func(h *host, _ clientv3.LeaseID) { must.Do(syscall.Mkfifo(h.path("a.lease"), 0o600)) },
+		"locked and garbled": func(h *host, _ clientv3.LeaseID) { h.own("a.lease", clientv3.NoLease) },
+		"writable by others": func(h *host, id clientv3.LeaseID) {
+			must.Do(h.own("a.lease", id).Close())
+			must.Do(os.Chmod(h.dir, 0o755))
+			must.Do(os.Chmod(h.path("a.lease"), 0o666))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			h := newHost(t)
+			lease := h.grant()
+			hazard(h, lease)
+			must.Do(syscall.Flock(int(h.own("b.lease", lease).Fd()), syscall.LOCK_UN))
+			if err := leasefile.Folder(h.dir).Sweep(t.Context(), h.client); !strings.Contains(fmt.Sprint(err), "a.lease") {
+				t.Errorf("the sweep ended with %v", err)
+			}
+			h.reap(0)
+			if h.awaitLog("may share any lease"); !h.alive(lease) {
+				t.Error("the lease was revoked")
+			}
 		})
 	}
 }
@@ -231,7 +263,7 @@ func TestDelayIsKeptAlsoByAHolderThatRestarts(t *testing.T) {
 	died := time.Now()
 	must.Do(syscall.Flock(int(file.Fd()), syscall.LOCK_UN)) // After a close, a child that another test is starting might still have it.
 	h.awaitReaperAt("a.lease")
-	leasefile.Folder(h.dir).Sweep(t.Context(), h.client)
+	must.Do(leasefile.Folder(h.dir).Sweep(t.Context(), h.client))
 	if h.awaitRevoked(lease); time.Since(died) < delay {
 		t.Errorf("revoked after %v", time.Since(died))
 	}

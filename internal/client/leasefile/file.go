@@ -1,6 +1,7 @@
 package leasefile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,8 +22,15 @@ import (
 // maxSize is how much of a file is read.
 const maxSize = 4096
 
-// ErrOtherCluster means that a file is for another reaper.
-var ErrOtherCluster = errors.New("its lease is of another cluster")
+var (
+	// ErrOtherCluster means that a file is for another reaper.
+	ErrOtherCluster = errors.New("its lease is of another cluster")
+	// ErrOtherOrigin means that a file was removed, but its lease was not revoked.
+	ErrOtherOrigin = errors.New("the file was a copy, or from another boot or host, so it was removed and its lease is left to expire")
+
+	// errAbandoned marks a garbled file that cannot be a living owner's, such as one that a power cut has emptied.
+	errAbandoned = errors.New("nobody has it locked")
+)
 
 // A File is somebody else's lease file.
 type File struct {
@@ -67,9 +75,13 @@ func (f *File) read(forbidden fs.FileMode) (err error) {
 	f.text = string(text)
 	first, _, _ := strings.Cut(f.text, "\n")
 	if f.Lease = clientv3.LeaseID(parseHex(first)); f.Lease == clientv3.NoLease {
-		return fmt.Errorf("the first line of %s is not a lease ID in hexadecimal", f.file.Name())
+		err = fmt.Errorf("the first line of %s is not a lease ID in hexadecimal", f.file.Name())
+		if f.TryLock() {
+			f.Unlock()
+			return fmt.Errorf("%w, and %w", err, errAbandoned)
+		}
 	}
-	return nil
+	return err
 }
 
 // parseHex returns 0 for anything but a number.
@@ -124,19 +136,24 @@ func (f *File) Reap(ctx context.Context, client *clientv3.Client) (revoked bool,
 			return false, ErrOtherCluster
 		}
 	}
-	if from, named := f.field("origin"); !named || from == origin(f.info) {
-		_, err = retry.Send(ctx, client, func(ctx context.Context, via *connect.Route) (*clientv3.LeaseRevokeResponse, error) {
-			return via.Revoke(ctx, f.Lease)
-		})
-		if revoked = err == nil; !revoked && !errors.Is(err, rpctypes.ErrLeaseNotFound) {
-			return false, err
-		}
+	if from, named := f.field("origin"); named && from != origin(f.info) {
+		return false, cmp.Or(f.remove(), ErrOtherOrigin)
 	}
+	_, err = retry.Send(ctx, client, func(ctx context.Context, via *connect.Route) (*clientv3.LeaseRevokeResponse, error) {
+		return via.Revoke(ctx, f.Lease)
+	})
+	if err != nil && !errors.Is(err, rpctypes.ErrLeaseNotFound) {
+		return false, err
+	}
+	return err == nil, f.remove()
+}
+
+func (f *File) remove() error {
 	if !f.Current() { // A new owner may have taken the name meanwhile.
-		return revoked, nil
+		return nil
 	}
 	if err := os.Remove(f.file.Name()); !errors.Is(err, fs.ErrNotExist) {
-		return revoked, err
+		return err
 	}
-	return revoked, nil
+	return nil
 }

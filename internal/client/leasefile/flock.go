@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"runtime"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -28,10 +29,28 @@ func flock(fd, how int) error {
 }
 
 // Lock waits until nobody else has the file locked. That takes a thread, and cannot be called off.
-func (f *File) Lock() error { return flock(int(f.file.Fd()), unix.LOCK_EX) }
+func (f *File) Lock() error { return f.lock(unix.LOCK_EX) }
 
 // TryLock takes the lock if nobody else has it.
-func (f *File) TryLock() bool { return flock(int(f.file.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil }
+func (f *File) TryLock() bool { return f.lock(unix.LOCK_EX|unix.LOCK_NB) == nil }
+
+var errFcntlLock = errors.New("it has an fcntl lock, which can lapse while its owner lives; have the owner use flock")
+
+// lock fails on a file that has an fcntl lock. On macOS the two kinds exclude each other, but on Linux they do not.
+func (f *File) lock(how int) error {
+	err := flock(int(f.file.Fd()), how)
+	if err != nil || runtime.GOOS == "darwin" {
+		return err
+	}
+	other := unix.Flock_t{Type: unix.F_WRLCK}
+	if err = unix.FcntlFlock(f.file.Fd(), unix.F_GETLK, &other); err == nil && other.Type != unix.F_UNLCK {
+		err = errFcntlLock
+	}
+	if err != nil {
+		f.Unlock()
+	}
+	return err
+}
 
 // Unlock undoes Lock.
 func (f *File) Unlock() { _ = flock(int(f.file.Fd()), unix.LOCK_UN) }
@@ -59,5 +78,5 @@ func lockForLife(path string) (release func(), _ error) {
 
 func identify(info fs.FileInfo) identity {
 	stat := info.Sys().(*syscall.Stat_t)
-	return identity{owner: int(stat.Uid), inode: stat.Ino}
+	return identity{owner: int(stat.Uid), inode: fmt.Sprintf("%d:%d", stat.Dev, stat.Ino)}
 }

@@ -5,6 +5,7 @@ package leasefile
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -74,14 +75,28 @@ func (d Folder) Names() (names []string, _ error) {
 	return names, err
 }
 
-// Sweep reaps the files whose owners are dead already. A lease that it cannot revoke is left to expire.
-func (d Folder) Sweep(ctx context.Context, client *clientv3.Client) {
-	names, _ := d.Names()
+// Veto takes an error of [Folder.Open]. It returns nil only if that file cannot be a living owner's.
+// Otherwise no lease may be revoked, since the file could share any of them.
+func Veto(err error) error {
+	if err == nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, errAbandoned) {
+		return nil
+	}
+	return fmt.Errorf("nothing is reaped beside a file that may share any lease: %w", err)
+}
+
+// Sweep reaps the files whose owners are dead already. The error says why leases are left to expire.
+func (d Folder) Sweep(ctx context.Context, client *clientv3.Client) error {
+	names, err := d.Names()
+	if err != nil {
+		return err
+	}
 	var dead []*File
 	living := map[clientv3.LeaseID]bool{}
 	for _, name := range names {
 		f, err := d.Open(name)
-		if err != nil {
+		if veto := Veto(err); veto != nil {
+			return veto
+		} else if err != nil {
 			continue
 		}
 		if f.TryLock() {
@@ -93,10 +108,16 @@ func (d Folder) Sweep(ctx context.Context, client *clientv3.Client) {
 		}
 	}
 	var reaping sync.WaitGroup
-	for _, f := range dead {
+	failures := make([]error, len(dead))
+	for i, f := range dead {
 		if !living[f.Lease] {
-			reaping.Go(func() { _, _ = f.Reap(ctx, client) })
+			reaping.Go(func() {
+				if _, err := f.Reap(ctx, client); err != nil {
+					failures[i] = fmt.Errorf("%s: %w", f.name, err)
+				}
+			})
 		}
 	}
 	reaping.Wait()
+	return errors.Join(failures...)
 }

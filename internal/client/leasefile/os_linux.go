@@ -10,7 +10,8 @@ import (
 
 const zfsMagic = 0x2fc12fc1
 
-// isLocal names the file systems that are known to keep their locks in this kernel.
+// isLocal names the file systems that are known to keep their locks in this kernel. An overlay keeps them
+// for all who use that mount, and it is where many containers have /tmp.
 func isLocal(file *os.File) bool {
 	var stat unix.Statfs_t
 	if unix.Fstatfs(int(file.Fd()), &stat) != nil {

@@ -46,9 +46,10 @@ func (d Folder) Create(lease clientv3.LeaseID, cluster uint64) (withdraw func(),
 
 // origin names the kernel and the inode that have the lock. A copy of the file has none, and nor has
 // the file itself on a disk that was moved to another host, though its owner may well be alive.
-func origin(info fs.FileInfo) string { return fmt.Sprintf("%s/%d", bootID(), identify(info).inode) }
+// The device tells an overlay's file from the one in the layer beneath, which has its number but not its lock.
+func origin(info fs.FileInfo) string { return fmt.Sprintf("%s/%s", bootID(), identify(info).inode) }
 
 type identity struct {
 	owner int
-	inode uint64
+	inode string // with its device
 }

@@ -109,6 +109,7 @@ func (r *reaper) follow(ctx context.Context, names ...string) {
 		f, err := r.Folder.Open(name)
 		if err != nil {
 			if !errors.Is(err, fs.ErrNotExist) {
+				delete(r.files, name) // What was known under this name must not hide it from checkUnshared.
 				r.Log.Warn("left alone", "file", name, "error", err)
 			}
 			continue
@@ -138,9 +139,13 @@ func (r *reaper) serve(ctx context.Context, f *leasefile.File, log *slog.Logger)
 		return
 	}
 	for warned := false; f.Current() && await.Sleep(ctx, r.Delay) == nil; warned = true {
-		revoked, err := false, errShared
-		if !r.isShared(f) {
+		revoked, err := false, r.checkUnshared(f)
+		if err == nil {
 			revoked, err = f.Reap(ctx, r.Client)
+		}
+		if errors.Is(err, leasefile.ErrOtherOrigin) {
+			log.Warn("not revoked", "error", err)
+			return
 		}
 		if revoked {
 			log.Info("revoked")
@@ -156,21 +161,29 @@ func (r *reaper) serve(ctx context.Context, f *leasefile.File, log *slog.Logger)
 
 var errShared = errors.New("another file of its lease is locked")
 
-// isShared looks for a file of the same lease that came during the delay, or whose event has yet to be read.
-func (r *reaper) isShared(f *leasefile.File) bool {
+// checkUnshared looks for a file of the same lease that came during the delay, or whose event has yet to be read,
+// and for a file whose lease cannot be told.
+func (r *reaper) checkUnshared(f *leasefile.File) error {
 	names, err := r.Folder.Names()
+	if err != nil {
+		return err
+	}
 	r.mu.Lock()
-	shared := err != nil || r.living[f.Lease] > 0
+	shared := r.living[f.Lease] > 0
 	names = slices.DeleteFunc(names, func(name string) bool { return r.files[name] != nil })
 	r.mu.Unlock()
-	return shared || slices.ContainsFunc(names, func(name string) bool {
-		other, err := r.Folder.Open(name)
-		if err != nil {
-			return false
+	for _, name := range names {
+		if other, err := r.Folder.Open(name); err == nil {
+			shared = shared || other.Lease == f.Lease && !other.TryLock()
+			other.Close()
+		} else if veto := leasefile.Veto(err); veto != nil {
+			return veto
 		}
-		defer other.Close()
-		return other.Lease == f.Lease && !other.TryLock()
-	})
+	}
+	if shared {
+		return errShared
+	}
+	return nil
 }
 
 // awaitDeath returns with the file's lock, once no other file of the same lease is locked either.
