@@ -152,7 +152,11 @@ func TestScore(t *testing.T) {
 	}
 	eachMutant(t, func(t *testing.T, m mutant) {
 		driver, began := m.driver(t), time.Now()
-		failed := failures(searchUntilFirst(t, driver))
+		file := searchDriver(t, driver, true)
+		if file.Outcome() == report.Inconclusive { // It stopped for something that no replay showed again.
+			file = searchDriver(t, driver, false)
+		}
+		failed := failures(file)
 		if len(failed) == 0 {
 			failed = failures(runnertest.Run(t, labtest.Shared(), check.New(subject.BuiltIn()), "--search=0", "--driver", driver))
 			// The sound queue fails these too: it does not notice a restore, and its margin is all that short-outage leaves.
@@ -176,15 +180,11 @@ func TestScore(t *testing.T) {
 	})
 }
 
-func searchUntilFirst(t *testing.T, driver string) report.File {
+func searchDriver(t *testing.T, driver string, untilFirst bool) report.File {
 	selection, flags := subject.Select(subject.BuiltIn()), pflag.NewFlagSet("", pflag.PanicOnError)
 	selection.Flags(flags, "subject", "")
 	must.Do(flags.Set("driver", driver))
 	setup := runner.Setup{Lab: func() (*lab.Lab, error) { return labtest.Shared(), nil }}
-	plan := must.Get(search.Plan(must.Get(selection.Resolve(t.Context(), setup)), search.Settings{TTL: 2 * time.Second, UntilFirst: true}, setup))
-	file := runnertest.RunStudy(t, labtest.Shared(), runner.Study{Plans: []runner.Plan{plan}})
-	if file.Outcome() == report.Inconclusive {
-		t.Logf("the search was inconclusive: %+v", file.Results[0].Checks)
-	}
-	return file
+	plan := must.Get(search.Plan(must.Get(selection.Resolve(t.Context(), setup)), search.Settings{TTL: 2 * time.Second, UntilFirst: untilFirst}, setup))
+	return runnertest.RunStudy(t, labtest.Shared(), runner.Study{Plans: []runner.Plan{plan}})
 }
