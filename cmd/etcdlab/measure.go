@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"runtime"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -47,9 +46,6 @@ func (m *measurement) addFlags(cmd *cobra.Command) {
 
 // run plans a study, performs it, and prints and saves its results.
 func (m *measurement) run(cmd *cobra.Command, plan func(context.Context, runner.Setup) (runner.Study, error)) error {
-	// Each garbage collection scans the tables of the built-in etcd, which a user's program does not have.
-	// With a small heap it would do so many times a second. These untouched bytes make it seldom.
-	defer runtime.KeepAlive(make([]byte, 16<<20))
 	m.target.Workers = m.meeting.size
 	var l *lab.Lab
 	open := sync.OnceValues(func() (_ *lab.Lab, err error) {
