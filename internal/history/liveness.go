@@ -217,7 +217,7 @@ func (r *Record) tenure() (findings []Finding) {
 			f.keys, since = []*KeyLife{k}, min(c.Asked, r.granted(k.Lease))
 			switch end, request := r.endOf(k); {
 			case end == stillThere || k.Gone > at.Add(watchLag):
-			case end == deleted && (r.gaveUp(c, request) || request.Who == c.Who && request.Sent > min(at, orNever(c.Releasing))): // It was cleaning up.
+			case end == deleted && (r.gaveUp(c, request) || request.Who == c.Who && (c.Err != nil || request.Sent > min(at, orNever(c.Releasing)))): // It was cleaning up.
 			case end == taken:
 				continue
 			case end == overwritten:
