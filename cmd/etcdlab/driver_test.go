@@ -48,7 +48,7 @@ func serveDriver(lock, endpoints, ttl string) error {
 func checked(t *testing.T, code exitCode, args ...string) []report.Result {
 	t.Helper()
 	var file report.File
-	p := start(t, append([]string{"check", "--format=json", "--ttl=3"}, args...)...).expect(code)
+	p := start(t, append([]string{"check", "--format=json", "--ttl=3", "--search=0"}, args...)...).expect(code)
 	must.Do(json.Unmarshal([]byte(p.stdout.String()), &file))
 	if left := processes(func(c process) bool { return strings.Contains(c.command, p.temp) }); len(left) > 0 {
 		t.Errorf("left %v", left)
