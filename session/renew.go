@@ -121,8 +121,8 @@ func (k *Keeper) renew(ctx context.Context, via *connect.Route, s *Session) (rep
 	for dropped := 0; dropped < maxDropped && !k.indirect.Load(); dropped++ {
 		var resp pb.LeaseKeepAliveResponse
 		err := via.SingleTry().Invoke(ctx, pb.Lease_LeaseKeepAlive_FullMethodName, &pb.LeaseKeepAliveRequest{ID: int64(s.lease)}, &resp)
-		switch code := status.Code(err); {
-		case ctx.Err() == nil && (code == codes.Canceled || code == codes.Internal && strings.Contains(err.Error(), "cardinality")):
+		switch {
+		case ctx.Err() == nil && hungUp(status.Convert(err)):
 			continue
 		case err != nil:
 			return reply{}, err
@@ -134,6 +134,12 @@ func (k *Keeper) renew(ctx context.Context, via *connect.Route, s *Session) (rep
 	}
 	k.indirect.Store(true)
 	return k.renewIndirectly(ctx, via, s)
+}
+
+// hungUp reports whether a hop ended a call without an answer. An older gRPC proxy of etcd gives no code for that.
+func hungUp(failure *status.Status) bool {
+	return failure.Code() == codes.Canceled || failure.Message() == context.Canceled.Error() ||
+		failure.Code() == codes.Internal && strings.Contains(failure.Message(), "cardinality")
 }
 
 // renewIndirectly is for a client inside etcd's process, and for etcd's gRPC proxy, which drops a
