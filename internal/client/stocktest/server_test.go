@@ -127,8 +127,8 @@ func TestHoldsOutlastACostlyWrite(t *testing.T) {
 // A leader that is behind with its log goes on renewing a lease that the other members know to be gone.
 // Stock's holder then holds beside its successor for as long as that lasts, which ours must not.
 func TestHolderOnABackloggedLeaderIsToldOfItsLoss(t *testing.T) {
-	if version := must.Get(labtest.Shared().Describe(labtest.Context(t))).Version; version < "3.6" {
-		t.Skip("before 3.6 the followers do a costly write's reads too, so the leader cannot be held up alone")
+	if version := must.Get(labtest.Shared().Describe(labtest.Context(t))).Version; version < "3.7" {
+		t.Skip("before 3.7 a costly write holds up the followers too, so the leader cannot be held up alone")
 	}
 	// holdOnLeader returns our hold through the leader alone, whose backlog then begins, and a client of a follower.
 	holdOnLeader := func(r rig, leader *lab.Member) (recipe.Hold, *clientv3.Client) {
