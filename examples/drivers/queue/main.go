@@ -23,12 +23,12 @@ func main() {
 	if len(os.Args) != 3 {
 		log.Fatal("usage: queue-driver HOST:PORT,... TTL")
 	}
-	if err := run(context.Background(), strings.Split(os.Args[1], ","), os.Args[2]); err != nil {
+	if err := run(strings.Split(os.Args[1], ","), os.Args[2]); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context, endpoints []string, seconds string) error {
+func run(endpoints []string, seconds string) error {
 	ttl, err := time.ParseDuration(seconds + "s")
 	if err != nil {
 		return err

@@ -124,9 +124,9 @@ func (a *actor) acquire(name string) *turn {
 }
 
 // insist asks until the actor holds, as a program does that needs the lock. It returns nil only if the actor is out.
-func (a *actor) insist(name string) *turn {
+func (a *actor) insist() *turn {
 	for {
-		if held := a.acquire(name); held != nil || a.out() {
+		if held := a.acquire(theLock); held != nil || a.out() {
 			return held
 		}
 		_ = await.Sleep(a.ctx, settleTime)

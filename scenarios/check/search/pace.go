@@ -51,7 +51,10 @@ func newPacer(ctx context.Context, ping func(context.Context) error) *pacer {
 
 // admit waits until there is room for a trial. It has to call started once its clients are ready, and then ended.
 func (p *pacer) admit(ctx context.Context) (started, ended func()) {
-	for await.Sleep(ctx, startGap) == nil && !p.hasRoom() {
+	for await.Sleep(ctx, startGap) == nil {
+		if p.hasRoom() {
+			break
+		}
 	}
 	return p.admitAnyway()
 }

@@ -164,7 +164,10 @@ func (t *trial) stuck() (stuck bool) {
 
 // until waits for a condition, or for the end of the trial.
 func (t *trial) until(condition func() bool) {
-	for !condition() && await.Sleep(t.ctx, pollPause) == nil {
+	for !condition() {
+		if await.Sleep(t.ctx, pollPause) != nil {
+			return
+		}
 	}
 }
 

@@ -37,7 +37,7 @@ func (t *trial) cast(parts ...func(*actor)) {
 			t.until(func() bool {
 				return t.holderLostKey() || t.faultsSoFar().calm && !slices.ContainsFunc(t.actors, func(other *actor) bool { return !other.done.Load() })
 			})
-			a.work(a.insist(theLock), after(0))
+			a.work(a.insist(), after(0))
 		})
 	}
 	playing.Wait()
@@ -49,11 +49,11 @@ var again = &workload{
 	play: func(t *trial) {
 		t.cast(func(a *actor) {
 			a.work(a.acquire(theLock), after(0))
-			a.work(a.insist(theLock), a.briefly())
+			a.work(a.insist(), a.briefly())
 		}, func(b *actor) {
 			a := t.actors[0]
 			t.until(func() bool { return a.calls.Load() > 1 && a.holds() || a.done.Load() })
-			b.work(b.insist(theLock), b.briefly())
+			b.work(b.insist(), b.briefly())
 		})
 	},
 	// Only what makes a call fail matters here, since the rest is as in holder.
@@ -71,7 +71,7 @@ var holder = &workload{
 		}, func(b *actor) {
 			a := t.actors[0]
 			t.until(func() bool { return a.holds() || a.done.Load() || t.faultsSoFar().struck })
-			b.work(b.insist(theLock), b.briefly())
+			b.work(b.insist(), b.briefly())
 		})
 	},
 	strikes: func(_ sighting, f *faultKind) bool { return f != compact },
@@ -86,7 +86,7 @@ var waiter = &workload{
 			t.until(func() bool { return b.holds() || b.done.Load() })
 			a.work(a.acquire(theLock), a.briefly())
 		}, func(*actor) {
-			held := b.insist(theLock)
+			held := b.insist()
 			if held == nil {
 				return
 			}
@@ -99,7 +99,7 @@ var waiter = &workload{
 			b.release(held)
 		}, func(*actor) {
 			t.until(func() bool { return a.hasAsked() || t.faultsSoFar().struck })
-			c.work(c.insist(theLock), c.briefly())
+			c.work(c.insist(), c.briefly())
 		})
 	},
 	strikes: func(s sighting, _ *faultKind) bool { return s.phase == acquiring || s.phase == waking },
@@ -204,7 +204,7 @@ var turns = &workload{name: "turns", clients: 3, endless: true, play: func(t *tr
 			for last := false; !last && t.ctx.Err() == nil; {
 				faults := t.faultsSoFar()
 				last = faults.allDealt && faults.calm && a.calls.Load() > 0
-				a.work(a.insist(theLock), t.lingering(a.role, holding))
+				a.work(a.insist(), t.lingering(a.role, holding))
 				if a.dead.Load() {
 					// A program may give up if it starts during a fault, and is then started again.
 					if next, err := t.newActor(a.role, a.who+"'"); err == nil {
