@@ -182,6 +182,16 @@ func (r *Record) RealTTL() time.Duration {
 	return cmp.Or(longest, r.TTL)
 }
 
+// ttlOf returns the TTL with which a lease was granted. The clients of a trap do not all have the same.
+func (r *Record) ttlOf(lease int64) time.Duration {
+	for _, m := range r.Messages {
+		if id, granted := m.Granted(); granted && int64(id) == lease {
+			return m.GrantedTTL()
+		}
+	}
+	return r.RealTTL()
+}
+
 // Renewed returns when the last request was sent for which etcd granted or renewed a lease before a moment, or 0.
 func (r *Record) Renewed(lease int64, before clock.Instant) clock.Instant {
 	for _, m := range slices.Backward(r.Messages) {
@@ -235,7 +245,7 @@ func (r *Record) endOf(k *KeyLife) (ending, *Message) {
 		return f.Effect == Takes && f.Who == k.Owner && f.From <= k.Gone && k.Gone <= f.settled().Add(watchLag)
 	}):
 		return taken, nil
-	case k.Lease != 0 && !EndedEarly(renewed, k.Gone, r.RealTTL()):
+	case k.Lease != 0 && !EndedEarly(renewed, k.Gone, r.ttlOf(k.Lease)):
 		return expired, nil
 	case request != nil:
 		return deleted, request

@@ -195,7 +195,7 @@ func (r *Record) explainLoss(c *Call, k *KeyLife, f Finding) Finding {
 		return f.because(ReleasesEarly, request)
 	case end == taken && renewed > k.Gone:
 		return f.because(UnwatchedKey)
-	case end == expired && r.lastFault(c.Who, k.Gone) < renewed.Add(-r.RealTTL()/2):
+	case end == expired && r.lastFault(c.Who, k.Gone) < renewed.Add(-r.ttlOf(k.Lease)/2):
 		return f.because(NotRenewed)
 	case staleRead != nil && notFound == nil:
 		return f.because(StaleRead, staleRead)

@@ -38,7 +38,7 @@ func Accepts(s subject.Subject) bool { return s.Kind != subject.Registry && !s.C
 
 // Plan searches or soaks the subjects, one after the other.
 func Plan(subjects []subject.Subject, settings Settings, setup runner.Setup) (runner.Plan, error) {
-	if shortest := 3*settings.TTL + 2*time.Second; settings.Soak && settings.Budget < shortest {
+	if shortest := settings.TTL + 3*time.Second; settings.Soak && settings.Budget < shortest {
 		return runner.Plan{}, fmt.Errorf("a soak of %v proves nothing at a TTL of %v; use --soak %v or more", settings.Budget, settings.TTL, shortest)
 	}
 	if settings.Replay != nil {

@@ -17,6 +17,14 @@ func (s *search) soak() {
 	if len(s.recorded[turns]) == 0 {
 		return
 	}
+	// A pause of etcdlab spoils all that is under way, which in a short soak is everything.
+	for attempt := 0; attempt < maxAttempts && s.coverage.strikes == 0 && s.lastErr == nil; attempt++ {
+		s.deadline.Store(new(time.Now().Add(s.Budget)))
+		s.soakInLanes()
+	}
+}
+
+func (s *search) soakInLanes() {
 	var lanes sync.WaitGroup
 	var counting sync.Mutex
 	for lane := range soakLanes {

@@ -68,8 +68,8 @@ func (t *trial) run(expected report.Verdict, repeatCommand string) error {
 		return nil
 	}
 	property := runner.Property{Name: t.trap.name, Severity: cmp.Or(t.severity, t.trap.severity), Repeat: t.Redact(repeatCommand), Log: t.log()}
-	if property.Severity == t.trap.severity {
-		property.Impact, property.Why, property.Remedy = t.trap.impact, t.trap.why, t.trap.remedy
+	if property.Why, property.Remedy = t.trap.why, t.trap.remedy; property.Severity == t.trap.severity {
+		property.Impact = t.trap.impact
 	}
 	timeline := t.consultJudge(&end.Judgement, &property)
 	severity := property.Severity
