@@ -66,6 +66,12 @@ func TestJudgeNamesEachBrokenPromiseAndExcusesWhatNoClientCanPrevent(t *testing.
 		"a frozen holder":           {func(r *Record) { struck(r, "A", Freezes, 2.1, 6); aStays(r, 6.5) }, ""},
 		"one that goes on for good": {func(r *Record) { struck(r, "A", Freezes, 2.1, 6); aStays(r, 8.9) }, "notice/late-notice"},
 		"a revoked lease":           {func(r *Record) { struck(r, "A", Takes, 4, 4.1); aStays(r, 5) }, ""},
+		"a release that then deletes nothing": {func(r *Record) {
+			struck(r, "A", Takes, 4, 4.1)
+			aStays(r, 5)
+			reply := &pb.DeleteRangeResponse{Header: &pb.ResponseHeader{Revision: 4}}
+			r.Messages = append(r.Messages, Message{"A", at(5), wire.Message{Body: reply, Request: &pb.DeleteRangeRequest{Key: []byte("p/lock/a")}, Sent: at(4.04)}})
+		}, ""},
 		"a lease that etcd ends early": {func(r *Record) {
 			struck(r, "", Disrupts, 3, 4.1)
 			aStays(r, 5)

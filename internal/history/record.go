@@ -263,7 +263,7 @@ func (r *Record) deletion(k *KeyLife) (request *Message, answered bool) {
 		if m.Revision() != 0 {
 			replied[m.Sent] = true
 		}
-		if m.Revision() == k.GoneRevision && (wire.Message{Body: m.Request}).MayDelete(k.Key, k.Lease) && !strings.HasSuffix(m.Kind(), "-failed") {
+		if m.Revision() == k.GoneRevision && m.Sent < k.Gone && (wire.Message{Body: m.Request}).MayDelete(k.Key, k.Lease) && !m.DeletedNothing() {
 			return m, true
 		}
 		if request == nil && m.Sent < k.Gone && !replied[m.Sent] && m.MayDelete(k.Key, k.Lease) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -127,6 +128,20 @@ func (m Message) MayDelete(key string, lease int64) bool {
 		}
 	}
 	return false
+}
+
+// DeletedNothing reports whether a reply shows that its request deleted no key. Its revision is then somebody else's write.
+func (m Message) DeletedNothing() bool {
+	switch reply := m.Body.(type) {
+	case *pb.DeleteRangeResponse:
+		return reply.GetDeleted() == 0
+	case *pb.TxnResponse:
+		return !slices.ContainsFunc(reply.GetResponses(), func(op *pb.ResponseOp) bool {
+			return op.GetResponseDeleteRange().GetDeleted() > 0 || op.GetResponseTxn() != nil && !Message{Body: op.GetResponseTxn()}.DeletedNothing()
+		})
+	default:
+		return false
+	}
 }
 
 // Revision returns the revision of the store that a reply shows, or 0.

@@ -3,6 +3,7 @@ package search
 import (
 	"math/rand/v2"
 	"sync"
+	"time"
 )
 
 const (
