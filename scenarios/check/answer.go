@@ -58,7 +58,7 @@ func answer(file *report.File, skipped []string) {
 		}
 	}
 	say(groups[unsafe], "is not safe", "are not safe")
-	say(groups[unreliable], "kept to one holder, but failed for liveness or availability", "kept to one holder, but failed for liveness or availability")
+	say(groups[unreliable], "failed only for liveness or availability", "failed only for liveness or availability")
 	say(groups[open], "could not be judged in full", "could not be judged in full")
 	say(groups[passed], "passed everything that was tried", "passed everything that was tried")
 	sentences = append(sentences, covered...)

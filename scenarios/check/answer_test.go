@@ -21,7 +21,7 @@ func TestAnswerVouchesOnlyForWhatWasJudged(t *testing.T) {
 		want    string
 	}{
 		{checks: map[string]report.Check{"crash": pass}, want: "cas passed everything that was tried."},
-		{checks: map[string]report.Check{"crash": pass, "give-up": stuck}, want: "cas (give-up) kept to one holder, but failed for liveness or availability."},
+		{checks: map[string]report.Check{"crash": pass, "give-up": stuck}, want: "cas (give-up) failed only for liveness or availability."},
 		{checks: map[string]report.Check{"crash": check(report.Unknown, report.Safety), "give-up": stuck}, want: "cas (give-up) could not be judged in full."},
 		{checks: map[string]report.Check{"notice": unsafe, "notice/stale-read": unsafe, "give-up": stuck}, want: "cas (stale-read) is not safe."},
 		{checks: map[string]report.Check{"give-up": stuck}, stopped: "interrupted", want: "cas (give-up) could not be judged in full."},
