@@ -14,6 +14,7 @@ const (
 
 // soak runs long random schedules until the time is up.
 func (s *search) soak() {
+	s.deadline.Store(nil) // The time of a soak begins with its faults.
 	s.record(turns)
 	if len(s.recorded[turns]) == 0 {
 		return
