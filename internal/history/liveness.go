@@ -214,7 +214,7 @@ func (r *Record) tenure() (findings []Finding) {
 		// A session that has met a fault may end at any time after it, so the time without faults counts from its start.
 		since := clock.Instant(0)
 		if k := r.KeyOf(c); k != nil {
-			f.keys, since = []*KeyLife{k}, min(c.Asked, r.granted(k.Lease))
+			f.keys, since = []*KeyLife{k}, min(c.Asked, r.grantOf(k.Lease).Sent)
 			switch end, request := r.endOf(k); {
 			case end == stillThere || k.Gone > at.Add(watchLag):
 			case end == deleted && (r.gaveUp(c, request) || request.Who == c.Who && (c.Err != nil || request.Sent > min(at, orNever(c.Releasing)))): // It was cleaning up.
@@ -233,16 +233,6 @@ func (r *Record) tenure() (findings []Finding) {
 		}
 	}
 	return findings
-}
-
-// granted returns when a lease was asked for, or 0 if that was not seen.
-func (r *Record) granted(lease int64) clock.Instant {
-	for _, m := range r.Messages {
-		if id, ok := m.Granted(); ok && int64(id) == lease {
-			return m.Sent
-		}
-	}
-	return 0
 }
 
 // restraint finds the second of each fault in which the most tries failed. After a short fault, that is the one that follows it.

@@ -182,12 +182,20 @@ func (r *Record) RealTTL() time.Duration {
 	return cmp.Or(longest, r.TTL)
 }
 
-// ttlOf returns the TTL with which a lease was granted. The clients of a trap do not all have the same.
-func (r *Record) ttlOf(lease int64) time.Duration {
+// grantOf returns the reply that granted a lease, or the zero Message if that was not seen.
+func (r *Record) grantOf(lease int64) Message {
 	for _, m := range r.Messages {
 		if id, granted := m.Granted(); granted && int64(id) == lease {
-			return m.GrantedTTL()
+			return m
 		}
+	}
+	return Message{}
+}
+
+// ttlOf returns the TTL with which a lease was granted. The clients of a trap do not all have the same.
+func (r *Record) ttlOf(lease int64) time.Duration {
+	if grant := r.grantOf(lease); grant.Body != nil {
+		return grant.GrantedTTL()
 	}
 	return r.RealTTL()
 }

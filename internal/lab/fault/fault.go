@@ -22,7 +22,6 @@ var (
 	OnMembers   = []Fault[*lab.Member]{KillMember, FreezeMember, Isolate, StallDisk, Move, Join, RollingRestart, RestartAll}
 	OnProcesses = []Fault[Process]{Kill, Freeze}
 	OnLinks     = []Fault[*link.Link]{Stall, Delay(200 * time.Millisecond), Reset, Forget, Refuse}
-	OnLeases    = []Fault[Lease]{Revoke}
 )
 
 // ErrMissed means that a fault did no harm, so that nothing can be concluded from surviving it.

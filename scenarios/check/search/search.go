@@ -106,15 +106,19 @@ func (s *search) suspect(f finding) {
 	}
 }
 
-// record runs workloads with no fault, and learns the steps and the real TTL from them.
-func (s *search) record(wanted ...*workload) {
-	var schedules []Schedule
+// faultless returns the schedules that run workloads with no fault, as far as the subject's abilities allow.
+func (s *search) faultless(wanted ...*workload) (schedules []Schedule) {
 	for _, w := range wanted {
 		if s.subject.Can(w.needs...) {
 			schedules = append(schedules, slices.Repeat([]Schedule{{workload: w}}, max(w.copies, 1))...)
 		}
 	}
-	for _, o := range s.performAll(schedules) {
+	return schedules
+}
+
+// record runs workloads with no fault, and learns the steps and the real TTL from them.
+func (s *search) record(wanted ...*workload) {
+	for _, o := range s.performAll(s.faultless(wanted...)) {
 		w := o.planned.workload
 		s.ttl, s.opaque = o.ttl, s.opaque || o.opaque
 		for _, seen := range o.sightings {
@@ -160,13 +164,7 @@ func (s *search) systematic() {
 	singles := s.singles()
 	// A broken lock then fails early, and trials that cost much are spread among those that only wait.
 	s.runner.Rand.Shuffle(len(singles), func(i, j int) { singles[i], singles[j] = singles[j], singles[i] })
-	var quiet []Schedule
-	for _, w := range []*workload{longHold, idleClient, neighbours, twoLocks, contended} {
-		if s.subject.Can(w.needs...) {
-			quiet = append(quiet, slices.Repeat([]Schedule{{workload: w}}, max(w.copies, 1))...)
-		}
-	}
-	outcomes := s.performAll(append(quiet, singles...))
+	outcomes := s.performAll(append(s.faultless(longHold, idleClient, neighbours, twoLocks, contended), singles...))
 	for count := defaultPairs; !s.closing(); count = 4 * mostTrials {
 		extended := s.extend(outcomes, count)
 		if outcomes = append(outcomes, s.performSome(extended)...); s.Budget == 0 || len(extended) == 0 {
