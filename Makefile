@@ -52,7 +52,7 @@ reproduce: build ## Repeat the article's experiments, and print its figures besi
 	$(ETCDLAB) report results/local/reproduce.json --format markdown > results/local/reproduce.md; \
 	exit $$status
 
-regress: build ## Compare with the baseline; BASE=<commit> measures that too, and gates speed (docs/ci.md)
+regress: build ## Compare with the baseline; BASE=<commit> measures that too, and gates speed
 	scripts/regress.sh "$(BASE)"
 
 MUTANTS ?= testdata

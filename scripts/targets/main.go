@@ -1,5 +1,5 @@
-// Targets measures the libraries against their targets of cost and speed, and prints the tables of
-// docs/libraries.md and docs/results.md:
+// Targets measures the libraries against their targets of cost and speed, and prints the tables
+// that docs/results.md draws on:
 //
 //	go run ./scripts/targets ETCDLAB FOLDER [PART...]
 //
