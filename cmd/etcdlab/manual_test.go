@@ -20,8 +20,10 @@ var (
 	codeSpan  = regexp.MustCompile("`(etcdlab [^`]+)`")
 	// commandLine ends where the shell would take over.
 	commandLine = regexp.MustCompile(`(?m)^\s*(?:bin/|mpirun .* )?etcdlab ((?:[^#>|'\n]|'[^']*')+)`)
-	mdLink      = regexp.MustCompile(`\]\(([^)#:]*)(#[^)]*)?\)`)
-	heading     = regexp.MustCompile(`(?m)^#+ (.+)`)
+	// makeTarget matches a call of make in a script or a code span, and each way of naming a set of figures.
+	makeTarget = regexp.MustCompile("(?m)(?:^make |`make |OF=|\\(Set `|the set `)([a-z-]+)[\\s`]")
+	mdLink     = regexp.MustCompile(`\]\(([^)#:]*)(#[^)]*)?\)`)
+	heading    = regexp.MustCompile(`(?m)^#+ (.+)`)
 )
 
 func manualPages() []string {
@@ -87,6 +89,25 @@ func TestManualsCommandsParse(t *testing.T) {
 	}
 	if parsed < 50 || parse("bench locks --thraeds 2") == nil || parse("check --traps nonesuch --ttl 2") == nil {
 		t.Errorf("only %d commands were found, or a wrong one parses", parsed)
+	}
+}
+
+func TestManualsMakeTargetsExist(t *testing.T) {
+	t.Parallel()
+	var rules string
+	for _, file := range append(must.Get(filepath.Glob("../../scripts/*.mk")), "../../Makefile") {
+		rules += "\n" + string(must.Get(os.ReadFile(file)))
+	}
+	found := 0
+	for _, page := range manualPages() {
+		for _, match := range makeTarget.FindAllStringSubmatch(string(must.Get(os.ReadFile(page))), -1) {
+			if found++; !strings.Contains(rules, "\n"+match[1]+":") {
+				t.Errorf("%s: make has no target %s", page, match[1])
+			}
+		}
+	}
+	if found < 10 {
+		t.Errorf("only %d targets were found", found)
 	}
 }
 
