@@ -98,6 +98,9 @@ var (
 		"early-token", "The token is drawn when the wait begins, but waiters do not enter in that order.",
 		"Use the revision of the write that won the lock as the token.",
 	}
+	LateToken = Cause{
+		"late-token", "The token is read after the lock was won, so a client that is paused in between gets a higher one than its successor.", EarlyToken.Remedy,
+	}
 	TokenShrinks = Cause{
 		"token-does-not-grow", "The token is not one that etcd raises from each holder to the next.", "Use the create revision of the holder's key as the token.",
 	}
@@ -120,6 +123,10 @@ var (
 	HungCall = Cause{
 		"hung-call", "The acquire waits for a reply that will never come, or has stopped trying.",
 		"Give each request a time limit, and try again after it, with a pause that stays well below the TTL.",
+	}
+	BlockedInProcess = Cause{
+		"blocked-in-process", "An acquire waits for something in its own process, such as a mutex or a pool, which a wait or a hold of another lock has taken.",
+		"Keep no mutex, worker or connection for the length of a wait or a hold, unless it belongs to that lock alone.",
 	}
 	HungRelease = Cause{"hung-release", "The release never returns after a fault.", "Give it a time limit, after which the lease is left to expire."}
 	Neighbour   = Cause{

@@ -56,6 +56,14 @@ func TestJudgeNamesEachBrokenPromiseAndExcusesWhatNoClientCanPrevent(t *testing.
 	bStuck := func(r *Record) {
 		r.Calls[1], r.Keys[1].Gone = Call{Who: "B", Name: "p/lock", Asked: at(2), AskedAtRevision: 2}, 0
 	}
+	aWakesLate := func(token int64) func(*Record) {
+		return func(r *Record) {
+			struck(r, "A", Freezes, 1.01, 6)
+			r.Calls[0].Returned, r.Calls[0].Token, r.Calls[0].ReturnedAtRevision = at(6), token, 6
+			aStays(r, 6.1)
+			r.Keys[1].Revision, r.Keys[1].GoneRevision, r.Calls[1].Token, r.Calls[1].ReturnedAtRevision = 5, 7, 5, 5
+		}
+	}
 	for name, test := range map[string]struct {
 		change func(*Record)
 		want   string
@@ -97,8 +105,14 @@ func TestJudgeNamesEachBrokenPromiseAndExcusesWhatNoClientCanPrevent(t *testing.
 			r.Keys[1].Gone, r.Calls[1].Returned, r.Calls[1].HeldUntil, r.Calls[1].Releasing = at(2.55), at(3), at(3.5), at(3.5)
 			r.Messages = append(r.Messages, acknowledged("B", 2.9, 9))
 		}, "exclusion/dead-waiter"},
-		"two readers":              {func(r *Record) { aStays(r, 5); r.Calls[0].Shared, r.Calls[1].Shared = true, true }, ""},
-		"a token that repeats":     {func(r *Record) { r.Calls[1].Token = 1 }, "tokens/token-does-not-grow"},
+		"two readers":                   {func(r *Record) { aStays(r, 5); r.Calls[0].Shared, r.Calls[1].Shared = true, true }, ""},
+		"a token that repeats":          {func(r *Record) { r.Calls[1].Token = 1 }, "tokens/token-does-not-grow"},
+		"a winner that wakes late":      {aWakesLate(2), ""},
+		"one that then reads its token": {aWakesLate(6), "tokens/late-token"},
+		"a waiter that is blocked by its other call": {func(r *Record) {
+			bStuck(r)
+			r.Keys, r.Calls = r.Keys[:1], append(r.Calls, Call{Who: "B", Name: "p/other", Asked: at(1), Returned: at(1), HeldUntil: r.End})
+		}, "progress/blocked-in-process"},
 		"a waiter that sleeps on":  {bStuck, "progress/hung-call"},
 		"a fault that still lasts": {func(r *Record) { bStuck(r); struck(r, "B", Disrupts, 3, 25) }, ""},
 		"a key that stays":         {func(r *Record) { bStuck(r); r.Keys[0].Gone = 0 }, "clean-up/left-by-release"},

@@ -116,7 +116,13 @@ func (r *Record) explainWait(first, last *Call, free interval) Finding {
 	// A lock that gets its lease only once it is free has none to renew while it watches.
 	needsLease := watch == nil || slices.ContainsFunc(r.Keys, func(k KeyLife) bool { return k.Owner == first.Who && k.Revision > first.AskedAtRevision })
 	f.keys = append(f.keys, own...)
+	other := slices.IndexFunc(r.Calls, func(c Call) bool {
+		return c.Who == first.Who && c.Name != first.Name && c.Asked < first.Asked && c.left() > free.from.Add(r.Recovery/2)
+	})
 	switch {
+	case other >= 0 && own == nil && r.lastFault(first.Who, free.to) == 0:
+		f.calls = append(f.calls, &r.Calls[other])
+		return f.because(BlockedInProcess)
 	case noLease != nil || first.Err != nil && first != last:
 		return f.because(DeadSession, noLease)
 	case len(own) > 1 || own != nil && !r.acknowledged(own[0]):
@@ -156,7 +162,7 @@ func (r *Record) explainLeftover(k *KeyLife, writer *Call, f Finding) Finding {
 		return f.because(NoLease)
 	case killed < never:
 		return f.because(OrphanRenewer, r.lastMessage(k.Owner, killed, r.End, ofKind("renew-ok")))
-	case writer.Entered():
+	case writer.Entered() && slices.Contains(r.KeysOf(writer), k):
 		return f.because(LeftByRelease)
 	default:
 		return f.because(LeftByWaiter)

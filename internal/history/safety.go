@@ -276,12 +276,16 @@ func (r *Record) notice() (findings []Finding) {
 // tokens holds each holder's token against the highest of those that etcd admitted before it.
 func (r *Record) tokens() (findings []Finding) {
 	type highest struct{ ofAll, ofWriters *Call }
+	if !r.Tokens {
+		return nil
+	}
 	byName := map[string]highest{}
 	for _, c := range r.entries() {
-		if !r.Tokens || r.mayBeStale(c) {
+		h := byName[c.Name]
+		if r.mayBeStale(c) {
+			findings = append(findings, r.lateToken(c, h.ofWriters)...)
 			continue
 		}
-		h := byName[c.Name]
 		earlier := h.ofAll
 		if c.Shared {
 			earlier = h.ofWriters
@@ -307,6 +311,22 @@ func (r *Record) tokens() (findings []Finding) {
 		byName[c.Name] = h
 	}
 	return findings
+}
+
+// lateToken is for a client that entered after its successor had. Fencing has to stop it, which needs its token to be the lower one.
+func (r *Record) lateToken(c, successor *Call) []Finding {
+	if successor == nil || successor.Token > c.Token {
+		return nil
+	}
+	own, theirs := r.KeyOf(c), r.KeyOf(successor)
+	if own == nil || theirs == nil || own.Gone == 0 || theirs.Revision < own.GoneRevision || c.Token < theirs.Revision || c.Token > c.ReturnedAtRevision {
+		return nil
+	}
+	return []Finding{{
+		Promise: Tokens, Cause: LateToken, Certain: true,
+		Evidence: fmt.Sprintf("%s entered with token %d after its key had gone, and its successor %s had token %d", c.Who, c.Token, successor.Who, successor.Token),
+		calls:    []*Call{successor, c}, keys: []*KeyLife{theirs, own}, from: c.Returned, to: c.Returned,
+	}}
 }
 
 // TokenGrows reports whether a token may follow an earlier holder's. A reader may have the token of the writer before it.

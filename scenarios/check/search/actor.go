@@ -31,6 +31,8 @@ type actor struct {
 	keys sync.Map
 	// spoilt has a *spoiling for each kind of message that does not get through now.
 	spoilt sync.Map
+	// These say what its latest call has sent.
+	read, putAfterRead atomic.Bool
 	// playing is set by its first call. What it sends as it starts is not struck, since a program may well give up then.
 	playing, struck, frozen, dead, done atomic.Bool
 }
@@ -71,10 +73,17 @@ func (a *actor) holds() bool         { return a.currentPhase() == holding }
 func (a *actor) callOff()            { (*a.abandon.Load())() }
 func (a *actor) out() bool           { return a.dead.Load() || a.ctx.Err() != nil }
 
-// kindOf tells a watch of the client's own key from one of a rival's, since both are steps of one wait.
+// kindOf tells apart steps of one wait that look alike: a watch of the client's own key from one of a
+// rival's, and a read that follows its put from the one that led to it.
 func (a *actor) kindOf(m wire.Message) string {
 	for _, put := range m.MayPut() {
 		a.keys.Store(put.Key, nil)
+		a.putAfterRead.Store(a.read.Load())
+	}
+	if _, reads := m.Body.(*pb.RangeRequest); reads && (a.currentPhase() == acquiring || a.currentPhase() == waking) {
+		if a.read.Store(true); a.putAfterRead.Load() {
+			return m.Kind() + "-again"
+		}
 	}
 	if request, ok := m.Body.(*pb.WatchRequest); ok {
 		if _, own := a.keys.Load(string(request.GetCreateRequest().GetKey())); own {
@@ -99,6 +108,8 @@ func (a *actor) acquire(name string) *turn {
 	defer abandon()
 	a.abandon.Store(&abandon)
 	a.calls.Add(1)
+	a.read.Store(false)
+	a.putAfterRead.Store(false)
 	a.setPhase(acquiring)
 	a.playing.Store(true)
 	call := a.client.Begin(ctx, a.sandbox.Prefix+name)

@@ -46,9 +46,10 @@ type blow struct {
 	// moment says in a story what the client was doing, and message is the one in question, if any.
 	moment, message string
 	kind            string
+	at              position
 }
 
-var faults = []*faultKind{lose, delay, fail, loseAll, failAll, reset, slow, stall, refuse, freeze, kill, revoke, deleteKey, cancel, compact, isolate, elect, killMember, freezeMember, stallDisk}
+var faults = []*faultKind{lose, delay, late, fail, loseAll, failAll, reset, slow, stall, refuse, freeze, kill, revoke, deleteKey, cancel, compact, isolate, elect, killMember, freezeMember, stallDisk}
 
 var errLost = errors.New("the message was lost")
 
@@ -57,10 +58,12 @@ var (
 		b.instantly(history.Disrupts, "has its connection break, which loses: "+b.message, nil)
 		return errLost
 	}}
-	delay = &faultKind{name: "delay", at: atRequest | atReply, onClient: func(b *blow) error {
-		defer b.begin(history.Fault{Who: b.who, What: "has this held up: " + b.message}, b.brief())()
-		return await.Sleep(b.ctx, b.brief())
-	}}
+	delay = &faultKind{name: "delay", at: atRequest | atReply, onClient: func(b *blow) error { return b.holdUp(b.brief()) }}
+	// late has a write arrive long after its client has given up on it, and has gone on over another connection.
+	late = &faultKind{
+		name: "late", at: atRequest, applies: func(_ subject.Subject, s sighting) bool { return s.writes },
+		onClient: func(b *blow) error { return b.holdUp(b.long()) },
+	}
 	fail = &faultKind{name: "error", at: atReply, onClient: func(b *blow) error {
 		b.instantly(history.Disrupts, "gets a time-out from etcd in place of: "+b.message, nil)
 		return rpctypes.ErrGRPCTimeout
@@ -75,7 +78,7 @@ var (
 	stall  = &faultKind{name: "stall", at: atRequest | atReply | atLine, onClient: onLink(fault.Stall, "is cut off in silence", true)}
 	refuse = &faultKind{name: "refuse", at: atRequest | atReply | atLine, onClient: onLink(fault.Refuse, "has its connections refused", true)}
 
-	freeze = &faultKind{name: "freeze", at: atReply | atLine, applies: hasProcess, onClient: func(b *blow) error {
+	freeze = &faultKind{name: "freeze", at: atRequest | atReply | atLine, applies: hasProcess, onClient: func(b *blow) error {
 		if b.frozen.Swap(true) {
 			return nil
 		}
@@ -88,6 +91,9 @@ var (
 			healed()
 			b.frozen.Store(false)
 		})
+		if b.at == atRequest { // It is as if the client had been frozen after its last check, just before it sent this.
+			return await.Sleep(b.ctx, b.long()-settleTime)
+		}
 		return nil
 	}}
 	// kill counts as lasting, so that the others stay for as long as it takes to see what the dead client left.
@@ -141,6 +147,11 @@ var (
 // hasProcess is false while a wrapper waits, since what can be struck is its job.
 func hasProcess(s subject.Subject, seen sighting) bool {
 	return s.Can(subject.Resident) || seen.phase == holding
+}
+
+func (b *blow) holdUp(length time.Duration) error {
+	defer b.begin(history.Fault{Who: b.who, What: "has this held up: " + b.message}, length)()
+	return await.Sleep(b.ctx, length)
 }
 
 // instantly records a fault that is over as soon as it has been dealt.

@@ -164,7 +164,7 @@ func (s *search) systematic() {
 	singles := s.singles()
 	// A broken lock then fails early, and trials that cost much are spread among those that only wait.
 	s.runner.Rand.Shuffle(len(singles), func(i, j int) { singles[i], singles[j] = singles[j], singles[i] })
-	outcomes := s.performAll(append(s.faultless(longHold, idleClient, neighbours, twoLocks, contended), singles...))
+	outcomes := s.performAll(append(s.faultless(longHold, idleClient, neighbours, twoLocks, manyLocks, crowd, contended), singles...))
 	for count := defaultPairs; !s.closing(); count = 4 * mostTrials {
 		extended := s.extend(outcomes, count)
 		if outcomes = append(outcomes, s.performSome(extended)...); s.Budget == 0 || len(extended) == 0 {

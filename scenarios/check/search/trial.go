@@ -59,8 +59,9 @@ type sighting struct {
 	at      position
 	strikes int
 	// firstTurn says that the client had not asked a second time yet.
-	firstTurn, hasLease, hasKey bool
-	after                       time.Duration
+	firstTurn                bool
+	hasLease, hasKey, writes bool
+	after                    time.Duration
 }
 
 // outcome is what a trial showed.
@@ -213,14 +214,14 @@ func (t *trial) judge() outcome {
 // what becomes of the message.
 func (t *trial) reach(a *actor, at position, m wire.Message) error {
 	now := step{a.role, a.currentPhase(), begins}
-	b := &blow{actor: a, moment: map[phase]string{holding: "as it enters", releasing: "as it is told to release"}[now.phase]}
+	b := &blow{actor: a, at: at, moment: map[phase]string{holding: "as it enters", releasing: "as it is told to release"}[now.phase]}
 	if at != atLine {
 		now.message = a.kindOf(m)
 	}
 	if spoilt, on := a.spoilt.Load(now.message); on {
 		return spoilt.(*spoiling).meet()
 	}
-	due, ok := t.sight(a, sighting{step: now, at: at})
+	due, ok := t.sight(a, sighting{step: now, at: at, writes: at == atRequest && m.IsWrite()})
 	if !ok {
 		return nil
 	}

@@ -1,8 +1,10 @@
 package search
 
 import (
+	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/client/await"
@@ -24,7 +26,7 @@ type workload struct {
 	endless bool
 }
 
-var workloads = []*workload{again, holder, waiter, longHold, idleClient, neighbours, twoLocks, contended, turns}
+var workloads = []*workload{again, holder, waiter, longHold, idleClient, neighbours, twoLocks, manyLocks, crowd, contended, turns}
 
 // cast has each actor play its part. It then rests, so that its next call cannot make up for what it
 // has left behind, and takes the lock once more. It asks earlier if a holder has lost its key.
@@ -58,7 +60,7 @@ var again = &workload{
 	},
 	// Only what makes a call fail matters here, since the rest is as in holder.
 	strikes: func(s sighting, f *faultKind) bool {
-		return s.phase != holding && slices.Contains([]*faultKind{lose, delay, fail, cancel}, f)
+		return s.phase != holding && slices.Contains([]*faultKind{lose, delay, late, fail, cancel}, f)
 	},
 }
 
@@ -168,6 +170,55 @@ var twoLocks = &workload{name: "two-locks", clients: 2, needs: []subject.Ability
 	})
 }}
 
+// manyNames is more than the usual pool has of threads or connections.
+const manyNames = 12
+
+// manyLocks has A take many free locks while it waits for a busy one, and then hold them all.
+var manyLocks = &workload{name: "many-locks", clients: 2, needs: []subject.Ability{subject.Concurrent}, play: func(t *trial) {
+	a, b := t.actors[0], t.actors[1]
+	var tookAll atomic.Bool
+	t.cast(func(*actor) {
+		t.until(func() bool { return b.holds() || b.done.Load() })
+		var working sync.WaitGroup
+		keep := func(held *turn) {
+			long := after(t.ttl + time.Second)
+			a.work(held, func() bool { return (tookAll.Load() || b.done.Load()) && long() })
+		}
+		working.Go(func() { keep(a.acquire("busy")) })
+		t.until(a.hasAsked)
+		for i := range manyNames {
+			held := a.acquire(fmt.Sprintf("free-%02d", i))
+			working.Go(func() { keep(held) })
+		}
+		tookAll.Store(true)
+		working.Wait()
+	}, func(*actor) {
+		overdue := after(t.recovery() + 2*t.ttl)
+		b.work(b.acquire("busy"), func() bool { return tookAll.Load() || overdue() })
+	})
+}}
+
+// crowd has many clients wait for one lock, the oldest session last, so that their keys sort differently by name and by age.
+var crowd = &workload{name: "crowd", clients: 10, needs: []subject.Ability{subject.Resident}, play: func(t *trial) {
+	for _, a := range t.actors {
+		a.work(a.acquire(theLock), after(0))
+	}
+	var playing sync.WaitGroup
+	var allAsked atomic.Bool
+	waited := after(t.ttl + time.Second)
+	for i, a := range slices.Backward(t.actors) {
+		done, earlier := a.briefly(), a.call.Load()
+		if i == len(t.actors)-1 {
+			done = func() bool { return allAsked.Load() && waited() }
+		}
+		playing.Go(func() { a.work(a.acquire(theLock), done) })
+		overdue := after(t.ttl)
+		t.until(func() bool { return a.call.Load() != earlier && a.hasAsked() || overdue() })
+	}
+	allAsked.Store(true)
+	playing.Wait()
+}}
+
 const (
 	contendedRounds = 175
 	// contendedHold is long enough for the others' requests of the same moment to be answered.
@@ -176,7 +227,8 @@ const (
 )
 
 // contended has four clients ask at the same moment, again and again. Their links are a little
-// slow, so that all have looked before any has taken.
+// slow, so that all have looked before any has taken. A then holds for long over a slower link, which
+// shows whatever has piled up in it.
 var contended = &workload{name: "contended", clients: 4, copies: 3, play: func(t *trial) {
 	for _, a := range t.actors {
 		a.client.Link.Delay(time.Millisecond)
@@ -194,6 +246,9 @@ var contended = &workload{name: "contended", clients: 4, copies: 3, play: func(t
 		asking.Wait()
 		overlapped = slices.ContainsFunc(holds, func(held *turn) bool { return held == nil || held.joinedAt.Load() != 0 })
 	}
+	a := t.actors[0]
+	a.client.Link.Delay(t.ttl / 200)
+	a.work(a.acquire(theLock), after(t.ttl+time.Second))
 }}
 
 // turns is the soak's. Three clients take turns until every strike has been dealt, and a new client takes the place of a dead one.
