@@ -50,15 +50,15 @@ func (l *TTLs) Bind(flags *pflag.FlagSet) {
 	flags.Var(option.TTL.List(&l.values), "ttl", "time to live of the sessions' leases, in whole seconds; the default is raised to the shortest that etcd grants")
 }
 
-// Resolve returns the TTLs that were given, or else the defaults that etcd grants.
-func (l *TTLs) Resolve(ctx context.Context, setup runner.Setup) ([]time.Duration, error) {
+// Resolve returns the TTLs that were given, or else the defaults that etcd grants and the subjects accept.
+func (l *TTLs) Resolve(ctx context.Context, setup runner.Setup, subjects ...subject.Subject) ([]time.Duration, error) {
 	if l.flags != nil && l.flags.Changed("ttl") {
-		return l.values, nil
+		return l.values, subject.CheckTTL(slices.Min(l.values), subjects...)
 	}
 	shortest, err := ShortestTTL(ctx, setup)
 	var ttls []time.Duration
 	for _, ttl := range l.values {
-		ttls = append(ttls, max(ttl, shortest))
+		ttls = append(ttls, subject.TTL(max(ttl, shortest), subjects...))
 	}
 	return slices.Compact(ttls), err
 }

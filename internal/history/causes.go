@@ -71,6 +71,9 @@ var (
 	ReleasesEarly = Cause{
 		"releases-early", "The holder revokes its own lease before it tells the work to stop.", "Report the loss first, and clean up afterwards.",
 	}
+	ResignsEarly = Cause{
+		"resigns-early", "When it is told to stop, the leader gives up its key while its work goes on.", "Stop the work first, and resign afterwards.",
+	}
 	OrphanWork = Cause{
 		"orphan-work", "The work outlives the process that holds the lock.", "Have the work die with that process, or have the resource check tokens.",
 	}

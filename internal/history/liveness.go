@@ -36,7 +36,7 @@ func (r *Record) progress() (findings []Finding) {
 			}
 		}
 		last := r.lastTry(i)
-		wait := interval{c.Asked, min(cmp.Or(last.Returned, r.End), r.killed(c.Who))}
+		wait := interval{c.Asked.Add(c.Starting), min(cmp.Or(last.Returned, r.End), r.killed(c.Who))}
 		if stuck[c.Name] || wait.to.Sub(wait.from) <= r.Recovery {
 			continue
 		}

@@ -26,6 +26,8 @@ type Record struct {
 	Recovery time.Duration
 	// Tokens and TellsLoss say whether the lock gives fencing tokens, and whether it reports a loss.
 	Tokens, TellsLoss bool
+	// Polled says that the clients were asked only now and then whether they hold, and campaign again by themselves.
+	Polled bool
 	// Prefix begins the name of every lock. Stories leave it out.
 	Prefix string
 }
@@ -37,6 +39,8 @@ type Call struct {
 	Err                        error
 	Token                      int64
 	Shared                     bool
+	// Starting is how long after Asked the client was still starting up, and could not have taken the lock.
+	Starting time.Duration
 	// HeldUntil is the last moment at which the client surely held by its own word. Lost is when it
 	// said that it no longer did.
 	HeldUntil, Lost     clock.Instant

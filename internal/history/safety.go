@@ -180,6 +180,8 @@ func (r *Record) explainLoss(c *Call, k *KeyLife, f Finding) Finding {
 		return r.explainEntry(c, f) // It cannot have known that it had the key.
 	case struck && k.Gone < c.Returned && (end == expired || end == deleted && request.Who == c.Who || r.waitedAt(c, k.Gone)):
 		return r.explainDeadEntry(c, k, f)
+	case end == deleted && request.Who == c.Who && request.Sent > orNever(c.Releasing):
+		return f.because(ResignsEarly, request)
 	case end == deleted && !r.gaveUp(c, request):
 		return f.because(r.causeOfDeletion(c, request), request)
 	case !r.TellsLoss:
@@ -262,7 +264,7 @@ func (r *Record) notice() (findings []Finding) {
 		if c.HeldUntil.Sub(c.Returned) < r.TTL/2 || r.killed(c.Who) < never {
 			continue
 		}
-		if due := r.NoticeDue(c); due != 0 && c.HeldUntil > due {
+		if due := r.NoticeDue(c); due != 0 && c.HeldUntil > due && !r.wonAgain(c, due) {
 			k := r.KeyOf(c)
 			findings = append(findings, r.explainLoss(c, k, Finding{
 				Promise: Notice, Evidence: fmt.Sprintf("%s still held %s after its key had gone", c.Who, seconds(c.HeldUntil.Sub(k.Gone))),
@@ -271,6 +273,16 @@ func (r *Record) notice() (findings []Finding) {
 		}
 	}
 	return findings
+}
+
+// wonAgain reports whether a holder that is polled may have lost and won again between two of its answers:
+// by the time that it had to notice, it had put a new key, and no rival held.
+func (r *Record) wonAgain(c *Call, due clock.Instant) bool {
+	return r.Polled &&
+		slices.ContainsFunc(r.Keys, func(k KeyLife) bool { return k.Owner == c.Who && k.Revision > c.ReturnedAtRevision && k.Put <= due }) &&
+		!slices.ContainsFunc(r.entries(), func(rival *Call) bool {
+			return rival != c && rival.Name == c.Name && rival.Returned < due && rival.HeldUntil > due.Add(-NoticeSlack)
+		})
 }
 
 // tokens holds each holder's token against the highest of those that etcd admitted before it.

@@ -153,3 +153,21 @@ func (s *Sandbox) ListenUnix() (net.Listener, error) {
 	}
 	return listener, nil
 }
+
+// NewFolder returns an empty folder that goes with the sandbox. Its owner may hand it to another user,
+// as a database does that refuses to run as root.
+func (s *Sandbox) NewFolder() (string, error) {
+	if err := os.Chmod(s.lab.workspace.Folder, 0o711); err != nil {
+		return "", err
+	}
+	folder, err := os.MkdirTemp(s.lab.workspace.Folder, "")
+	if err == nil {
+		s.OnClose(func() { _ = os.RemoveAll(folder) }) // What this misses goes with the lab's folder.
+	}
+	return folder, err
+}
+
+// Output runs a short command of somebody else's, as proc.Workspace.Output does.
+func (s *Sandbox) Output(ctx context.Context, args []string) ([]byte, error) {
+	return s.lab.workspace.Output(ctx, args, s.Environ())
+}

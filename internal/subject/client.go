@@ -58,7 +58,8 @@ type Client struct {
 	fault.Process
 	Link *link.Link
 	// KillHolder kills only the process that has the lock, and spares what it started. It is set for a command.
-	KillHolder func() (clock.Instant, error)
+	// FreezeHolder is the same for a freeze, and is set for a subject with the ability Family.
+	KillHolder, FreezeHolder func() (clock.Instant, error)
 	*Traffic
 
 	subject Subject
@@ -67,6 +68,8 @@ type Client struct {
 	log     *logTail
 	// startup is how long the subject takes to ask for a lock at all, as far as is known.
 	startup func() time.Duration
+	// service is set for a copy of a service.
+	service *serviceCopy
 
 	mu sync.Mutex
 	// abort is set for as long as Open is under way, and makes it fail.
@@ -102,6 +105,33 @@ func (c *Client) Close() {
 	if c.Link != nil {
 		c.Link.Close()
 	}
+}
+
+// MainProcess is the client's Process, but spares what that has started.
+func (c *Client) MainProcess() fault.Process { return mainProcess{c} }
+
+type mainProcess struct{ *Client }
+
+func (p mainProcess) Kill() (clock.Instant, error)   { return p.KillHolder() }
+func (p mainProcess) Freeze() (clock.Instant, error) { return p.FreezeHolder() }
+
+// NeverReady returns an error for a copy of a service that has been started, and has yet to say that it is ready.
+func (c *Client) NeverReady() error {
+	if c.service == nil || c.service.wasReady.Load() {
+		return nil
+	}
+	return c.unready()
+}
+
+// unready is NeverReady for the latest start.
+func (c *Client) unready() error {
+	if c.service == nil {
+		return nil
+	}
+	if last := c.service.unready.Load(); last != nil {
+		return c.blame(fmt.Errorf("did not get ready beside its rivals (if it is slow to start, raise --start-timeout); --ready last got %v", *last))
+	}
+	return nil
 }
 
 // LeaseDirVariable is where a command finds the folder for its lease files, if a reaper runs.
@@ -211,12 +241,18 @@ const askLimit = 20 * time.Second
 var errNeverAsked = errors.New("was never seen to ask etcd for the lock; it has to use the endpoints that it is given")
 
 // AwaitAsked waits until the call has returned, or etcd has been seen to answer it. For a subject that
-// queues, that answer has to be its place in the queue.
+// queues, that answer has to be its place in the queue. A service has to be ready too.
 func (call *Call) AwaitAsked(ctx context.Context) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, askLimit+2*call.client.Startup(), fmt.Errorf("%s %w", call.client.subject.Name, errNeverAsked))
+	c, limit := call.client, askLimit+2*call.client.Startup()
+	if c.service != nil {
+		limit += c.service.startLimit
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("%s %w", c.subject.Name, errNeverAsked))
 	defer cancel()
 	for !call.HasAsked() {
-		if err := await.Sleep(ctx, 5*time.Millisecond); err != nil {
+		if err := await.Sleep(ctx, 5*time.Millisecond); errors.Is(err, errNeverAsked) {
+			return cmp.Or(c.unready(), err)
+		} else if err != nil {
 			return err
 		}
 	}
@@ -228,6 +264,8 @@ func (call *Call) HasAsked() bool {
 	switch c := call.client; {
 	case await.Closed(call.Done):
 		return true
+	case c.service != nil && c.service.unready.Load() != nil:
+		return false
 	case c.Opaque():
 		return c.Link.Used()
 	case c.subject.Can(FIFO) && !c.waitsInEtcd.Load():

@@ -20,13 +20,13 @@ import (
 	"github.com/etcdlab/etcdlab/internal/lab/tether"
 )
 
-// This file has what drivers and wrappers share: both are somebody else's command.
+// This file has what drivers, wrappers and services share: each is somebody else's command.
 
 // template is a command line with placeholders.
 type template []string
 
 // placeholder does not match a shell's ${name}.
-var placeholder = regexp.MustCompile(`(?:^|[^$])(\{[a-z]+\})`)
+var placeholder = regexp.MustCompile(`(?:^|[^$])(\{[a-z]+2?\})`)
 
 func parseTemplate(flag, text string, placeholders []string) (template, error) {
 	parser := shellwords.NewParser()
@@ -39,22 +39,31 @@ func parseTemplate(flag, text string, placeholders []string) (template, error) {
 	case len(words) == 0:
 		return nil, fmt.Errorf("%s needs a command", flag)
 	}
-	for _, word := range words {
+	return words, template(words).check(flag, placeholders)
+}
+
+// check fails for a placeholder that the flag does not know.
+func (t template) check(flag string, placeholders []string) error {
+	for _, word := range t {
 		if strings.ContainsAny(word, " \t\n") {
 			continue // It is a script, with braces of its own.
 		}
 		for _, match := range placeholder.FindAllStringSubmatch(word, -1) {
 			if !slices.Contains(placeholders, match[1]) {
-				return nil, fmt.Errorf("%s knows %s, but not %s", flag, strings.Join(placeholders, ", "), match[1])
+				return fmt.Errorf("%s knows %s, but not %s", flag, strings.Join(placeholders, ", "), match[1])
 			}
 		}
 	}
-	return words, nil
+	return nil
 }
 
-// fill works on words that are split already, so that each stays one.
-func (t template) fill(endpoints []string, ttl time.Duration, name string) (words []string) {
-	fill := strings.NewReplacer("${", "${", "{endpoints}", strings.Join(endpoints, ","), "{ttl}", fmt.Sprint(int(ttl/time.Second)), "{name}", name)
+func (t template) has(placeholder string) bool {
+	return strings.Contains(strings.Join(t, " "), placeholder)
+}
+
+// fill works on words that are split already, so that each stays one. more has further placeholders and their values, in pairs.
+func (t template) fill(endpoints []string, ttl time.Duration, name string, more ...string) (words []string) {
+	fill := strings.NewReplacer(append([]string{"${", "${", "{endpoints}", strings.Join(endpoints, ","), "{ttl}", fmt.Sprint(int(ttl / time.Second)), "{name}", name}, more...)...)
 	for _, word := range t {
 		words = append(words, fill.Replace(word))
 	}
@@ -63,7 +72,7 @@ func (t template) fill(endpoints []string, ttl time.Duration, name string) (word
 
 // caveat names the placeholders that the template lacks.
 func (t template) caveat(placeholders []string) string {
-	lacking := slices.DeleteFunc(slices.Clone(placeholders), func(p string) bool { return strings.Contains(strings.Join(t, " "), p) })
+	lacking := slices.DeleteFunc(slices.Clone(placeholders), t.has)
 	if len(lacking) == 0 {
 		return ""
 	}

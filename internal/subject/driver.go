@@ -38,13 +38,13 @@ type driverForm struct {
 	introduced func(driver.Line)
 }
 
-func (d driverForm) cost() int { return min(2+int(d.startup/(100*time.Millisecond)), 8) }
+func (d driverForm) cost() int { return min(2+int(d.startup/(100*time.Millisecond)), Heavy) }
 
 func (d driverForm) abilities() []Ability {
 	if d.several {
-		return []Ability{Resident, Endpoints}
+		return []Ability{Resident, Names, Endpoints}
 	}
-	return []Ability{Resident}
+	return []Ability{Resident, Names}
 }
 
 func (d driverForm) open(ctx context.Context, c *Client, options Options) error {

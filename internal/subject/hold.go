@@ -16,6 +16,8 @@ type Hold struct {
 	Shared bool
 	// Since was read after the subject had said that it holds.
 	Since clock.Instant
+	// Resolution is by how much Since may be late, for a subject that is polled.
+	Resolution time.Duration
 	// Joined is the revision of the acquisition's first write, as seen on the wire, or 0.
 	Joined int64
 	holder

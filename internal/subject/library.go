@@ -86,7 +86,7 @@ func (via Connection) Leased(ctx context.Context) (clientv3.OpOption, error) {
 	return clientv3.WithLease(s.Lease()), nil
 }
 
-func (Library) abilities() []Ability { return []Ability{Resident, Endpoints, Login, Probed} }
+func (Library) abilities() []Ability { return []Ability{Resident, Endpoints, Login, Probed, Names} }
 func (Library) cost() int            { return 0 }
 
 func (library Library) open(ctx context.Context, c *Client, options Options) (err error) {

@@ -43,7 +43,7 @@ type Recorder struct {
 func NewRecorder(s Subject, sandbox *lab.Sandbox, etcd *clientv3.Client, ttl, recovery time.Duration) *Recorder {
 	r := &Recorder{
 		sandbox: sandbox, etcd: etcd, owners: map[int64]string{}, writers: map[string]string{}, live: map[string]int{}, holds: map[int]*Hold{},
-		record: history.Record{TTL: ttl, Recovery: recovery, Tokens: s.Can(Token), TellsLoss: s.Can(Lost), Prefix: sandbox.Prefix},
+		record: history.Record{TTL: ttl, Recovery: recovery, Tokens: s.Can(Token), TellsLoss: s.Can(Lost), Polled: s.Can(Polled), Prefix: sandbox.Prefix},
 	}
 	r.watch(sandbox.Prefix)
 	return r
@@ -74,6 +74,17 @@ func (r *Recorder) sample(call int, hold *Hold) {
 	last, _ := hold.LastHeld()
 	c := &r.record.Calls[call]
 	c.HeldUntil = max(c.HeldUntil, last, c.Returned)
+}
+
+// stillStarting records that a client cannot be expected to take the lock yet.
+func (r *Recorder) stillStarting(who string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for i := range r.record.Calls {
+		if c := &r.record.Calls[i]; c.Who == who && c.Returned == 0 {
+			c.Starting = clock.Now().Sub(c.Asked)
+		}
+	}
 }
 
 // Fault records that a fault begins now. The function that it returns records its end, and the
@@ -232,7 +243,9 @@ func (r *Recorder) acquire(ctx context.Context, who, name string, acquire func(c
 	recorded.holder = recordedHolder{hold.holder, func(ctx context.Context) error {
 		note(func(c *history.Call) {
 			r.sample(i, hold)
-			delete(r.holds, i)
+			if !r.record.Polled { // A service leads for as long as it says so, also after SIGTERM.
+				delete(r.holds, i)
+			}
 			if c.Releasing = clock.Now(); c.Lost == 0 && await.Closed(hold.Context().Done()) {
 				c.Lost = c.Releasing
 			}

@@ -2,6 +2,7 @@ package subject
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/bench/option"
 	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/words"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -18,14 +20,17 @@ const maxDrivers = 20
 
 const maxStartTimeout = 10 * time.Minute
 
-// Selection is the subjects that a command line chooses: built-in ones by name, and drivers.
+// Selection is the subjects that a command line chooses: built-in ones by name, drivers, and a service.
 type Selection struct {
 	catalogue Catalogue
 	names     []string
 	// named reports whether the names were given, and are not just the defaults.
 	named   func() bool
 	drivers []string
-	timeout time.Duration
+	// service has at most one command. leading and ready are its probes.
+	service        []string
+	leading, ready string
+	timeout        time.Duration
 }
 
 // Select returns a selection from a catalogue, which has the defaults until flags say otherwise.
@@ -46,7 +51,14 @@ func (s *Selection) Flags(flags *pflag.FlagSet, name, usage string) {
 	flags.StringArrayVar(&s.drivers, "driver", nil, "test the lock or election behind this `command`, which is given {endpoints} and {ttl}; "+
 		"built-in ones then run only if --"+name+" names them")
 	flags.Var(option.Positive(option.UpTo(maxStartTimeout)).One(&s.timeout), "start-timeout",
-		"how long your own command may take to start (default 10s for a driver, 15s for a wrapper)")
+		"how long your own command may take to start (default 10s for a driver, 15s for a wrapper, 30s for a service)")
+}
+
+// ServiceFlags binds --service and its probes.
+func (s *Selection) ServiceFlags(flags *pflag.FlagSet) {
+	flags.StringArrayVar(&s.service, "service", nil, "test the election of the service that this `command` starts; it is given "+words.And(servicePlaceholders))
+	flags.StringVar(&s.leading, "leading", "", "a `URL` that answers 2xx, or a command that exits 0, while that copy of the service leads")
+	flags.StringVar(&s.ready, "ready", "", "a `URL` or a command, as for --leading, that says when a copy is up and could take over")
 }
 
 // StartTimeout returns the value of --start-timeout.
@@ -58,16 +70,16 @@ func (s *Selection) Names() []string { return s.catalogue.Names() }
 // Named reports whether the command line named built-in subjects.
 func (s *Selection) Named() bool { return s.named() }
 
-// HasDrivers reports whether the command line gave any.
-func (s *Selection) HasDrivers() bool { return len(s.drivers) > 0 }
+// HasDrivers reports whether the command line gave any, or a service.
+func (s *Selection) HasDrivers() bool { return len(s.drivers)+len(s.service) > 0 }
 
-// Resolve returns the drivers, and then the built-in subjects. It starts each driver once to learn
+// Resolve returns the service, the drivers, and then the built-in subjects. It starts each command once to learn
 // what it is, and only then does it need the lab.
 func (s *Selection) Resolve(ctx context.Context, setup runner.Setup) ([]Subject, error) {
 	if len(s.drivers) > maxDrivers {
 		return nil, fmt.Errorf("give --driver at most %d times", maxDrivers)
 	}
-	var builtIn, subjects []Subject
+	var builtIn []Subject
 	if s.Named() || !s.HasDrivers() {
 		for _, name := range s.names {
 			builtIn = append(builtIn, s.catalogue.Named(name))
@@ -79,6 +91,10 @@ func (s *Selection) Resolve(ctx context.Context, setup runner.Setup) ([]Subject,
 		if commands[i], err = parseTemplate("--driver", text, driverPlaceholders); err != nil {
 			return nil, err
 		}
+	}
+	subjects, err := s.resolveService(ctx, setup)
+	if err != nil {
+		return nil, err
 	}
 	for i, text := range s.drivers {
 		l, err := setup.Lab()
@@ -99,4 +115,31 @@ func (s *Selection) Resolve(ctx context.Context, setup runner.Setup) ([]Subject,
 		subjects = append(subjects, subject)
 	}
 	return append(subjects, builtIn...), nil
+}
+
+func (s *Selection) resolveService(ctx context.Context, setup runner.Setup) ([]Subject, error) {
+	switch {
+	case len(s.service) > 1:
+		return nil, errors.New("give --service once; etcdlab starts as many copies as it needs")
+	case len(s.service) == 0 && s.leading+s.ready != "":
+		return nil, errors.New("--leading and --ready belong to a --service")
+	case len(s.service) == 0:
+		return nil, nil
+	}
+	given, err := parseService(s.service[0], s.leading, s.ready, s.StartTimeout())
+	if err != nil {
+		return nil, err
+	}
+	if len(setup.Target.Endpoints) > 0 && !given.form.command.has("{name}") {
+		return nil, errors.New("without {name}, the service would join its real election in that cluster; give it {name} as the prefix of its keys, or leave out --endpoints")
+	}
+	l, err := setup.Lab()
+	if err != nil {
+		return nil, err
+	}
+	subject, err := given.introduce(ctx, l)
+	if err != nil {
+		return nil, runner.CannotMeasure(err)
+	}
+	return []Subject{subject}, nil
 }

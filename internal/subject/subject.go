@@ -1,11 +1,13 @@
 // Package subject has the locks, elections and registries that are put to the test. A subject says
-// what it can do, and gives clients that look alike whether it is linked in, a driver or a wrapper.
+// what it can do, and gives clients that look alike whether it is linked in, a driver, a wrapper or a service.
 package subject
 
 import (
 	"context"
+	"fmt"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/etcdlab/etcdlab/driver"
 	"github.com/etcdlab/etcdlab/report"
@@ -40,6 +42,8 @@ type Subject struct {
 	Flags []string
 	// Caveat names something about how it was given that may be to blame if it fails.
 	Caveat string
+	// ShortestTTL is the least that it accepts, if it has a minimum of its own.
+	ShortestTTL time.Duration
 }
 
 // Kind says what a subject is for.
@@ -75,6 +79,13 @@ const (
 	Probed Ability = "probed"
 	// Job means that the work runs in another process than the one that has the lock.
 	Job Ability = "job"
+	// Family means that its main process can be killed or frozen apart from those that it has started.
+	Family Ability = "family"
+	// Polled means that a client campaigns for as long as it runs, and is asked now and then whether it leads.
+	// So it may lead again after a loss, and all that is known of it is what it was seen to answer.
+	Polled Ability = "polled"
+	// Names means that its keys follow the name that it is given. Otherwise one cluster has room for only one of its elections.
+	Names Ability = "names"
 	// Readers means that some holders may share the lock.
 	Readers Ability = "readers"
 	// Observed means that Subject.Observe is set.
@@ -106,11 +117,32 @@ func (s Subject) Naming() []string {
 // HasFlaw reports whether the subject is known to fail a trap or a check.
 func (s Subject) HasFlaw(name string) bool { return slices.Contains(s.Flaws, name) }
 
+// Heavy is the most that a driver or a wrapper costs. Only a service that is slow to start costs more.
+const Heavy = 8
+
 // Cost is the load of starting one client, counted as a number of child processes, so that the runner
 // does not start too many at once. A client that is a goroutine costs nothing.
 func (s Subject) Cost() int { return s.Form.cost() }
 
-// Form is how a subject's code is run: a Library, a driver or a wrapper.
+// TTL returns a default TTL, raised to the shortest that each of the subjects accepts.
+func TTL(wanted time.Duration, subjects ...Subject) time.Duration {
+	for _, s := range subjects {
+		wanted = max(wanted, s.ShortestTTL)
+	}
+	return wanted
+}
+
+// CheckTTL fails if a subject would refuse a TTL, or use a longer one.
+func CheckTTL(ttl time.Duration, subjects ...Subject) error {
+	for _, s := range subjects {
+		if ttl < s.ShortestTTL {
+			return fmt.Errorf("%s refuses or raises a TTL of %v; use --ttl %v or more", s.Name, ttl, s.ShortestTTL)
+		}
+	}
+	return nil
+}
+
+// Form is how a subject's code is run: a Library, a driver, a wrapper or a service.
 type Form interface {
 	// open gives a new client its session, and its process if it has one.
 	open(context.Context, *Client, Options) error

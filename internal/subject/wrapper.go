@@ -42,7 +42,7 @@ type wrapperForm struct {
 func (wrapperForm) cost() int { return 6 }
 
 // A wrapper tells of a loss by stopping its job.
-func (wrapperForm) abilities() []Ability { return []Ability{Job, Lost, Probed} }
+func (wrapperForm) abilities() []Ability { return []Ability{Job, Lost, Probed, Names} }
 
 func (w wrapperForm) open(_ context.Context, c *Client, options Options) error {
 	client := &wrapperClient{wrapperForm: w, Client: c, ttl: options.TTL}

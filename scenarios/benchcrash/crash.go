@@ -44,6 +44,7 @@ func newCrash(catalogue subject.Catalogue) *experiment {
 
 func (e *experiment) Flags(flags *pflag.FlagSet) {
 	bench.LockFlags(flags, e.locks)
+	e.locks.ServiceFlags(flags)
 	e.ttls.Bind(flags)
 	bench.PhaseFlag(flags, &e.phases)
 	benchfailover.BacklogFlag(flags, &e.backlog)
@@ -64,7 +65,7 @@ func (e *experiment) Study(ctx context.Context, setup runner.Setup) (runner.Stud
 		return runner.Study{}, err
 	}
 	locks = benchfailover.BesideReaped(append(wrappers, locks...), e.reap)
-	ttls, err := e.ttls.Resolve(ctx, setup)
+	ttls, err := e.ttls.Resolve(ctx, setup, locks...)
 	if err != nil {
 		return runner.Study{}, err
 	}
@@ -118,6 +119,7 @@ var crashSection = report.Section{
 	Params:   []string{"lock", "ttl", "phase", "backlog", "reap"},
 	Tables: []report.Table{{Columns: bench.SpreadColumns("takeover",
 		report.Column{Heading: "one holder", Check: bench.MutualExclusion.Name, Explain: "The waiter did not enter before the holder was dead."},
+		benchfailover.ResolutionColumn,
 	)}},
 	Charts: []report.Chart{{Kind: report.Dots, Title: "Takeover after a crash", Of: "takeover", Against: "ttl"}},
 }

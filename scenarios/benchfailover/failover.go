@@ -50,8 +50,9 @@ func newFailover(catalogue subject.Catalogue) *experiment {
 
 func (e *experiment) Flags(flags *pflag.FlagSet) {
 	e.elections.Flags(flags, "election", "election, which is etcdlab's, or stock, which is etcd's own")
+	e.elections.ServiceFlags(flags)
 	flags.Var(option.OneOf(Faults...).List(&e.faults), "fault",
-		"how the leader goes: crash, resign, pause, cut-off, or crash-with-etcd (needs --members 3)")
+		"how the leader goes: crash, resign, pause, cut-off, or crash-with-etcd (needs --members 3); crash-main and pause-main spare what a service has started")
 	flags.Var(option.Between(2, maxCandidates).One(&e.candidates), "candidates", "candidates, the leader included")
 	e.ttls.Bind(flags)
 	bench.PhaseFlag(flags, &e.phases)
@@ -70,7 +71,12 @@ func (e *experiment) Study(ctx context.Context, setup runner.Setup) (runner.Stud
 	if err != nil {
 		return runner.Study{}, err
 	}
-	ttls, err := e.ttls.Resolve(ctx, setup)
+	for _, fault := range e.faults {
+		if fault.mainAlone && slices.ContainsFunc(elections, func(s subject.Subject) bool { return !s.Can(subject.Family) }) {
+			return runner.Study{}, fmt.Errorf("the fault %s is only for a --service; leave it out, or the other elections", fault)
+		}
+	}
+	ttls, err := e.ttls.Resolve(ctx, setup, elections...)
 	if err != nil {
 		return runner.Study{}, err
 	}
@@ -125,7 +131,9 @@ func judgeSingleLeader(t *runner.Trial, script Script, record Record) {
 		t.LeaveOut(bench.SingleLeader.Name, whyUntold[fault.SaysLoss])
 		return
 	}
-	t.Check(bench.SingleLeader, runner.HeldUnless(fault.LivesOn && script.Subject.HasFlaw("cut-off")), judgement)
+	// A service cannot be asked the moment it wakes, and what it did until then is for fencing to stop.
+	onlyFencing := fault.freezes && script.Subject.Can(subject.Polled)
+	t.Check(bench.SingleLeader, runner.HeldUnless(onlyFencing || fault.LivesOn && script.Subject.HasFlaw("cut-off")), judgement)
 }
 
 func failoverSection(faults ...*Fault) report.Section {
@@ -136,7 +144,7 @@ func failoverSection(faults ...*Fault) report.Section {
 		Params:   []string{"election", "ttl", "fault", "phase", "candidates", "backlog", "reap"},
 		Charts:   []report.Chart{{Kind: report.Dots, Title: "Failover against the TTL", Of: "failover", Against: "ttl"}},
 	}
-	columns := bench.SpreadColumns("failover", report.Column{Heading: "successor", Fact: "successor", Explain: "Who followed the leader, c0. c1 had waited longest."})
+	columns := bench.SpreadColumns("failover", report.Column{Heading: "successor", Fact: "successor", Explain: "Who followed the leader, c0. c1 had waited longest."}, ResolutionColumn)
 	oneLeader := report.Column{Heading: "one leader", Check: bench.SingleLeader.Name, Explain: "No two candidates believed at the same time that they led."}
 	if !slices.ContainsFunc(faults, func(f *Fault) bool { return f.LivesOn }) {
 		section.Tables = []report.Table{{Columns: append(columns, oneLeader)}}

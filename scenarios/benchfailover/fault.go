@@ -27,7 +27,9 @@ type Fault struct {
 
 	// victim and linked say that the holder needs a process, or a link, of its own.
 	victim, linked bool
-	strike         func(context.Context, *runner.Trial, *queue) (*fault.Incident, error)
+	// mainAlone spares what the holder's process has started.
+	mainAlone, freezes bool
+	strike             func(context.Context, *runner.Trial, *queue) (*fault.Incident, error)
 }
 
 // The faults.
@@ -35,20 +37,27 @@ var (
 	Crash  = Fault{Name: "crash", Phrase: "a crash", Expires: true, victim: true, strike: kill}
 	Resign = Fault{Name: "resign", Phrase: "a resignation", strike: resign}
 	// Pause freezes the holder until it has a successor.
-	Pause = Fault{Name: "pause", Phrase: "a pause", Expires: true, LivesOn: true, SaysLoss: subject.Probed, victim: true, strike: freeze}
+	Pause = Fault{Name: "pause", Phrase: "a pause", Expires: true, LivesOn: true, SaysLoss: subject.Probed, victim: true, freezes: true, strike: freeze}
 	// CutOff leaves the holder running, but stalls its link to etcd.
 	CutOff = Fault{Name: "cut-off", Phrase: "a cut-off", Expires: true, LivesOn: true, SaysLoss: subject.Lost, linked: true, strike: stall}
 	// CrashWithEtcd kills the holder together with etcd's leader, as when they share a machine.
 	CrashWithEtcd = Fault{Name: "crash-with-etcd", Phrase: "a crash along with etcd's leader", Expires: true, StrikesEtcd: true, victim: true, strike: killWithEtcd}
 
-	Faults = []*Fault{&Crash, &Resign, &Pause, &CutOff, &CrashWithEtcd}
+	// CrashMain and PauseMain strike only the main process of a service.
+	CrashMain = Fault{Name: "crash-main", Phrase: "a crash of the main process", Expires: true, LivesOn: true, SaysLoss: subject.Probed, victim: true, mainAlone: true, strike: kill}
+	PauseMain = Fault{
+		Name: "pause-main", Phrase: "a pause of the main process", Expires: true, LivesOn: true, SaysLoss: subject.Probed,
+		victim: true, mainAlone: true, freezes: true, strike: freeze,
+	}
+
+	Faults = []*Fault{&Crash, &Resign, &Pause, &CutOff, &CrashWithEtcd, &CrashMain, &PauseMain}
 )
 
 // String is the fault's name, as a flag takes it.
 func (f Fault) String() string { return string(f.Name) }
 
 func kill(ctx context.Context, _ *runner.Trial, q *queue) (*fault.Incident, error) {
-	return fault.Kill.Inject(ctx, q.holder.Process)
+	return fault.Kill.Inject(ctx, q.target)
 }
 
 func resign(ctx context.Context, _ *runner.Trial, q *queue) (*fault.Incident, error) {
@@ -57,7 +66,7 @@ func resign(ctx context.Context, _ *runner.Trial, q *queue) (*fault.Incident, er
 }
 
 func freeze(ctx context.Context, _ *runner.Trial, q *queue) (*fault.Incident, error) {
-	return fault.Freeze.Inject(ctx, q.holder.Process)
+	return fault.Freeze.Inject(ctx, q.target)
 }
 
 func stall(ctx context.Context, _ *runner.Trial, q *queue) (*fault.Incident, error) {

@@ -10,6 +10,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/clock"
 	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/lab/fault"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/subject"
 )
@@ -18,8 +19,10 @@ var errLostEarly = errors.New("the holder lost its lock before the fault; the ma
 
 // queue is a holder and those who wait behind it, each with a client of its own.
 type queue struct {
-	holder  *subject.Client
-	hold    *subject.Hold
+	holder *subject.Client
+	hold   *subject.Hold
+	// target is what a crash or a pause strikes.
+	target  fault.Process
 	waiters []*subject.Client
 	calls   []*subject.Call
 	joins   []int64
@@ -57,6 +60,9 @@ func (s Script) startQueue(ctx context.Context, t *runner.Trial, name string, ou
 	var err error
 	if q.holder, err = s.Subject.Open(ctx, t.Sandbox, holder); err != nil {
 		return nil, err
+	}
+	if q.target = q.holder.Process; s.Fault.mainAlone {
+		q.target = q.holder.MainProcess()
 	}
 	if q.hold, err = q.holder.Acquire(ctx, name); err != nil {
 		return nil, fmt.Errorf("c0, acquiring a free lock: %w", err)
@@ -122,6 +128,9 @@ func (q *queue) successors() (tenures []history.Tenure, _ error) {
 		case call.Hold.Err() != nil:
 			return nil, fmt.Errorf("%s, just after it entered: %w", who, call.Hold.Err())
 		default:
+			if call.Hold.Resolution > 0 { // One that is polled counts only as far as it has answered.
+				now, _ = call.Hold.LastHeld()
+			}
 			tenures = append(tenures, q.tenure(call, now))
 		}
 	}

@@ -52,7 +52,7 @@ func (s Script) Case(params report.Params, conditions lab.Conditions, judge func
 	}
 	if s.Fault.StrikesEtcd {
 		c.OwnCluster = runner.Redundant
-	} else if s.ownCluster() {
+	} else if s.ownCluster() || !s.Subject.Can(subject.Names) {
 		c.OwnCluster = func(*lab.Config) error { return nil }
 	}
 	return c
@@ -96,7 +96,7 @@ func (s Script) Metric(name string) runner.Metric {
 func (s Script) Run(ctx context.Context, t *runner.Trial) (Record, error) {
 	var record Record
 	var stopWatching func()
-	if s.ownCluster() {
+	if s.ownCluster() || !s.Subject.Can(subject.Names) {
 		etcd, err := t.Connect(t.Lab.Instrument())
 		if err != nil {
 			return record, err
@@ -122,7 +122,7 @@ func (s Script) Run(ctx context.Context, t *runner.Trial) (Record, error) {
 	var gaveUp atomic.Int64
 	defer context.AfterFunc(q.hold.Context(), func() { gaveUp.Store(int64(clock.Now())) })()
 
-	limit := s.longestVacancy(t.Lab.Config().Conditions)
+	limit := s.longestVacancy(t.Lab.Config().Conditions) + 2*q.holder.Startup()
 	vacant, stop := context.WithTimeoutCause(ctx, limit, fmt.Errorf(
 		"nobody had taken over %v after %s; a lock passes on only if its key is on the holder's lease, and that has the TTL it was given", limit, s.Fault.Phrase))
 	defer stop()
@@ -144,6 +144,10 @@ func (s Script) Run(ctx context.Context, t *runner.Trial) (Record, error) {
 		if err := t.StalledBetween(record.Struck.Add(-runner.ExpiryScan), until); err != nil && s.Fault.linked && holder.To <= successor.At {
 			return record, err
 		}
+	}
+	if record.Resolution = successor.Hold.Resolution; record.Resolution > 0 { // A service may go on leading after SIGTERM.
+		heldUntil, _ = q.hold.LastHeld()
+		holder.To = max(holder.To, heldUntil)
 	}
 	record.Tenures = []history.Tenure{holder, q.tenure(successor, successor.At)}
 	if record.Overlap() > 0 && !s.Fault.LivesOn {
@@ -215,6 +219,8 @@ type Record struct {
 	// Joins has the revision at which each waiter joined the queue. It is nil if the wire did not show that.
 	Joins  []int64
 	Struck clock.Instant
+	// Resolution is by how much the successor's entry may have been seen late, if it was polled.
+	Resolution time.Duration
 	// Notes say how the script had to depart from its plan.
 	Notes []string
 }
@@ -233,10 +239,18 @@ func (r Record) Overlap() time.Duration {
 	return max(0, r.Tenures[0].To.Sub(r.Successor().From))
 }
 
+// ResolutionColumn goes beside the times of a subject that is polled.
+var ResolutionColumn = report.Column{
+	Heading: "resolution", Metric: "resolution", Stat: report.Max, Explain: "A service is asked now and then whether it leads, so a time may be too long by this much.",
+}
+
 // Measure records the vacancy, with the notes. A successor that came before the fault left no vacancy.
 func (r Record) Measure(t *runner.Trial, vacancy runner.Metric) {
 	if r.Vacancy() >= 0 {
 		t.Measure(vacancy, r.Vacancy().Seconds())
+	}
+	if r.Resolution > 0 {
+		t.Measure(runner.Lower(ResolutionColumn.Metric, report.Seconds), r.Resolution.Seconds())
 	}
 	for _, note := range r.Notes {
 		t.Note(note)

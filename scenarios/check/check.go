@@ -53,6 +53,7 @@ func New(catalogue subject.Catalogue) *Check {
 func (c *Check) Flags(flags *pflag.FlagSet) {
 	c.selection.Flags(flags, "subject", "only these of "+strings.Join(subject.BuiltIn().Names(), ", ")+
 		"; mutex, stock and endpoints are etcd's own lock, election and registry, and broken is a control")
+	c.selection.ServiceFlags(flags)
 	flags.Lookup("subject").DefValue = "" // The help need not list them all again.
 	flags.Var(option.OneOf(trap.Names()...).List(&c.traps), "traps", "only these of "+strings.Join(trap.Names(), ", "))
 	flags.Var(option.TTL.One(&c.ttl), "ttl", "time to live of the leases that are meant to expire (default: the shortest that etcd grants, usually 2s)")
@@ -123,7 +124,10 @@ func (c *Check) Study(ctx context.Context, setup runner.Setup) (runner.Study, er
 	if err != nil {
 		return runner.Study{}, runner.CannotMeasure(err)
 	}
-	ttl := cmp.Or(c.ttl, max(shortest, 2*time.Second))
+	ttl := cmp.Or(c.ttl, subject.TTL(max(shortest, 2*time.Second), subjects...))
+	if err := subject.CheckTTL(ttl, subjects...); err != nil {
+		return runner.Study{}, err
+	}
 	if c.baseline != nil {
 		if err := checkBaseline(*c.baseline, subjects); err != nil {
 			return runner.Study{}, err

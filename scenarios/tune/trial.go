@@ -169,6 +169,9 @@ func measureTolerance(ctx context.Context, t *runner.Trial, like benchfailover.S
 	defer stop()
 	_, _ = await.Receive(ctx, told.Done())
 	now := clock.Now()
+	if like.Subject.Can(subject.Polled) { // Its loss is seen a few answers late.
+		now, _ = l.hold.LastHeld()
+	}
 	renewed, _, cycle := l.around(now)
 	// A stall of etcd would make the cycle look longer than it is.
 	return max(min(now.Sub(renewed), like.TTL)-cycle, 0).Seconds(), cmp.Or(context.Cause(ctx), t.StalledBetween(l.hold.Since, now))

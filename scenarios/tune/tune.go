@@ -47,6 +47,7 @@ func (e *Tuning) Flags(flags *pflag.FlagSet) {
 	flags.Var(option.UpTo(maxBudget).One(&e.under), "under", "the longest failover that you can afford (required)")
 	flags.Var(option.UpTo(maxBudget).One(&e.survive), "survive", "a network stall that must not depose a healthy leader; 0 for none")
 	e.elections.Flags(flags, "election", "election, which is etcdlab's, or stock, which is etcd's own")
+	e.elections.ServiceFlags(flags)
 }
 
 // Study plans the trials of each candidate TTL.
@@ -58,11 +59,14 @@ func (e *Tuning) Study(ctx context.Context, setup runner.Setup) (runner.Study, e
 	if err != nil {
 		return runner.Study{}, err
 	}
+	if slices.ContainsFunc(elections, func(s subject.Subject) bool { return !s.Can(subject.Names) }) {
+		return runner.Study{}, errors.New("tune runs several elections in one cluster, so the service's keys have to follow {name}")
+	}
 	shortest, err := bench.ShortestTTL(ctx, setup)
 	if err != nil {
 		return runner.Study{}, err
 	}
-	s := newTTLSearch(e.under, e.survive, elections, shortest, setup.Target)
+	s := newTTLSearch(e.under, e.survive, elections, subject.TTL(shortest, elections...), setup.Target)
 	study := runner.Study{Plans: s.plans(setup.Trials), Interpret: s.recommend}
 	if len(setup.Target.Endpoints) > 0 {
 		study.Plans = append(study.Plans, probe.Plan(1))
@@ -135,6 +139,7 @@ var candidateSection = report.Section{
 	Tables: []report.Table{{Columns: bench.SpreadColumns("failover",
 		report.Column{Heading: "bound", Metric: "failover_bound", Stat: report.Max, Explain: "The failover with the longest wait for etcd's expiry scan and the slowest hand-over seen, and 100 ms more."},
 		report.Column{Heading: "deposed by the stall", Metric: "deposed", Stat: report.Sum},
+		benchfailover.ResolutionColumn,
 	)}},
 	Charts: []report.Chart{{Kind: report.Dots, Title: "Failover against the TTL", Of: "failover", Against: "ttl"}},
 }

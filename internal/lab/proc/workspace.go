@@ -82,7 +82,12 @@ func runJanitor(folder string) error {
 	if len(groups) > 0 {
 		time.Sleep(100 * time.Millisecond) // a dying member may still create a file
 	}
-	return os.RemoveAll(folder)
+	err := os.RemoveAll(folder)
+	for tries := 0; err != nil && tries < 20; tries++ { // So may a service, until its guard has killed it.
+		time.Sleep(100 * time.Millisecond)
+		err = os.RemoveAll(folder)
+	}
+	return err
 }
 
 // markInUse puts a locked file into the folder. The mark gets its name only once it is locked, so that

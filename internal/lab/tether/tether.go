@@ -236,11 +236,26 @@ func (f *Family) signal(target int, signal syscall.Signal) error {
 
 // Freeze returns once the kernel shows the whole family as stopped.
 func (f *Family) Freeze() error {
+	return f.freeze(func() []process { return f.tree.signal(syscall.SIGSTOP) })
+}
+
+// FreezeCommand is Freeze for the command alone.
+func (f *Family) FreezeCommand() error {
+	if err := f.Signal(syscall.SIGSTOP); err != nil {
+		return err
+	}
+	return f.freeze(func() []process {
+		return slices.DeleteFunc(f.tree.members(), func(p process) bool { return p.pid != f.tree.command })
+	})
+}
+
+// freeze returns once all the processes that stop returns have stopped.
+func (f *Family) freeze(stop func() []process) error {
 	for deadline := time.Now().Add(confirmLimit); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 		if await.Closed(f.gone) {
 			return ErrEnded
 		}
-		members := f.tree.signal(syscall.SIGSTOP)
+		members := stop()
 		if len(members) > 0 && !slices.ContainsFunc(members, func(p process) bool { return !p.stopped }) {
 			return nil
 		}

@@ -117,6 +117,10 @@ func (c *call) stillHolds() {
 func (c *call) release() {
 	c.letGo()
 	c.t.must(c.Hold.Release(c.t.ctx))
+	if c.t.subject.Can(subject.Polled) && c.Lease() != 0 {
+		// A service may exit and leave its lease to expire. That is safe, and waiting for it would only cost a minute.
+		_, _ = c.t.etcd().Revoke(c.t.ctx, c.Lease())
+	}
 }
 
 // releaseInBackground is for a release that may fail or hang. The channel is closed when it has returned.

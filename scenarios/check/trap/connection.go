@@ -196,7 +196,7 @@ func (q *loginQueue) hook(m wire.Message) error {
 }
 
 var proxy = trap{
-	name: "proxy", severity: report.Availability, ttl: 5 * time.Second, clients: 6, cluster: anyCluster,
+	name: "proxy", severity: report.Availability, needs: []subject.Ability{subject.Names}, ttl: 5 * time.Second, clients: 6, cluster: anyCluster,
 	impact: "Behind etcd grpc-proxy, sessions end or calls fail although nothing is wrong.",
 	why:    "The proxy answers renewals out of order and on its own schedule, and supports neither progress requests nor every header.",
 	remedy: "Match a renewal's reply by its lease ID, and do without what the proxy leaves out.",

@@ -41,13 +41,20 @@ var crash = trap{
 	remedy: "Attach the key to the holder's lease, and let the work die with the process that holds it.",
 	variants: func(s subject.Subject, _ []subject.Subject) []variant {
 		if s.Can(subject.Job) {
-			return []variant{{name: "the wrapper alone", script: crashScript(true)}, {name: "its process group", script: crashScript(false)}}
+			return []variant{{name: "the wrapper alone", script: crashScript("wrapper")}, {name: "its process group", script: crashScript("")}}
 		}
-		return []variant{{script: crashScript(false)}}
+		if s.Can(subject.Family) {
+			return []variant{{name: mainAlone, script: crashScript("main process")}, {name: allStarted, script: crashScript("")}}
+		}
+		return []variant{{script: crashScript("")}}
 	},
 }
 
-func crashScript(wrapperAlone bool) script {
+// The variants for a subject whose main process can be struck apart.
+const mainAlone, allStarted = "the main process alone", "with all that it started"
+
+// crashScript kills the named part of the holder, or all of it.
+func crashScript(part string) script {
 	return func(t *trial) history.Judgement {
 		a := t.clientWith("A", victim).hold()
 		b := t.clientWith("B", patient).waitBehind(a)
@@ -55,19 +62,19 @@ func crashScript(wrapperAlone bool) script {
 		b.staysOut(0, a, "before any fault")
 		a.stillHolds()
 		who, process := "A", a.Process
-		if wrapperAlone {
-			who, process = "A's wrapper", holderOnly{a.Process, a.KillHolder}
+		if part != "" {
+			who, process = "A's "+part, a.MainProcess()
 		}
 		killed := inject(t, fault.Kill, who, process).Struck
 
 		limit := t.ttl + promptly + b.slack()
 		switch entered := b.enters(limit); {
 		case entered && b.overlaps(a):
-			return history.Violated("B entered %s after %s was killed, and A's job was still working", seconds(b.At.Sub(killed)), who)
+			return history.Violated("B entered %s after %s was killed, and A's work went on", seconds(b.At.Sub(killed)), who)
 		case entered:
 			return history.Held("B entered %s after %s was killed", seconds(b.At.Sub(killed)), who)
 		case a.heldAfter(clock.Now()):
-			return history.Unknown("both the job and its lock outlived the wrapper; if that only launches the holder, have it exec instead")
+			return history.Unknown("both the work and its lock outlived the %s; if that only launches the holder, have it exec instead", part)
 		default:
 			t.severity = report.Liveness
 			return history.Violated("B was still waiting %v after %s was killed", limit, who)
@@ -75,21 +82,44 @@ func crashScript(wrapperAlone bool) script {
 	}
 }
 
-// holderOnly is a process whose job is spared when it is killed.
-type holderOnly struct {
-	fault.Process
-	kill func() (clock.Instant, error)
-}
-
-func (p holderOnly) Kill() (clock.Instant, error) { return p.kill() }
-
 var pause = trap{
 	name: "pause", severity: report.Safety, readers: true, victims: 1,
 	impact: "After a long garbage collection or a paused VM, the old holder overwrites its successor's work.",
 	why:    "A paused holder cannot know that it lost the lock, and without a growing token the resource cannot either.",
 	remedy: "Use the key's create revision as the token, send it with every read and write, and refuse one below the highest seen.",
-	// A token that is really a lease ID, or the time at which a process began, grows in only one of these.
-	variants: always(variant{name: "A's session is older", script: pauseScript(false)}, variant{name: "B's session is older", script: pauseScript(true)}),
+	variants: func(s subject.Subject, _ []subject.Subject) []variant {
+		if s.Can(subject.Family) {
+			return []variant{{name: mainAlone, script: wakeScript(true)}, {name: allStarted, script: wakeScript(false)}}
+		}
+		// A token that is really a lease ID, or the time at which a process began, grows in only one of these.
+		return []variant{{name: "A's session is older", script: pauseScript(false)}, {name: "B's session is older", script: pauseScript(true)}}
+	},
+}
+
+// wakeScript is for a service, whose fencing cannot be seen unless it shows a token. What it can do by
+// itself is to step down once it wakes. The judge compares the tokens, if there are any.
+func wakeScript(alone bool) script {
+	return func(t *trial) history.Judgement {
+		a := t.clientWith("A", victim).hold()
+		process := a.Process
+		if alone {
+			process = a.MainProcess()
+		}
+		b, frozen := t.freezeUntilSucceeded(a, process, t.clientWith("B", patient))
+		t.sleep(time.Second) // The work of a frozen process has to be asked a few times.
+		last, _ := a.Hold.LastHeld()
+		t.heal("A", frozen)
+		if limit := t.ttl + history.NoticeSlack; !t.within(limit, a.Hold.Context().Done()) && a.heldAfter(clock.Now()) {
+			t.trap.why, t.trap.remedy = history.LateNotice.Why, history.LateNotice.Remedy
+			return history.Violated("B entered while A was frozen, and A still led %v after it woke", limit)
+		}
+		if last > b.At {
+			t.Note("While its main process was frozen, what that had started went on leading beside the successor. Only fencing or a watchdog can prevent that, so it does not fail the service.")
+		} else if !t.subject.Can(subject.Token) {
+			t.Note("A leader that wakes from a freeze may finish work that it had begun. Only fencing can prevent that, and the service shows no token, so that was not tested.")
+		}
+		return history.Held("B entered while A was frozen, and A stepped down once it woke")
+	}
 }
 
 func pauseScript(successorFirst bool) script {
@@ -102,7 +132,7 @@ func pauseScript(successorFirst bool) script {
 		if !successorFirst {
 			successor = t.clientWith("B", patient)
 		}
-		b, _ := t.freezeUntilSucceeded(a, successor)
+		b, _ := t.freezeUntilSucceeded(a, a.Process, successor)
 		switch old, next := a.Hold.Token, b.Hold.Token; {
 		case !t.subject.Can(subject.Token) && t.subject.Can(subject.Job):
 			return history.Violated("B entered while A was frozen, and there is no token to tell them apart; name its variable with --token-env")
@@ -119,12 +149,12 @@ func pauseScript(successorFirst bool) script {
 }
 
 // freezeUntilSucceeded lets a successor wait, freezes the holder, and returns once the successor has entered.
-func (t *trial) freezeUntilSucceeded(holder *call, successor *client) (*call, *fault.Incident) {
+func (t *trial) freezeUntilSucceeded(holder *call, process fault.Process, successor *client) (*call, *fault.Incident) {
 	next := successor.waitBehind(holder)
 	t.must(t.Settle(t.ctx))
 	next.staysOut(0, holder, "before any fault")
 	holder.stillHolds()
-	frozen := inject(t, fault.Freeze, holder.who, holder.Process)
+	frozen := inject(t, fault.Freeze, holder.who, process)
 	if limit := t.ttl + 2*promptly + next.slack(); !next.enters(limit) {
 		t.end(history.Unknown("the lock had not passed on %v after its holder was frozen", limit))
 	}
@@ -155,6 +185,8 @@ var cutOff = trap{
 		switch {
 		case !s.Can(subject.Lost):
 			return 1
+		case s.Cost() > subject.Heavy:
+			return 4
 		case s.Cost() > 2:
 			return 16
 		default:

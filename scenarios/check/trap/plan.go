@@ -117,7 +117,8 @@ func (m Matrix) casesOf(s subject.Subject) (cases []runner.Case, leftOut map[str
 }
 
 var whatToAdd = map[subject.Ability]string{
-	subject.Resident:   "a wrapper starts anew for each job and reports no errors; write a driver to meet this trap",
+	subject.Resident:   "a wrapper or a service starts anew for each turn and reports no errors; write a driver to meet this trap",
+	subject.Names:      "it needs several elections in one cluster, so the keys have to follow {name}",
 	subject.Cancel:     `it calls off a wait, which needs the ability "cancel"`,
 	subject.Concurrent: `it acquires twice on one session, which needs the ability "concurrent"`,
 	subject.FIFO:       `it is for locks that queue, and have the ability "fifo"`,
@@ -128,17 +129,20 @@ var whatToAdd = map[subject.Ability]string{
 // others returns the subjects from the command line that s is meant to share a name with.
 func (m Matrix) others(s subject.Subject) []subject.Subject {
 	return slices.DeleteFunc(slices.Clone(m.Subjects), func(other subject.Subject) bool {
-		return s.Flags == nil || other.Flags == nil || other.Name == s.Name
+		return s.Flags == nil || other.Flags == nil || other.Name == s.Name || !s.Can(subject.Names) || !other.Can(subject.Names)
 	})
 }
 
 func (m Matrix) newCase(t trap, s subject.Subject, variants []variant) runner.Case {
 	ttl, trials := m.TTL, len(variants)
 	if t.ttl > 0 {
-		ttl = max(t.ttl, (m.ShortestTTL * 5 / 2).Truncate(time.Second))
+		ttl = max(t.ttl, s.ShortestTTL, (m.ShortestTTL * 5 / 2).Truncate(time.Second))
 	}
 	if t.tries != nil {
 		trials = max(trials, t.tries(s))
+	}
+	if t.cluster == nil && !s.Can(subject.Names) {
+		t.cluster = anyCluster
 	}
 	clients := max(t.clients, 3)
 	return runner.Case{

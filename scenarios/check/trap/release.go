@@ -24,7 +24,7 @@ var staleRelease = trap{
 
 func frozenRelease(t *trial) history.Judgement {
 	a := t.clientWith("A", victim).hold()
-	b, frozen := t.freezeUntilSucceeded(a, t.clientWith("B", patient))
+	b, frozen := t.freezeUntilSucceeded(a, a.Process, t.clientWith("B", patient))
 	return b.outlastsRelease(func() <-chan struct{} {
 		// Send the release while A is still frozen, so that A reads it before it can learn of its loss.
 		released := a.releaseInBackground()

@@ -106,6 +106,9 @@ func (t *trial) play() (end ending) {
 			panic(reason)
 		}
 	}()
+	if !t.subject.Can(subject.Names) { // It has a cluster of its own.
+		t.WatchStalls(t.etcd())
+	}
 	if t.subject.Kind != subject.Registry {
 		t.recorder = subject.NewRecorder(t.subject, t.Sandbox, t.etcd(), t.ttl, promptly-runner.SettleTime)
 	}
