@@ -23,12 +23,13 @@ type progress struct {
 	bar     *pb.ProgressBar
 	save    func(report.File) error
 	counted time.Time
+	began   time.Time
 }
 
 func newProgress(out io.Writer, save func(report.File) error) *progress {
-	p := &progress{out: out, save: save, counted: time.Now()}
+	p := &progress{out: out, save: save, counted: time.Now(), began: time.Now()}
 	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
-		p.bar = pb.ProgressBarTemplate(`{{counters . }} trials {{bar . "[" "=" ">" " " "]"}} {{etime . }}`).New(0).
+		p.bar = pb.ProgressBarTemplate(`{{counters . }} trials {{bar . "[" "=" ">" " " "]"}} {{etime . }}{{string . "left"}}`).New(0).
 			SetWriter(out).SetMaxWidth(80).Set(pb.CleanOnFinish, true).Start()
 	}
 	return p
@@ -39,11 +40,20 @@ func (p *progress) Advanced(done, total int, soFar func() report.File) {
 		_ = p.save(soFar()) // If the failure lasts, the final save reports it.
 	}
 	if p.bar != nil {
-		p.bar.SetTotal(int64(total)).SetCurrent(int64(done))
+		p.bar.SetTotal(int64(total)).SetCurrent(int64(done)).Set("left", p.estimate(done, total))
 	} else if done < total && time.Since(p.counted) >= countPeriod {
 		p.counted = time.Now()
-		fmt.Fprintf(p.out, "%d of %d trials have ended\n", done, total)
+		fmt.Fprintf(p.out, "%d of %d trials have ended%s\n", done, total, p.estimate(done, total))
 	}
+}
+
+// estimate says how long the trials that are planned so far will take, if that is long.
+func (p *progress) estimate(done, total int) string {
+	left := time.Since(p.began) * time.Duration(total-done) / time.Duration(max(done, 1))
+	if done == 0 || left < time.Minute {
+		return ""
+	}
+	return fmt.Sprintf(", about %.0f min left", left.Minutes())
 }
 
 func (p *progress) CaseEnded(result report.Result) {

@@ -64,6 +64,9 @@ func (t *trial) newActor(role, who string) (a *actor, err error) {
 		return nil, err
 	}
 	t.startup.Store(int64(a.client.Startup()))
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.clients = append(t.clients, a.client)
 	return a, nil
 }
 
@@ -130,8 +133,24 @@ func (a *actor) acquire(name string) *turn {
 	a.mu.Unlock()
 	a.getOn()
 	a.setPhase(holding)
+	a.awaitStandby(held)
 	_ = a.reach(a, atLine, wire.Message{})
 	return held
+}
+
+// awaitStandby spares the first leader of a service until its rival is up. One that starts during the fault
+// would be too late to take over, and may need the leader to get its data.
+func (a *actor) awaitStandby(held *turn) {
+	if !a.subject.Can(subject.Polled) || !a.schedule.workload.standby || a.role != "A" || a.calls.Load() > 1 || a.struck.Load() {
+		return
+	}
+	a.playing.Store(false)
+	defer a.playing.Store(true)
+	overdue := after(a.recovery())
+	a.until(func() bool {
+		a.getOn()
+		return a.actors[1].hasAsked() || held.Err() != nil || overdue()
+	})
 }
 
 // insist asks until the actor holds, as a program does that needs the lock. It returns nil only if the actor is out.
@@ -153,7 +172,13 @@ func (a *actor) work(held *turn, done func() bool) {
 		a.getOn()
 		return held.Err() != nil || done() && !a.worthStaying(held)
 	})
-	a.release(held)
+	if held.Err() == nil || !a.subject.Can(subject.Polled) || a.out() {
+		a.release(held)
+		return
+	}
+	// Nobody stops a service that has lost, so it campaigns on, and has to win again by itself.
+	a.leave(held)
+	a.work(a.acquire(held.name), a.briefly())
 }
 
 // worthStaying keeps a holder inside for as long as a broken promise could still show.
@@ -183,12 +208,16 @@ func (a *actor) worthStaying(held *turn) (stay bool) {
 func (a *actor) release(held *turn) {
 	a.setPhase(releasing)
 	_ = a.reach(a, atLine, wire.Message{})
-	a.mu.Lock()
-	a.inside = slices.DeleteFunc(a.inside, func(other *turn) bool { return other == held })
-	a.mu.Unlock()
+	a.leave(held)
 	_ = held.Release(a.ctx) // The record has the error.
 	a.getOn()
 	a.setPhase(idle)
+}
+
+func (a *actor) leave(held *turn) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.inside = slices.DeleteFunc(a.inside, func(other *turn) bool { return other == held })
 }
 
 // after returns a condition that is met some time after it is first asked about.

@@ -49,7 +49,7 @@ type blow struct {
 	at              position
 }
 
-var faults = []*faultKind{lose, delay, late, fail, loseAll, failAll, reset, slow, stall, refuse, freeze, kill, revoke, deleteKey, cancel, compact, isolate, elect, killMember, freezeMember, stallDisk}
+var faults = []*faultKind{lose, delay, late, fail, loseAll, failAll, reset, slow, stall, refuse, freeze, kill, freezeMain, killAll, revoke, deleteKey, cancel, compact, isolate, elect, killMember, freezeMember, stallDisk}
 
 var errLost = errors.New("the message was lost")
 
@@ -79,36 +79,19 @@ var (
 	refuse = &faultKind{name: "refuse", at: atRequest | atReply | atLine, onClient: onLink(fault.Refuse, "has its connections refused", true)}
 
 	freeze = &faultKind{name: "freeze", at: atRequest | atReply | atLine, applies: hasProcess, onClient: func(b *blow) error {
-		if b.frozen.Swap(true) {
-			return nil
-		}
-		healed := b.begin(history.Fault{Who: b.who, Effect: history.Freezes, What: "is frozen " + b.moment}, b.long())
-		incident, err := fault.Freeze.Inject(b.ctx, b.client.Process)
-		b.healing.Go(func() {
-			if err == nil {
-				_ = incident.HealAfter(b.ctx, b.long()) // It fails only for a process that has been killed.
-			}
-			healed()
-			b.frozen.Store(false)
-		})
-		if b.at == atRequest { // It is as if the client had been frozen after its last check, just before it sent this.
-			return await.Sleep(b.ctx, b.long()-settleTime)
-		}
-		return nil
+		return b.freeze(b.client.Process, "is frozen ")
 	}}
-	// kill counts as lasting, so that the others stay for as long as it takes to see what the dead client left.
 	kill = &faultKind{name: "kill", at: atReply | atLine, applies: hasProcess, onClient: func(b *blow) error {
-		healed, killAlone := b.begin(history.Fault{Who: b.who, Effect: history.Kills, What: "is killed " + b.moment}, b.long()), b.client.KillHolder
-		if killAlone == nil {
-			killAlone = b.client.Kill
+		if b.client.KillHolder == nil {
+			return b.kill(b.client.Process, "is killed ")
 		}
-		b.dead.Store(true)
-		_, _ = killAlone()
-		b.healing.Go(func() {
-			_ = await.Sleep(b.ctx, b.long())
-			healed()
-		})
-		return nil
+		return b.kill(b.client.MainProcess(), "is killed ")
+	}}
+	freezeMain = &faultKind{name: "freeze-main", at: atLine, applies: hasFamily, onClient: func(b *blow) error {
+		return b.freeze(b.client.MainProcess(), "has its main process frozen ")
+	}}
+	killAll = &faultKind{name: "kill-all", at: atLine, applies: hasFamily, onClient: func(b *blow) error {
+		return b.kill(b.client.Process, "is killed with all that it started ")
 	}}
 
 	revoke = &faultKind{name: "revoke", at: atRequest | atLine, applies: func(_ subject.Subject, s sighting) bool { return s.hasLease }, onClient: func(b *blow) error {
@@ -146,7 +129,40 @@ var (
 
 // hasProcess is false while a wrapper waits, since what can be struck is its job.
 func hasProcess(s subject.Subject, seen sighting) bool {
-	return s.Can(subject.Resident) || seen.phase == holding
+	return s.Can(subject.Resident) || s.Can(subject.Family) || seen.phase == holding
+}
+
+func hasFamily(s subject.Subject, _ sighting) bool { return s.Can(subject.Family) }
+
+func (b *blow) freeze(process fault.Process, what string) error {
+	if b.frozen.Swap(true) {
+		return nil
+	}
+	healed := b.begin(history.Fault{Who: b.who, Effect: history.Freezes, What: what + b.moment}, b.long())
+	incident, err := fault.Freeze.Inject(b.ctx, process)
+	b.healing.Go(func() {
+		if err == nil {
+			_ = incident.HealAfter(b.ctx, b.long()) // It fails only for a process that has been killed.
+		}
+		healed()
+		b.frozen.Store(false)
+	})
+	if b.at == atRequest { // It is as if the client had been frozen after its last check, just before it sent this.
+		return await.Sleep(b.ctx, b.long()-settleTime)
+	}
+	return nil
+}
+
+// kill counts as lasting, so that the others stay for as long as it takes to see what the dead client left.
+func (b *blow) kill(process fault.Process, what string) error {
+	healed := b.begin(history.Fault{Who: b.who, Effect: history.Kills, What: what + b.moment}, b.long())
+	b.dead.Store(true)
+	_, _ = process.Kill()
+	b.healing.Go(func() {
+		_ = await.Sleep(b.ctx, b.long())
+		healed()
+	})
+	return nil
 }
 
 func (b *blow) holdUp(length time.Duration) error {

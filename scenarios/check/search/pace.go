@@ -10,6 +10,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/subject"
 )
 
 const (
@@ -28,14 +29,20 @@ const (
 type pacer struct {
 	starting chan struct{}
 	running  atomic.Int64
+	// fewest and most bound the trials that run side by side.
+	fewest, most int64
+	began        time.Time
 
 	mu     sync.Mutex
 	best   time.Duration
 	recent []time.Duration
 }
 
-func newPacer(ctx context.Context, ping func(context.Context) error) *pacer {
-	p := &pacer{starting: make(chan struct{}, runtime.NumCPU()), best: time.Hour}
+func newPacer(ctx context.Context, cost int, ping func(context.Context) error) *pacer {
+	p := &pacer{starting: make(chan struct{}, runtime.NumCPU()), best: time.Hour, fewest: fewestTrials, most: mostTrials, began: time.Now()}
+	if cost > subject.Heavy { // Such a subject's load comes in bursts, long after its trial was admitted.
+		p.fewest, p.most = 2, int64(max(runner.MaxProcesses/(2*cost), 2))
+	}
 	go func() {
 		for await.Sleep(ctx, 2*startGap) == nil {
 			began := time.Now()
@@ -73,5 +80,5 @@ func (p *pacer) hasRoom() bool {
 	defer p.mu.Unlock()
 	slow := slices.DeleteFunc(slices.Clone(p.recent), func(took time.Duration) bool { return took < 2*p.best+tolerableLag })
 	running := p.running.Load()
-	return running < fewestTrials || running < mostTrials && len(slow) <= len(p.recent)/2
+	return running < p.fewest || running < p.most && len(slow) <= len(p.recent)/2
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/etcdlab/etcdlab/internal/client/await"
+	"github.com/etcdlab/etcdlab/internal/subject"
 )
 
 const (
@@ -48,22 +49,46 @@ func (s *search) performOnce(schedules []Schedule) (outcomes []outcome) {
 		s.tally(o)
 	}
 	var running sync.WaitGroup
-	onEtcd := slices.DeleteFunc(slices.Clone(schedules), func(schedule Schedule) bool { return !schedule.strikesEtcd() })
+	onEtcd := slices.DeleteFunc(slices.Clone(schedules), func(schedule Schedule) bool { return !s.batched(schedule) })
 	if len(onEtcd) > 0 {
 		running.Go(func() { s.performOnOwnCluster(onEtcd, keep) })
 	}
 	for _, schedule := range schedules {
-		if schedule.strikesEtcd() || s.closing() {
+		if s.batched(schedule) || s.closing() {
 			continue
 		}
 		started, ended := s.pacer.admit(s.ctx)
 		running.Go(func() {
 			defer ended()
-			keep(s.run(s.shared, schedule, started))
+			if schedule.strikesEtcd() || !s.subject.Can(subject.Names) {
+				keep(s.runAlone(schedule, started))
+			} else {
+				keep(s.run(s.shared, schedule, started))
+			}
 		})
 	}
 	running.Wait()
 	return outcomes
+}
+
+// batched reports whether a schedule shares its fault on etcd with others. A service cannot, since it does not
+// take its steps at the times of the recording.
+func (s *search) batched(schedule Schedule) bool {
+	return schedule.strikesEtcd() && !s.subject.Can(subject.Polled)
+}
+
+// runAlone is run on a cluster of its own.
+func (s *search) runAlone(schedule Schedule, ready func()) outcome {
+	site, err := openSite(s.ctx, s.target, schedule.allFaults())
+	if err != nil {
+		return notRun(schedule, err)
+	}
+	defer site.close()
+	return s.run(site, schedule, ready)
+}
+
+func notRun(schedule Schedule, err error) outcome {
+	return outcome{planned: schedule, landed: Schedule{workload: schedule.workload}, err: err}
 }
 
 // performOnOwnCluster runs batches one after the other. The schedules of a batch share their fault on
@@ -82,7 +107,7 @@ func (s *search) performOnOwnCluster(schedules []Schedule, keep func(outcome)) {
 	site, err := openSite(s.ctx, s.target, kinds)
 	if err != nil {
 		for _, schedule := range schedules {
-			keep(outcome{planned: schedule, landed: Schedule{workload: schedule.workload}, err: err})
+			keep(notRun(schedule, err))
 		}
 		return
 	}

@@ -46,6 +46,9 @@ func Plan(subjects []subject.Subject, settings Settings, setup runner.Setup) (ru
 			if err := impossible(f, setup.Target); err != nil {
 				return runner.Plan{}, fmt.Errorf("the fault %s: %w", f.name, err)
 			}
+			if (f == freezeMain || f == killAll) && slices.ContainsFunc(subjects, func(s subject.Subject) bool { return !s.Can(subject.Family) }) {
+				return runner.Plan{}, fmt.Errorf("the fault %s is only for a --service", f.name)
+			}
 		}
 	}
 	plan := runner.Plan{Section: settings.section(), Trials: 1, SideBySide: settings.Soak}
@@ -78,12 +81,12 @@ func (settings Settings) run(ctx context.Context, t *runner.Trial, subj subject.
 		Settings: settings, ctx: ctx, runner: t, subject: subj, target: t.Lab.Config(), givenTTL: settings.TTL, ttl: settings.TTL,
 		shared: &site{lab: t.Lab, etcd: etcd}, recorded: map[*workload][]sighting{}, suspects: map[history.Cause][]finding{},
 		verdicts: map[history.Cause]verdict{}, considered: map[history.Cause]finding{},
-		pacer: newPacer(ctx, func(ctx context.Context) error {
+		pacer: newPacer(ctx, subj.Cost(), func(ctx context.Context) error {
 			_, err := etcd.Get(ctx, t.Prefix)
 			return err
 		}),
 	}
-	s.deadline.Store(new(time.Now().Add(cmp.Or(settings.Budget, defaultTTLs*settings.TTL))))
+	s.allow(cmp.Or(settings.Budget, defaultTTLs*settings.TTL))
 	switch {
 	case settings.Replay != nil:
 		s.report(s.replay(*settings.Replay))

@@ -119,5 +119,5 @@ func (s Schedule) strikesProcess(role string) bool {
 }
 
 func (s strike) onProcess() bool {
-	return slices.Contains(s.faults, freeze) || slices.Contains(s.faults, kill)
+	return slices.ContainsFunc(s.faults, func(f *faultKind) bool { return f == freeze || f == kill || f == freezeMain || f == killAll })
 }

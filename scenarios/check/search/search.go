@@ -84,6 +84,10 @@ func (s *search) tally(o outcome) {
 	s.ended++
 	ended, planned := s.ended, s.planned
 	s.mu.Unlock()
+	if deadline := s.deadline.Load(); deadline != nil { // What will not begin in time is no part of the estimate.
+		fit := float64(ended) * max(time.Until(*deadline), 0).Seconds() / time.Since(s.pacer.began).Seconds()
+		planned = min(planned, ended+int(s.pacer.running.Load())+int(fit))
+	}
 	s.runner.Advance(ended, planned)
 	if s.UntilFirst && o.findings != nil && !o.disturbed && s.deadline.Load() != nil {
 		s.deadline.Store(new(time.Now()))
@@ -156,6 +160,10 @@ func (s *search) count(o outcome) bool {
 
 // systematic is the search proper.
 func (s *search) systematic() {
+	sampled := s.subject.Can(subject.Polled)
+	if sampled {
+		s.deadline.Store(nil) // Its time begins with its faults.
+	}
 	s.record(again) // This one comes first, since the others' times follow from the real TTL.
 	s.record(holder, waiter)
 	if len(s.suspects) > 0 && s.failsUnprovoked() {
@@ -164,7 +172,11 @@ func (s *search) systematic() {
 	singles := s.singles()
 	// A broken lock then fails early, and trials that cost much are spread among those that only wait.
 	s.runner.Rand.Shuffle(len(singles), func(i, j int) { singles[i], singles[j] = singles[j], singles[i] })
-	outcomes := s.performAll(append(s.faultless(longHold, idleClient, neighbours, twoLocks, manyLocks, crowd, contended), singles...))
+	perform := s.performAll
+	if sampled {
+		perform = s.sample
+	}
+	outcomes := perform(append(s.faultless(longHold, idleClient, neighbours, twoLocks, manyLocks, crowd, contended), singles...))
 	for count := defaultPairs; !s.closing(); count = 4 * mostTrials {
 		extended := s.extend(outcomes, count)
 		if outcomes = append(outcomes, s.performSome(extended)...); s.Budget == 0 || len(extended) == 0 {

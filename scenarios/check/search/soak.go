@@ -3,7 +3,6 @@ package search
 import (
 	"math/rand/v2"
 	"sync"
-	"time"
 )
 
 const (
@@ -21,7 +20,7 @@ func (s *search) soak() {
 	}
 	// A pause of etcdlab spoils all that is under way, which in a short soak is everything.
 	for attempt := 0; attempt < maxAttempts && s.coverage.strikes == 0 && s.lastErr == nil; attempt++ {
-		s.deadline.Store(new(time.Now().Add(s.Budget)))
+		s.allow(s.Budget)
 		s.soakInLanes()
 	}
 }
@@ -29,7 +28,7 @@ func (s *search) soak() {
 func (s *search) soakInLanes() {
 	var lanes sync.WaitGroup
 	var counting sync.Mutex
-	for lane := range soakLanes {
+	for lane := range min(soakLanes, int(s.pacer.most)) {
 		random := rand.New(rand.NewPCG(uint64(s.runner.Seed), uint64(lane)))
 		lanes.Go(func() {
 			for !s.closing() {

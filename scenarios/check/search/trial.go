@@ -51,6 +51,8 @@ type trial struct {
 	midway    clock.Instant
 	sightings []sighting
 	inside    []*turn
+	// clients has those of the actors, and of all that have replaced one.
+	clients []*subject.Client
 }
 
 // sighting is the first time that a step was taken after so many strikes had landed.
@@ -205,9 +207,23 @@ func (t *trial) judge() outcome {
 		o.findings = append(o.findings, finding{f.Detached(), schedule, o.disturbed, story, log, timeline})
 	}
 	if o.findings == nil && t.stuck() {
-		o.err = errors.New("the workload got stuck, although no promise was seen to be broken")
+		o.err = t.whyStuck()
 	}
 	return o
+}
+
+// whyStuck returns nil if a fault kept a new copy of a service from getting ready, as the loss of the only one with data does.
+func (t *trial) whyStuck() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, c := range t.clients {
+		if err := c.NeverReady(); err != nil && len(t.landed) == 0 {
+			return err
+		} else if err != nil {
+			return nil
+		}
+	}
+	return errors.New("the workload got stuck, although no promise was seen to be broken")
 }
 
 // reach is called at each step of a client. It deals the next strike if this is its step, and returns

@@ -24,6 +24,8 @@ type workload struct {
 	copies int
 	// endless says that it goes on until all of a schedule's strikes have been dealt.
 	endless bool
+	// standby says that B starts once A holds, and is to take over from it.
+	standby bool
 }
 
 var workloads = []*workload{again, holder, waiter, longHold, idleClient, neighbours, twoLocks, manyLocks, crowd, contended, turns}
@@ -66,7 +68,7 @@ var again = &workload{
 
 // holder has A take a free lock, hold it and release it. B asks once A holds, or has been struck.
 var holder = &workload{
-	name: "holder", clients: 2, copies: 2,
+	name: "holder", clients: 2, copies: 2, standby: true,
 	play: func(t *trial) {
 		t.cast(func(a *actor) {
 			a.work(a.acquire(theLock), t.lingering(a.role, holding))
@@ -137,7 +139,7 @@ var idleClient = &workload{name: "idle", clients: 1, needs: []subject.Ability{su
 }}
 
 // neighbours has B take a lock while A holds one whose name begins with that one's.
-var neighbours = &workload{name: "neighbours", clients: 2, play: func(t *trial) {
+var neighbours = &workload{name: "neighbours", clients: 2, needs: []subject.Ability{subject.Names}, play: func(t *trial) {
 	a, b := t.actors[0], t.actors[1]
 	t.cast(func(*actor) {
 		if held := a.acquire(theLock + "-2"); held != nil {

@@ -1,0 +1,37 @@
+package search
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// sampleTime is the default time for those faults of a service that a pass need not cover.
+const sampleTime = time.Minute
+
+// sample is for a subject whose trials are too slow to strike every step. A pass has to cover each fault
+// on a leader that has a rival, and then covers as many other schedules as there is time for.
+func (s *search) sample(schedules []Schedule) []outcome {
+	var essential, others []Schedule
+	for _, schedule := range schedules {
+		if len(schedule.strikes) == 1 && schedule.workload.standby && schedule.strikes[0].step == (step{"A", holding, begins}) {
+			essential = append(essential, schedule)
+		} else {
+			others = append(others, schedule)
+		}
+	}
+	s.allow(cmp.Or(s.Budget, defaultTTLs*s.ttl))
+	outcomes := s.performAll(essential)
+	if s.Budget == 0 && !s.closing() {
+		s.allow(sampleTime)
+	}
+	outcomes = slices.Concat(outcomes, s.performSome(others))
+	if len(outcomes) < len(schedules) {
+		s.runner.Note(fmt.Sprintf("Its time allowed %d of the %d schedules that strike each step once. --search gives it more.", len(outcomes), len(schedules)))
+	}
+	return outcomes
+}
+
+// allow lets trials begin for so long from now.
+func (s *search) allow(d time.Duration) { s.deadline.Store(new(time.Now().Add(d))) }
