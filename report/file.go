@@ -14,6 +14,8 @@ type File struct {
 	// Sections lay the results out. A scenario that has none gets a plain table of everything.
 	Sections []Section `json:"sections,omitempty"`
 	Claims   []Claim   `json:"claims,omitempty"`
+	// Source names the publication that the claims are from.
+	Source string `json:"source,omitempty"`
 	// Stopped says why the run ended before all of its cases had finished.
 	Stopped string `json:"stopped,omitempty"`
 }

@@ -31,6 +31,7 @@ func (r *Result) Merge(more Result) error {
 		r.Scenario, r.Params = more.Scenario, more.Params
 	}
 	r.Control = r.Control || more.Control
+	r.Owner = cmp.Or(r.Owner, more.Owner)
 	r.Unfinished = cmp.Or(r.Unfinished, more.Unfinished)
 	r.Notes = slices.Concat(r.Notes, more.Notes)
 	r.Distributions = merged(r.Distributions, distributions, func(_, pooled Distribution) Distribution { return pooled })
@@ -75,9 +76,10 @@ func (m Metric) merge(more Metric) Metric {
 func (c Check) worseThan(other Check) bool {
 	order := []Verdict{Held, Unknown, Violated}
 	byVerdict := cmp.Compare(slices.Index(order, c.Observed), slices.Index(order, other.Observed))
-	severities := []Severity{Availability, Liveness, Safety}
-	bySeverity := cmp.Compare(slices.Index(severities, c.Severity), slices.Index(severities, other.Severity))
-	return cmp.Or(byVerdict, cmp.Compare(c.Outcome(), other.Outcome()), bySeverity) > 0
+	if worse := cmp.Or(byVerdict, cmp.Compare(c.Outcome(), other.Outcome())); worse != 0 {
+		return worse > 0
+	}
+	return c.Severity.Graver(other.Severity)
 }
 
 // mergeTimelines has to run before the checks are merged, since it looks at which of them get worse.

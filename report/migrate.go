@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"maps"
+	"slices"
 )
 
 // DriverSuffix is added to the name of a driver that calls itself like a built-in subject.
@@ -29,6 +30,7 @@ var (
 
 // migrate fills in what a file of the first release leaves out. It never changes what a file says.
 func (f *File) migrate() {
+	f.migrateLayout()
 	for i, result := range f.Results {
 		if result.Params["subject"] == "broken" || result.Params["lock"] == "broken" {
 			f.Results[i].Control = result.expectsFailure() || result.Control
@@ -42,6 +44,35 @@ func (f *File) migrate() {
 			if metric, ok := result.Metrics[name]; ok {
 				metric.Percentile = cmp.Or(metric.Percentile, percentile)
 				result.Metrics[name] = metric
+			}
+		}
+	}
+}
+
+// earlierOwners are those of the built-in subjects, for the files that do not name any.
+var earlierOwners = map[string]Owner{
+	"cas": Ours, "queue": Ours, "handoff": Ours, "rw": Ours, "election": Ours, "etcdlab": Ours, "discovery": Ours,
+	"mutex": Etcds, "stock": Etcds, "endpoints": Etcds,
+}
+
+// migrateLayout fills in what earlier releases did not say about how to show their results.
+func (f *File) migrateLayout() {
+	for i, section := range f.Sections {
+		switch section.Scenario {
+		case "fencing":
+			f.Sections[i].Demonstrates = cmp.Or(section.Demonstrates, "no_lost_update")
+		case "check":
+			f.Sections[i].Final = section.Final || section.Answer != ""
+		}
+	}
+	// A driver could once have a built-in subject's name. Only the default matrix is sure to have none.
+	has := func(name string) bool {
+		return slices.ContainsFunc(f.Results, func(r Result) bool { return r.Params["subject"] == name })
+	}
+	if f.Env.DriversApart || has("cas") && has("mutex") && has("stock") && has("endpoints") {
+		for i, result := range f.Results {
+			if result.Scenario == "check" {
+				f.Results[i].Owner = cmp.Or(result.Owner, earlierOwners[result.Params["subject"]])
 			}
 		}
 	}

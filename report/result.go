@@ -18,6 +18,8 @@ type Result struct {
 	// Control marks a subject that is broken on purpose, to show that its checks can fail. Reports
 	// keep its failures apart from those of subjects that somebody might use.
 	Control bool `json:"control,omitempty"`
+	// Owner says whose code the subject is, where a table sets those of several owners side by side.
+	Owner Owner `json:"owner,omitempty"`
 	// Facts are observations that are not numbers, such as who won. Each has one value a trial.
 	Facts map[string][]string `json:"facts,omitempty"`
 	// Distributions pool the values of all trials.
@@ -31,6 +33,16 @@ type Result struct {
 	// Unfinished says why some or all trials gave no figures.
 	Unfinished string `json:"unfinished,omitempty"`
 }
+
+// Owner is whose code a subject is, as a table says it.
+type Owner string
+
+// The owners.
+const (
+	Ours  Owner = "etcdlab's"
+	Etcds Owner = "etcd's"
+	Yours Owner = "yours"
+)
 
 // NoContention begins the reason for leaving out a check that the workload could not have failed.
 // Earlier releases passed such a check, so a comparison does not miss it.

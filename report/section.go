@@ -7,13 +7,19 @@ type Section struct {
 	// Answer is the one or two sentences that answer the question that the command was run for.
 	// Reports show it first.
 	Answer string `json:"answer,omitempty"`
+	// Final says that Answer takes account of every check in the file, so that it stands for the verdict.
+	Final bool `json:"final,omitempty"`
+	// Demonstrates names a check whose expected failures are the point of the experiment. The answer
+	// or the conclusion gives them as results, so the verdict and the summary do not list them.
+	Demonstrates string `json:"demonstrates,omitempty"`
 	// About says in a sentence what was done.
 	About string `json:"about,omitempty"`
 	// Params orders the parameters. Those that differ between cases become the first columns of
 	// every table; the rest are stated once, above.
 	Params []string `json:"params,omitempty"`
-	Tables []Table  `json:"tables,omitempty"`
-	Charts []Chart  `json:"charts,omitempty"`
+	// Tables come in order of importance. A summary shows the first, and those that are transposed.
+	Tables []Table `json:"tables,omitempty"`
+	Charts []Chart `json:"charts,omitempty"`
 	// Conclusion says what the figures show, in a section that only supports the answer of another.
 	// It is shown after them. The first release had no Answer, so in a lone section it stands in for that.
 	Conclusion string `json:"conclusion,omitempty"`
@@ -42,7 +48,7 @@ type Column struct {
 	Fact    string `json:"fact,omitempty"`
 	// Severity is the usual one of the check, by which a transposed table sorts it if no case has it.
 	Severity Severity `json:"severity,omitempty"`
-	// Explain says what the column means. It is shown under the table, after the heading and a colon.
+	// Explain is for a heading that an engineer who knows etcd would not understand. It is shown under the table.
 	Explain string `json:"explain,omitempty"`
 }
 

@@ -14,7 +14,7 @@ import (
 
 func compareCommand() *cobra.Command {
 	threshold := percentage(10)
-	var format render.Format
+	var out printer
 	var portable bool
 	cmd := &cobra.Command{
 		Use:   "compare OLD NEW",
@@ -37,7 +37,7 @@ func compareCommand() *cobra.Command {
 				return err
 			}
 			comparison := compare.Runs(before, after, compare.Gate{Threshold: float64(threshold) / 100, Portable: portable})
-			if err := format.WriteComparison(cmd.OutOrStdout(), comparison); err != nil {
+			if err := out.comparison(cmd.OutOrStdout(), comparison); err != nil {
 				return err
 			}
 			return exitFor(comparison.Outcome(), "")
@@ -45,7 +45,7 @@ func compareCommand() *cobra.Command {
 	}
 	cmd.Flags().Var(&threshold, "threshold", "how much worse a figure may get; a p99 gets at least 50%")
 	cmd.Flags().BoolVar(&portable, "portable", false, "leave speeds out, and judge only what carries across machines")
-	formatFlag(cmd, &format, render.Table, render.Markdown, render.JSON, render.HTML) // benchstat holds one run
+	out.addFlags(cmd, render.Table, render.Markdown, render.JSON, render.HTML) // benchstat holds one run
 	return cmd
 }
 

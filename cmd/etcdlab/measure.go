@@ -12,6 +12,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/bench/option"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/words"
 	"github.com/etcdlab/etcdlab/report"
 	"github.com/etcdlab/etcdlab/report/render"
 )
@@ -26,7 +27,7 @@ type measurement struct {
 	trials  int
 	seed    int
 	out     string
-	format  render.Format
+	printer printer
 	target  lab.Config
 	meeting meeting
 }
@@ -40,7 +41,7 @@ func (m *measurement) addFlags(cmd *cobra.Command) {
 		m.out = path
 		return report.CheckWritable(path)
 	})
-	formatFlag(cmd, &m.format, render.Formats()...)
+	m.printer.addFlags(cmd, render.Formats()...)
 	targetFlags(cmd, &m.target)
 }
 
@@ -64,12 +65,16 @@ func (m *measurement) run(cmd *cobra.Command, plan func(context.Context, runner.
 	}
 	if len(file.Results) > 0 {
 		saveErr := m.save(file)
+		savedAt := words.When(saveErr == nil, m.out)
 		if errors.Is(saveErr, report.ErrKept) {
 			fmt.Fprintln(cmd.ErrOrStderr(), "etcdlab:", saveErr)
 			saveErr = nil
 		}
-		if err := errors.Join(saveErr, m.format.Write(cmd.OutOrStdout(), file), closeErr); err != nil {
+		if err := errors.Join(saveErr, m.printer.file(cmd.OutOrStdout(), file, savedAt), closeErr); err != nil {
 			return cannotMeasure(err)
+		}
+		if m.printer.format == render.Table && isTerminal(cmd.OutOrStdout()) {
+			return exitFor(file.Outcome(), "") // The reader has just seen what is wrong.
 		}
 	}
 	return exitFor(file.Outcome(), trouble(file))
@@ -126,7 +131,7 @@ func trouble(file report.File) string {
 	}
 	for _, result := range file.Results {
 		if result.Outcome() == file.Outcome() {
-			return fmt.Sprintf("%s %s: %s", result.Scenario, result.Params, progressLine(result))
+			return progressLine(result)
 		}
 	}
 	return "not every claim was reproduced"

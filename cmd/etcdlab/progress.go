@@ -1,16 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"slices"
 	"time"
 
 	"github.com/cheggaaa/pb/v3"
-	"golang.org/x/term"
 
+	"github.com/etcdlab/etcdlab/internal/words"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -28,7 +28,7 @@ type progress struct {
 
 func newProgress(out io.Writer, save func(report.File) error) *progress {
 	p := &progress{out: out, save: save, counted: time.Now(), began: time.Now()}
-	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+	if isTerminal(out) {
 		p.bar = pb.ProgressBarTemplate(`{{counters . }} trials {{bar . "[" "=" ">" " " "]"}} {{etime . }}{{string . "left"}}`).New(0).
 			SetWriter(out).SetMaxWidth(80).Set(pb.CleanOnFinish, true).Start()
 	}
@@ -43,7 +43,7 @@ func (p *progress) Advanced(done, total int, soFar func() report.File) {
 		p.bar.SetTotal(int64(total)).SetCurrent(int64(done)).Set("left", p.estimate(done, total))
 	} else if done < total && time.Since(p.counted) >= countPeriod {
 		p.counted = time.Now()
-		fmt.Fprintf(p.out, "%d of %d trials have ended%s\n", done, total, p.estimate(done, total))
+		fmt.Fprintf(p.out, "%d of %d trials have ended%s.\n", done, total, p.estimate(done, total))
 	}
 }
 
@@ -53,12 +53,12 @@ func (p *progress) estimate(done, total int) string {
 	if done == 0 || left < time.Minute {
 		return ""
 	}
-	return fmt.Sprintf(", about %.0f min left", left.Minutes())
+	return fmt.Sprintf(", and about %.0f min remain", left.Minutes())
 }
 
 func (p *progress) CaseEnded(result report.Result) {
 	if p.bar == nil {
-		fmt.Fprintf(p.out, "%s %s: %s\n", result.Scenario, result.Params, progressLine(result))
+		fmt.Fprintln(p.out, progressLine(result))
 	}
 }
 
@@ -68,14 +68,20 @@ func (p *progress) finish() {
 	}
 }
 
+// progressLine says how a case came out.
 func progressLine(result report.Result) string {
+	name := words.Join(" ", result.Scenario, result.Params.String())
 	if result.Outcome() == report.AsExpected {
-		return "done"
+		return "The case " + name + " is done."
 	}
 	if result.Outcome() == report.Inconclusive && result.Unfinished != "" {
-		return result.Unfinished
+		return fmt.Sprintf("The case %s is unfinished: %s", name, result.Unfinished)
 	}
-	names := slices.Sorted(maps.Keys(result.Checks))
-	name := names[slices.IndexFunc(names, func(name string) bool { return result.Checks[name].Outcome() == result.Outcome() })]
-	return fmt.Sprintf("%s %s: %s", name, result.Checks[name].Observed.Past(), result.Checks[name].Evidence)
+	checks := slices.Sorted(maps.Keys(result.Checks))
+	worst := checks[slices.IndexFunc(checks, func(check string) bool {
+		return result.Checks[check].Outcome() == result.Outcome()
+	})]
+	check := result.Checks[worst]
+	verdict := map[report.Verdict]string{report.Held: "passed, though it was meant to fail", report.Violated: "failed"}[check.Observed]
+	return fmt.Sprintf("In the case %s, %s %s: %s", name, worst, cmp.Or(verdict, "is unknown"), check.Evidence)
 }

@@ -18,12 +18,15 @@ const (
 	TooShort   = "too short to tell"
 )
 
-// OfferedRateTable shows what RecordBacklog records.
-var OfferedRateTable = report.Table{Title: "Against the offered rate", Columns: []report.Column{
-	{Heading: "load", Fact: "load", Explain: "Whether the arrivals were served as fast as they came."},
-	{Heading: "behind at the end", Metric: "behind", Explain: "How long after it was due the last one that was served ended, not counting any hold."},
-	{Heading: "unserved", Metric: "unserved", Stat: report.Max, Explain: "Arrivals that were still waiting at the end. They count with their wait so far."},
-}}
+// ShowOfferedRate adds what RecordBacklog records to a section. The first table says which cases were
+// overloaded, since that changes what its waits mean.
+func ShowOfferedRate(section *report.Section) {
+	section.Tables[0].Columns = append(section.Tables[0].Columns, report.Column{Heading: "load", Fact: "load"})
+	section.Tables = append(section.Tables, report.Table{Title: "Against the offered rate", Columns: []report.Column{
+		{Heading: "behind at the end", Metric: "behind", Explain: "The last arrival that was served ended this long after it was due, not counting any hold."},
+		{Heading: "unserved", Metric: "unserved", Stat: report.Max, Explain: "These arrivals were still waiting at the end. They count with their wait so far."},
+	}})
+}
 
 // RecordBacklog says whether a load at a fixed rate was kept up with. Each of its operations waits
 // for hold on purpose.

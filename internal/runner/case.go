@@ -96,7 +96,7 @@ func (c *caseRun) result() report.Result {
 	}
 	result.Notes = slices.Compact(slices.Sorted(slices.Values(result.Notes)))
 	for _, cause := range slices.Sorted(maps.Keys(c.repeats)) {
-		result.Notes = append(result.Notes, fmt.Sprintf("Trials thrown away and repeated because %s: %d.", cause, c.repeats[cause]))
+		result.Notes = append(result.Notes, report.RepeatNote(c.repeats[cause], string(cause)))
 	}
 	return result
 }

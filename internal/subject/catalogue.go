@@ -20,12 +20,12 @@ func BuiltIn() Catalogue {
 		{Name: "queue", Abilities: queued, Form: ourLock(func(s *session.Session, name string, _ Params) locks.Lock { return locks.New(s, name) })},
 		{Name: "handoff", OnRequest: true, Abilities: queued, Form: ourLock(func(s *session.Session, name string, _ Params) locks.Lock { return locks.NewHandoff(s, name) })},
 		{Name: "rw", Abilities: append(slices.Clip(queued), Readers), Form: Library(ourRW)},
-		{Name: "mutex", Abilities: queued, Form: stockMutex, Flaws: stockMutexFlaws, Mistakes: stockMutexMistakes},
+		{Name: "mutex", Stock: true, Abilities: queued, Form: stockMutex, Flaws: stockMutexFlaws, Mistakes: stockMutexMistakes},
 		broken,
 		{Name: "election", Alias: "etcdlab", Kind: Election, Abilities: candidate, Form: Library(ourElection), Observe: ourObserver},
-		{Name: "stock", Kind: Election, Abilities: candidate, Form: stockElection, Observe: stockObserver, Flaws: stockElectionFlaws, Mistakes: stockElectionMistakes},
+		{Name: "stock", Stock: true, Kind: Election, Abilities: candidate, Form: stockElection, Observe: stockObserver, Flaws: stockElectionFlaws, Mistakes: stockElectionMistakes},
 		{Name: "discovery", Kind: Registry, Abilities: []Ability{Observed}, Form: Library(ourRegistry), Observe: ourFollower},
-		{Name: "endpoints", Kind: Registry, Abilities: []Ability{Observed}, Form: Library(stockRegistry), Observe: stockFollower, Flaws: stockRegistryFlaws},
+		{Name: "endpoints", Stock: true, Kind: Registry, Abilities: []Ability{Observed}, Form: Library(stockRegistry), Observe: stockFollower, Flaws: stockRegistryFlaws},
 	}
 }
 

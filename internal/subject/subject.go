@@ -19,6 +19,8 @@ type Subject struct {
 	Name string
 	// Alias is a former name, which flags still accept.
 	Alias string
+	// Stock marks one of etcd's own recipes.
+	Stock bool
 	// OnRequest keeps it out of the subjects that run by default.
 	OnRequest bool
 	Kind      Kind

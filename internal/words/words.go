@@ -58,3 +58,40 @@ func Plural[N int | string](n N, noun string) string {
 	}
 	return count + " " + noun
 }
+
+// Distinct keeps the first of each value.
+func Distinct[T comparable](values []T) []T {
+	var firsts []T
+	seen := map[T]bool{}
+	for _, value := range values {
+		if !seen[value] {
+			seen[value] = true
+			firsts = append(firsts, value)
+		}
+	}
+	return firsts
+}
+
+// When returns the text if the condition holds, and otherwise nothing.
+func When(condition bool, text string) string {
+	if condition {
+		return text
+	}
+	return ""
+}
+
+// Form picks the wording that agrees with a count: "is" or "are".
+func Form(count int, one, several string) string {
+	if count == 1 {
+		return one
+	}
+	return several
+}
+
+// FirstFew counts the names beyond most, unless there is only one, which takes no more room than its count.
+func FirstFew(names []string, most int) []string {
+	if len(names) <= most+1 {
+		return names
+	}
+	return append(names[:most:most], fmt.Sprintf("%d more", len(names)-most))
+}

@@ -205,7 +205,7 @@ func TestCompare(t *testing.T) {
 		{"one more request, never varying", nil, []edit{samples("requests", times(1.2, fives)...)}, report.Finding, "5 to 6"},
 		{"zero stays zero", []edit{zeros}, []edit{zeros}, report.AsExpected, "Passed"},
 		{"away from zero", []edit{zeros}, nil, report.Finding, "from 0"},
-		{"noisy", nil, []edit{samples("throughput", 60, 70, 80, 85, 120, 130)}, report.AsExpected, "within noise"},
+		{"noisy", nil, []edit{samples("throughput", 60, 70, 80, 85, 120, 130)}, report.AsExpected, "within the noise"},
 		{"halved, behind one stall", []edit{samples("throughput", 100, 101, 99, 102, 98, 30)}, []edit{samples("throughput", times(0.5, steady)...)}, report.Inconclusive, "--trials 12"},
 		{"within the slack", []edit{slack}, []edit{slack, slower}, report.AsExpected, "-30.0%"},
 		{"past the slack", []edit{slack}, []edit{slack, samples("throughput", times(0.5, steady)...)}, report.Finding, "-50.0%"},
@@ -260,8 +260,8 @@ func TestCompare(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			c := compare.Runs(pooled(edited(test.old...)), pooled(edited(test.new...)), tenPercent)
 			text := drawComparison(render.Table, c)
-			closing := [...]string{report.AsExpected: "\nPassed:", report.Inconclusive: "\nInconclusive:", report.Finding: "\nFailed:"}[test.want]
-			if c.Outcome() != test.want || !strings.Contains(strings.Join(strings.Fields(text), " "), test.says) || !strings.Contains(text, closing) || !strings.HasPrefix(text, closing[1:]) {
+			verdict := [...]string{report.AsExpected: "Passed:", report.Inconclusive: "Inconclusive:", report.Finding: "Failed:"}[test.want]
+			if c.Outcome() != test.want || !strings.Contains(strings.Join(strings.Fields(text), " "), test.says) || strings.Count(text, verdict) != 1 || !strings.HasPrefix(text, verdict) {
 				t.Errorf("got %v, want %v and %q:\n%s", c.Outcome(), test.want, test.says, text)
 			}
 			if !json.Valid([]byte(drawComparison(render.JSON, c))) {

@@ -44,8 +44,8 @@ func TestDriftIsToldFromARegression(t *testing.T) {
 		want     report.Outcome
 		says     string
 	}{
-		{"the machine got busy", quiet, busy, report.AsExpected, "2 moved with the speed of the machine"},
-		{"the machine got quiet", busy, quiet, report.AsExpected, "2 moved with the speed of the machine"},
+		{"the machine got busy", quiet, busy, report.AsExpected, "2 figures moved with the speed of the machine"},
+		{"the machine got quiet", busy, quiet, report.AsExpected, "2 figures moved with the speed of the machine"},
 		{"a workload that never waits, on a busy machine", timed(1, 1, 0.5), timed(3, 3, 1.5), report.AsExpected, "drift"},
 		{"slower on a steady machine", quiet, timed(7.5, 1, 0.5), report.Finding, "-20.0% REGRESSED"},
 		{"slower, and the machine got busier", quiet, timed(8.5, 2, 1), report.Finding, "-29.4%, or -20.0% without the machine's drift"},

@@ -35,13 +35,13 @@ func TestBannerIsGreenOnlyWithoutFailures(t *testing.T) {
 	}{
 		{"all pass", only(matrix, "queue"), good, "every check that ran passed"},
 		{"control", only(matrix, "queue", "broken"), neutral, "broken on purpose"},
-		{"expected", only(matrix, "queue", "mutex"), doubtful, "Safety checks failed in known ways: subject mutex (trap-number-5)."},
+		{"expected", only(matrix, "queue", "mutex"), doubtful, "known failures of safety: trap-number-5 for subject mutex."},
 		{"unexpected", matrix, bad, "The job runs twice."},
 		{"left out", matrix, bad, "left out 2 checks"},
-		{"tolerated", tolerated, doubtful, "Safety checks failed"},
-		{"first release", first, doubtful, "subject mutex (cut-off, shared-session); subject stock (cut-off, zombie)"},
-		{"first release, one subject", only(first, "stock"), doubtful, "Safety checks failed in known ways: cut-off, zombie."},
-		{"first release, liveness", only(first, "endpoints"), doubtful, "Checks failed in known ways"},
+		{"tolerated", tolerated, doubtful, "known failures of safety"},
+		{"first release", first, doubtful, "cut-off and shared-session for subject mutex; cut-off and zombie for subject stock"},
+		{"first release, one subject", only(first, "stock"), doubtful, "known failures of safety: cut-off and zombie."},
+		{"first release, liveness", only(first, "endpoints"), doubtful, "known failures: compacted"},
 		{"first release, control", only(first, "queue", "broken"), neutral, "broken on purpose"},
 		{"nothing", report.File{}, doubtful, "nothing was measured"},
 	} {
@@ -77,9 +77,9 @@ func TestEveryFormatHasWhatAUserNeedsToAct(t *testing.T) {
 	for _, format := range []Format{Table, Markdown, HTML} {
 		text := draw(t, format, reporttest.Matrix(25))
 		for _, want := range []string{
-			"4.00 ms added to each fsync (measured 4.30 ms)", "etcdlab was paused (2 times)", "add the ability cancel",
+			"4.00 ms added to each fsync (measured 4.30 ms)", "etcdlab was paused (2 times)", "it cannot cancel",
 			"The job runs twice.", "Count from the request.", "  retrying ``` in 1s", "--traps trap-number-2",
-			"Something happens to the holder.", "Not measured, or does not apply",
+			"Something happens to the holder.",
 		} {
 			if !strings.Contains(text, want) {
 				t.Errorf("%s lacks %q", format, want)

@@ -41,7 +41,7 @@ func benchstat(f report.File) string {
 		}
 		lines = append(lines, trials...)
 	}
-	return strings.Join(append(lines, distinct(units)...), "\n") + "\n"
+	return strings.Join(append(lines, words.Distinct(units)...), "\n") + "\n"
 }
 
 // remarks lists what a reader of the figures alone would miss.

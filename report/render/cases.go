@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/etcdlab/etcdlab/internal/words"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -14,18 +15,20 @@ type cases struct {
 	results []report.Result
 	varying []string
 	shared  []string
+	// demonstrated is the section's check whose expected failures are the point of the experiment.
+	demonstrated string
 }
 
 // casesOf picks a section's results, and takes the parameters in the section's order.
 func casesOf(section report.Section, all []report.Result) cases {
-	var c cases
+	c := cases{demonstrated: section.Demonstrates}
 	for _, result := range all {
 		if result.Scenario == section.Scenario {
 			c.results = append(c.results, result)
 		}
 	}
 	present := namesIn(c.results, func(r report.Result) map[string]string { return r.Params })
-	for _, name := range distinct(slices.Concat(section.Params, present)) {
+	for _, name := range words.Distinct(slices.Concat(section.Params, present)) {
 		switch _, used := slices.BinarySearch(present, name); {
 		case !used:
 		case slices.ContainsFunc(c.results, func(r report.Result) bool { return r.Params[name] != c.results[0].Params[name] }):
@@ -42,7 +45,7 @@ func scenariosIn(results []report.Result) []string {
 	for _, result := range results {
 		scenarios = append(scenarios, result.Scenario)
 	}
-	return distinct(scenarios)
+	return words.Distinct(scenarios)
 }
 
 // settings states the shared parameters: "threads 20, hold 5ms".
@@ -76,19 +79,6 @@ func namesIn[V any](results []report.Result, pick func(report.Result) map[string
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
-}
-
-// distinct keeps the first of each value.
-func distinct[T comparable](values []T) []T {
-	var firsts []T
-	seen := map[T]bool{}
-	for _, value := range values {
-		if !seen[value] {
-			seen[value] = true
-			firsts = append(firsts, value)
-		}
-	}
-	return firsts
 }
 
 // groupBy gathers the values that have the same key. Both the groups and their values keep their order.

@@ -12,8 +12,7 @@ import (
 )
 
 func comparisonDocument(c compare.Comparison) document {
-	verdict := comparisonVerdict(c)
-	doc := document{Title: "etcdlab comparison", Opening: []statement{verdict}, Notes: comparisonNotes(c), Closing: verdict.Text}
+	doc := document{Title: "etcdlab comparison", Opening: []statement{comparisonVerdict(c)}, Notes: comparisonNotes(c)}
 	if changed := changedPart(c); len(changed.Lists) > 0 {
 		doc.Parts = append(doc.Parts, changed)
 	}
@@ -63,7 +62,7 @@ func scenarioPart(comparison compare.Comparison, changes []compare.CaseChange) p
 			gated.Rows = append(gated.Rows, row{Cells: slices.Concat(keys, checkChangeCells(check))})
 		}
 	}
-	p := part{Title: "All measures of " + changes[0].Scenario, Folded: true, Settings: sentence("Settings", c.settings())}
+	p := part{Title: allMeasures + changes[0].Scenario, Folded: true, Settings: sentence("Settings", c.settings())}
 	for _, g := range []grid{gated, others} {
 		if len(g.Rows) == 0 {
 			continue
@@ -73,13 +72,16 @@ func scenarioPart(comparison compare.Comparison, changes []compare.CaseChange) p
 			gridColumn{"old", true}, gridColumn{"", true}, gridColumn{"new", true}, gridColumn{"", true},
 			gridColumn{"change", true}, gridColumn{netHeading, true}, gridColumn{"p", true}, gridColumn{"verdict", false})
 		g.dropIfEmpty(netHeading)
-		g.Legend = append(g.symbols(report.Table{}), comparisonLegend(comparison, g)...)
+		g.Legend = comparisonLegend(comparison, g)
 		p.Grids = append(p.Grids, g)
 	}
 	return p
 }
 
-const netHeading = "net"
+const (
+	allMeasures = "All measures of "
+	netHeading  = "net"
+)
 
 // column returns the place of a column of figures, or -1.
 func (g *grid) column(heading string) int {
@@ -124,7 +126,7 @@ func comparisonLegend(c compare.Comparison, g grid) []detail {
 		verdict := r.Cells[len(r.Cells)-1].Text
 		legend = append(legend, detail{Name: verdict, Text: meanings[verdict]})
 	}
-	return distinct(present(legend...))
+	return words.Distinct(present(legend...))
 }
 
 func metricCells(m compare.MetricChange) []cell {

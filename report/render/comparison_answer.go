@@ -53,7 +53,7 @@ func conclusion(c compare.Comparison) string {
 		return fmt.Sprintf("Inconclusive: %s could not be judged, because %s. Measure both sides alike, or leave speeds out with --portable.",
 			words.Plural(counts[compare.NotJudged], "speed"), differences[c.Unlike])
 	case counts[compare.TooFewTrials] > 0:
-		return fmt.Sprintf("Inconclusive: too few trials for %s. Measure both sides with --trials %d or more.",
+		return fmt.Sprintf("Inconclusive: there are too few trials for %s. Measure both sides with --trials %d or more.",
 			words.Plural(counts[compare.TooFewTrials], "metric"), compare.MinTrials)
 	case len(c.Gaps) > 0:
 		return "Inconclusive: a run is incomplete. Measure it again."
@@ -79,10 +79,10 @@ func conclusion(c compare.Comparison) string {
 		text = "Passed: there is no regression in " + measures + ", but speeds were not judged, so NEW may be slower."
 	}
 	if counts[compare.Noise] > 0 {
-		text += fmt.Sprintf(" %d moved up or down past the threshold, but within noise.", counts[compare.Noise])
+		text += fmt.Sprintf(" %s moved past the threshold, but within the noise.", words.Plural(counts[compare.Noise], "figure"))
 	}
 	if counts[compare.Drift] > 0 {
-		text += fmt.Sprintf(" %d moved with the speed of the machine.", counts[compare.Drift])
+		text += fmt.Sprintf(" %s moved with the speed of the machine.", words.Plural(counts[compare.Drift], "figure"))
 	}
 	return text
 }

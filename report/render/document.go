@@ -13,8 +13,6 @@ type document struct {
 	// Setup says what was measured, and where.
 	Setup string
 	Parts []part
-	// Closing repeats the verdict on a terminal, where the top of a long report scrolls away.
-	Closing string
 }
 
 // statement is a paragraph of the opening: the verdict, or the answer of one section.
@@ -90,11 +88,13 @@ type note struct {
 	Label   cell
 	Text    string
 	Details []detail
-	// More has the details that a terminal has no room for. HTML folds them away, with the figures.
+	// More has the details that HTML folds away, with the figures.
 	More []detail
 	// Figures draws the evidence, in formats that can show it. It may be nil.
 	Figures func() []figure
 }
+
+func (n note) all() []detail { return slices.Concat(n.Details, n.More) }
 
 type detail struct {
 	Name, Text string

@@ -2,7 +2,6 @@ package render
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -56,6 +55,8 @@ type caseCheck struct {
 	name     string
 	result   report.Result
 	caseName string
+	// demonstrated marks a failure that is the point of the experiment.
+	demonstrated bool
 }
 
 // checks lists every check of every case, the most severe first.
@@ -65,7 +66,8 @@ func (c cases) checks() []caseCheck {
 		caseName := c.name(result)
 		for _, name := range slices.Sorted(maps.Keys(result.Checks)) {
 			if !result.SumsUp(name) {
-				checks = append(checks, caseCheck{result.Checks[name], name, result, caseName})
+				check := result.Checks[name]
+				checks = append(checks, caseCheck{check, name, result, caseName, name == c.demonstrated && check.Expected == report.Violated})
 			}
 		}
 	}
@@ -81,7 +83,7 @@ func compareSeverities(a, b report.Severity) int {
 	return cmp.Compare(slices.Index(severities, a), slices.Index(severities, b))
 }
 
-// byCase names each case with about that many of its checks at most: "subject mutex (cut-off, deadline)".
+// byCase names about that many checks of each case at most: "cut-off and deadline for subject mutex".
 func byCase(checks []caseCheck, most int) []string {
 	var texts []string
 	for _, same := range groupBy(checks, func(c caseCheck) string { return c.caseName }) {
@@ -89,21 +91,9 @@ func byCase(checks []caseCheck, most int) []string {
 		for _, c := range same {
 			names = append(names, c.name)
 		}
-		text := strings.Join(firstFew(distinct(names), most), ", ")
-		if same[0].caseName != "" {
-			text = same[0].caseName + " (" + text + ")"
-		}
-		texts = append(texts, text)
+		texts = append(texts, words.Join(" for ", words.And(words.FirstFew(words.Distinct(names), most)), same[0].caseName))
 	}
 	return texts
-}
-
-// firstFew counts the names beyond most, unless there is only one, which takes no more room than its count.
-func firstFew(names []string, most int) []string {
-	if len(names) <= most+1 {
-		return names
-	}
-	return append(names[:most:most], fmt.Sprintf("and %d more", len(names)-most))
 }
 
 func impactOf(c report.Check) string { return cmp.Or(c.Impact, impacts[c.Severity]) }
@@ -151,8 +141,8 @@ func (c caseCheck) kind() failureKind {
 	}
 }
 
-// mostInFull is how many expected failures of several cases a terminal shows with their causes and
-// steps. More would bury the table, so only their evidence, impact and remedy remain.
+// mostInFull is how many expected failures of several cases HTML shows with their causes and steps.
+// More would bury the table, so all but their evidence, impact and remedy is folded away.
 const mostInFull = 6
 
 // failures explains every check that did not simply pass, whether or not a table has a column for it.
@@ -166,17 +156,19 @@ func (c cases) failures() []list {
 	return []list{
 		{Title: "Failures, worst first", Notes: failureNotes(byKind[unexpectedFailure], true)},
 		{Title: "Undecided", Notes: failureNotes(byKind[undecided], true)},
-		c.leftOut(),
+		{Title: "Left out, and so not passed", Notes: leftOutNotes(c.omitted())},
 		{Title: "Expected failures, worst first", Folded: true, Notes: failureNotes(expected, inFull)},
 		{Title: "Controls, which are broken on purpose", Folded: true, Notes: controlNotes(byKind[controlFailure])},
 	}
 }
 
+// explanation is the same for the cases that fail a check for the same reason.
+func explanation(c caseCheck) [7]string {
+	return [...]string{c.result.Scenario, c.name, checkCell(c.Check).Text, string(c.Severity), c.Impact, c.Why, c.Remedy}
+}
+
 // failureNotes gives one note to all the cases that fail a check for the same reason.
 func failureNotes(checks []caseCheck, inFull bool) []note {
-	explanation := func(c caseCheck) [6]string {
-		return [...]string{c.name, checkCell(c.Check).Text, string(c.Severity), c.Impact, c.Why, c.Remedy}
-	}
 	var notes []note
 	for _, same := range groupBy(checks, explanation) {
 		first := same[0]
@@ -251,18 +243,20 @@ func evidenceFigures(checks []caseCheck) func() []figure {
 	}
 }
 
-// leftOut gives each reason once, with the checks that it kept from running.
-func (c cases) leftOut() list {
-	var omitted []caseCheck
+// omitted lists the checks that were left out. Each has the reason for its evidence.
+func (c cases) omitted() (checks []caseCheck) {
 	for _, result := range c.results {
 		for _, name := range slices.Sorted(maps.Keys(result.LeftOut)) {
-			omitted = append(omitted, caseCheck{result: result, caseName: c.name(result), name: name})
+			checks = append(checks, caseCheck{Check: report.Check{Evidence: result.LeftOut[name]}, result: result, caseName: c.name(result), name: name})
 		}
 	}
-	reason := func(o caseCheck) string { return o.result.LeftOut[o.name] }
-	l := list{Title: "Left out, and so not passed"}
-	for _, same := range groupBy(omitted, reason) {
-		l.Notes = append(l.Notes, note{Label: leftOut, Text: words.Join(": ", strings.Join(byCase(same, len(same)), "; "), reason(same[0]))})
+	return checks
+}
+
+// leftOutNotes gives each reason once, with the checks that it kept from running.
+func leftOutNotes(omitted []caseCheck) (notes []note) {
+	for _, same := range groupBy(omitted, func(o caseCheck) string { return o.Evidence }) {
+		notes = append(notes, note{Label: leftOut, Text: words.Join(": ", "The run left out "+strings.Join(byCase(same, len(same)), "; "), same[0].Evidence)})
 	}
-	return l
+	return notes
 }

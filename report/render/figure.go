@@ -116,7 +116,7 @@ func (c cases) drawDots(f *figure, wanted report.Chart) {
 		strips = append(strips, strip)
 	}
 	if len(strips) > 0 {
-		f.Picture = chart.Strips(strips, labeler(unit), words.OneLine(wanted.Against), words.OneLine(strings.Join(distinct(sources), ", ")))
+		f.Picture = chart.Strips(strips, labeler(unit), words.OneLine(wanted.Against), words.OneLine(strings.Join(words.Distinct(sources), ", ")))
 	}
 }
 

@@ -61,5 +61,6 @@ func FuzzLoad(f *testing.F) {
 			wantNarrow(t, drawComparison(t, Table, compare.Runs(run, run, compare.Gate{})))
 		}
 		wantNarrow(t, draw(t, Table, file))
+		summarized(file)
 	})
 }

@@ -27,7 +27,7 @@ func Formats() []Format {
 	return []Format{Table, Markdown, JSON, Benchstat, HTML}
 }
 
-// Write draws a result file. The zero Format is Table.
+// Write draws all of a result file; [WriteSummary] is shorter. The zero Format is Table.
 func (f Format) Write(w io.Writer, file report.File) error {
 	var text string
 	var err error

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/etcdlab/etcdlab/internal/words"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -49,7 +50,7 @@ func (c cases) grid(table report.Table) grid {
 			g.Rows = append(g.Rows, quote(table, result, source, g.Keys))
 		}
 	}
-	g.Legend = slices.Concat(c.trials(table), g.symbols(table), explained(table.Columns))
+	g.Legend = append(g.verdicts(), explained(table.Columns)...)
 	return g
 }
 
@@ -61,7 +62,7 @@ func sources(t report.Table, result report.Result) []string {
 			sources = append(sources, published.Source)
 		}
 	}
-	return distinct(sources)
+	return words.Distinct(sources)
 }
 
 func quote(t report.Table, result report.Result, source string, keys int) row {
@@ -87,8 +88,18 @@ func (c cases) captions() grid {
 			}
 		}
 	}
-	g.Legend = g.symbols(report.Table{})
 	return g
+}
+
+func fills(result report.Result, column report.Column) bool {
+	return cellOf(column, result).Text != report.NoFigure
+}
+
+// filledColumns leaves out those for which no case has anything.
+func (c cases) filledColumns(columns []report.Column) []report.Column {
+	return keep(columns, func(column report.Column) bool {
+		return slices.ContainsFunc(c.results, func(result report.Result) bool { return fills(result, column) })
+	})
 }
 
 func cellOf(c report.Column, result report.Result) cell {
@@ -113,7 +124,7 @@ func formatStat(s report.Stat, unit report.Unit, samples []float64) string {
 
 // countValues counts distinct values, commonest first: "c0→c1 ×19, c0→c2 ×1".
 func countValues(values []string) string {
-	kinds := distinct(values)
+	kinds := words.Distinct(values)
 	if len(kinds) == 1 {
 		return kinds[0]
 	}

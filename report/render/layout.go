@@ -12,10 +12,7 @@ import (
 )
 
 func fileDocument(f report.File) document {
-	doc := document{Title: "etcdlab report", Opening: opening(f), Setup: describeEnv(f.Env)}
-	if f.Stopped != "" {
-		doc.Notes = []note{{Label: cell{"stopped early", doubtful}, Text: f.Stopped}}
-	}
+	doc := document{Title: "etcdlab report", Opening: opening(f), Notes: stopped(f), Setup: describeEnv(f.Env)}
 	for _, section := range sectionsOf(f) {
 		doc.Parts = append(doc.Parts, casesOf(section, f.Results).part(section, f.Env))
 	}
@@ -23,6 +20,13 @@ func fileDocument(f report.File) document {
 		doc.Parts = append(doc.Parts, claimsPart(f.Claims))
 	}
 	return doc
+}
+
+func stopped(f report.File) []note {
+	if f.Stopped == "" {
+		return nil
+	}
+	return []note{{Label: cell{"stopped early", doubtful}, Text: f.Stopped}}
 }
 
 // sectionsOf drops the sections that have no results, and adds one for results that have no section.
@@ -49,14 +53,14 @@ func (c cases) part(s report.Section, env report.Env) part {
 		About:      s.About,
 		Settings:   slices.Concat(sentence("Settings", c.settings()), sentence("Conditions", describeConditions(env))),
 		Captions:   c.captions(),
-		Lists:      filled(append([]list{{Notes: c.disturbances()}}, c.failures()...)...),
+		Lists:      filled(append(c.failures(), list{Title: "Notes", Notes: c.disturbances()})...),
 		Figures:    func() []figure { return c.figures(s.Charts) },
 		Conclusion: s.Conclusion,
 		Command:    s.Command,
 	}
-	tables := s.Tables
-	if len(tables) == 0 {
-		tables = []report.Table{c.everything()}
+	tables := c.tables(s)
+	if trials := c.trials(tables[0]); trials != "" {
+		p.Settings = append(p.Settings, trials)
 	}
 	for _, table := range tables {
 		c := c.only(table.Only)
@@ -82,8 +86,11 @@ func sentence(name, text string) []string {
 	return []string{name + ": " + text + "."}
 }
 
-// everything is the table of a section that asks for none.
-func (c cases) everything() report.Table {
+// tables are those of the section, or else one with everything.
+func (c cases) tables(s report.Section) []report.Table {
+	if len(s.Tables) > 0 {
+		return s.Tables
+	}
 	var columns []report.Column
 	for _, name := range namesIn(c.results, func(r report.Result) map[string]report.Metric { return r.Metrics }) {
 		columns = append(columns, report.Column{Heading: name, Metric: name})
@@ -94,7 +101,7 @@ func (c cases) everything() report.Table {
 	for _, name := range namesIn(c.results, func(r report.Result) map[string]report.Check { return r.Checks }) {
 		columns = append(columns, report.Column{Heading: name, Check: name})
 	}
-	return report.Table{Columns: columns}
+	return []report.Table{{Columns: columns}}
 }
 
 // disturbances say which of the figures above them should be read with care.
@@ -123,9 +130,12 @@ func notesOn(caseName string, texts []string) []note {
 }
 
 func claimsPart(claims []report.Claim) part {
-	var l list
+	return part{Title: "Published claims", Lists: []list{{Notes: claimNotes(claims)}}}
+}
+
+func claimNotes(claims []report.Claim) (notes []note) {
 	for _, claim := range claims {
-		l.Notes = append(l.Notes, note{
+		notes = append(notes, note{
 			Label: claimCell(claim),
 			Text:  claim.Statement,
 			Details: present(
@@ -135,7 +145,7 @@ func claimsPart(claims []report.Claim) part {
 			),
 		})
 	}
-	return part{Title: "Published claims", Lists: []list{l}}
+	return notes
 }
 
 func claimCell(c report.Claim) cell {

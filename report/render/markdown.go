@@ -94,7 +94,7 @@ func markdownNotes(notes []note) string {
 	var out strings.Builder
 	for _, n := range notes {
 		fmt.Fprintf(&out, "- **%s**: %s\n", n.Label.Text, escapeInline(n.Text))
-		for _, d := range slices.Concat(n.Details, n.More) {
+		for _, d := range n.all() {
 			if d.Verbatim {
 				fmt.Fprintf(&out, "  - %s:\n%s", d.Name, fenced("    ", d.Text))
 			} else {

@@ -20,7 +20,7 @@ func (c cases) shares() grid {
 	for _, heading := range []string{"done", "share", "rate", "mean", "max"} {
 		g.Columns = append(g.Columns, gridColumn{Heading: heading, Numeric: true})
 	}
-	g.Legend = []detail{{Name: "mean, max", Text: "the wait or latency of the worker's own operations, in all trials. The slowest worker comes first."}}
+	g.Legend = []detail{{Name: "mean, max", Text: "These are the waits or latencies of the worker's own operations, in all trials. The slowest worker comes first."}}
 	mean := func(w report.WorkerShare) float64 { return w.Waited / float64(w.Operations) }
 	for _, result := range c.results {
 		var total float64

@@ -2,7 +2,6 @@ package render
 
 import (
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/clipperhouse/displaywidth"
@@ -17,40 +16,41 @@ const (
 
 // terminal lays the document out as plain text, in blocks with an empty line between them.
 func (d document) terminal() string {
-	var blocks []string
-	add := func(lines ...string) {
-		if len(lines) > 0 {
-			blocks = append(blocks, strings.Join(lines, "\n")+"\n")
-		}
-	}
+	var text blocks
+	add := text.add
 	for _, s := range d.Opening {
 		add(wrap(words.Join(": ", s.About, words.Join(" ", s.Text, s.Besides)), pageWidth)...)
 	}
-	add(terminalNotes(d.Notes)...)
+	add(terminalNotes(d.Notes, true)...)
 	add(wrap(d.Setup, pageWidth)...)
 	for _, p := range d.Parts {
 		head := underlined(p.Title, "═")
-		for _, text := range append([]string{p.About}, p.Settings...) {
-			head = append(head, wrap(text, pageWidth)...)
+		for _, paragraph := range append([]string{p.About}, p.Settings...) {
+			head = append(head, wrap(paragraph, pageWidth)...)
 		}
 		add(append([]string{""}, head...)...)
 		for _, g := range p.tables() {
-			for _, piece := range g.terminal() {
+			for _, piece := range g.terminal(true) {
 				add(piece...)
 			}
 			add(terminalDetails(gutter, g.Legend, widestName(g.Legend))...)
 		}
 		for _, l := range p.Lists {
-			add(append(underlined(l.Title, "─"), terminalNotes(l.Notes)...)...)
-			if slices.ContainsFunc(l.Notes, func(n note) bool { return len(n.Details) > 0 && len(n.More) > 0 }) {
-				add("The causes and steps of these are shown with --format markdown or --format html.")
-			}
+			add(append(underlined(l.Title, "─"), terminalNotes(l.Notes, true)...)...)
 		}
 		add(wrap(p.Conclusion, pageWidth)...)
 		add(verbatim(p.Command)...)
 	}
-	add(wrap(d.Closing, pageWidth)...)
-	return strings.Join(blocks, "\n")
+	return strings.Join(text, "\n")
+}
+
+// blocks are stretches of whole lines.
+type blocks []string
+
+func (b *blocks) add(lines ...string) {
+	if len(lines) > 0 {
+		*b = append(*b, strings.Join(lines, "\n")+"\n")
+	}
 }
 
 func underlined(title, rule string) []string {
@@ -69,18 +69,19 @@ func verbatim(text string) []string {
 	return strings.Split(words.Visible(strings.ReplaceAll(strings.TrimRight(text, "\n"), "\t", " ")), "\n")
 }
 
-func terminalNotes(notes []note) []string {
+// terminalNotes sets notes under each other. If spaced, an empty line follows each one that has details.
+func terminalNotes(notes []note, spaced bool) []string {
 	var labelWidth, nameWidth int
 	for _, n := range notes {
-		labelWidth, nameWidth = max(labelWidth, len(n.Label.Text)), max(nameWidth, widestName(n.Details))
+		labelWidth, nameWidth = max(labelWidth, len(n.Label.Text)), max(nameWidth, widestName(n.all()))
 	}
 	var lines []string
 	for i, n := range notes {
-		if i > 0 && len(notes[i-1].Details) > 0 {
+		if spaced && i > 0 && len(notes[i-1].all()) > 0 {
 			lines = append(lines, "")
 		}
 		lines = append(lines, hang(padRight(n.Label.Text, labelWidth)+gutter, n.Text)...)
-		lines = append(lines, terminalDetails(padRight("", labelWidth)+gutter, n.Details, nameWidth)...)
+		lines = append(lines, terminalDetails(padRight("", labelWidth)+gutter, n.all(), nameWidth)...)
 	}
 	return lines
 }

@@ -13,7 +13,8 @@ import (
 const quoteMark = "└ "
 
 // terminal splits the grid into as many pieces as the page's width needs. Each repeats the keys.
-func (g grid) terminal() [][]string {
+// If ruled, a rule follows the headings.
+func (g grid) terminal(ruled bool) [][]string {
 	texts := g.texts()
 	widths := make([]int, len(g.Columns))
 	for _, line := range texts {
@@ -33,11 +34,10 @@ func (g grid) terminal() [][]string {
 			shown = append(shown, next)
 		}
 		lines := append(title, g.terminalRow(texts[0], shown, widths)...)
-		lines = append(lines, strings.Repeat("─", span(shown, widths)-len(gutter)))
-		for i, line := range texts[1:] {
-			if g.Rows[i].Heading && i > 0 {
-				lines = append(lines, "")
-			}
+		if ruled {
+			lines = append(lines, strings.Repeat("─", span(shown, widths)-len(gutter)))
+		}
+		for _, line := range texts[1:] {
 			lines = append(lines, g.terminalRow(line, shown, widths)...)
 		}
 		pieces = append(pieces, lines)

@@ -115,10 +115,10 @@ func judgeCrash(script benchfailover.Script) func(*runner.Trial, benchfailover.R
 var crashSection = report.Section{
 	Scenario: "crash",
 	Title:    "A holder crashes",
-	About:    "The time from the holder's SIGKILL until the waiter holds.",
+	About:    "Each time runs from the holder's SIGKILL until the waiter holds.",
 	Params:   []string{"lock", "ttl", "phase", "backlog", "reap"},
 	Tables: []report.Table{{Columns: bench.SpreadColumns("takeover",
-		report.Column{Heading: "one holder", Check: bench.MutualExclusion.Name, Explain: "The waiter did not enter before the holder was dead."},
+		report.Column{Heading: "one holder", Check: bench.MutualExclusion.Name},
 		benchfailover.ResolutionColumn,
 	)}},
 	Charts: []report.Chart{{Kind: report.Dots, Title: "Takeover after a crash", Of: "takeover", Against: "ttl"}},

@@ -140,21 +140,22 @@ func failoverSection(faults ...*Fault) report.Section {
 	section := report.Section{
 		Scenario: "failover",
 		Title:    "Election failover",
-		About:    "The time from the fault, or the leader's call to resign, until the next candidate leads.",
+		About:    "Each time runs from the fault, or the call to resign, until the next candidate leads.",
 		Params:   []string{"election", "ttl", "fault", "phase", "candidates", "backlog", "reap"},
 		Charts:   []report.Chart{{Kind: report.Dots, Title: "Failover against the TTL", Of: "failover", Against: "ttl"}},
 	}
-	columns := bench.SpreadColumns("failover", report.Column{Heading: "successor", Fact: "successor", Explain: "Who followed the leader, c0. c1 had waited longest."}, ResolutionColumn)
-	oneLeader := report.Column{Heading: "one leader", Check: bench.SingleLeader.Name, Explain: "No two candidates believed at the same time that they led."}
+	columns := bench.SpreadColumns("failover", report.Column{Heading: "successor", Fact: "successor", Explain: "c0 was the leader, and c1 had waited longest."}, ResolutionColumn)
+	oneLeader := report.Column{Heading: "one leader", Check: bench.SingleLeader.Name}
 	if !slices.ContainsFunc(faults, func(f *Fault) bool { return f.LivesOn }) {
 		section.Tables = []report.Table{{Columns: append(columns, oneLeader)}}
 		return section
 	}
 	section.About += " A paused leader wakes as soon as it has a successor, and at once asks whether it leads; " +
 		"only fencing stops work that it had already begun."
-	section.Tables = []report.Table{{Columns: columns}, {Title: "Time for which two believed that they led", Columns: []report.Column{
-		{Heading: "median", Metric: "two_leaders"}, {Heading: "max", Metric: "two_leaders", Stat: report.Max}, oneLeader,
-	}}}
+	section.Tables = []report.Table{
+		{Columns: append(columns, report.Column{Heading: "max overlap", Metric: "two_leaders", Stat: report.Max}, oneLeader)},
+		{Title: "Time for which two candidates both acted as the leader", Columns: bench.SpreadColumns("two_leaders")},
+	}
 	return section
 }
 
@@ -163,18 +164,18 @@ func answerFailover(everything []report.Result) string {
 	var times, overlaps []string
 	for _, fault := range Faults {
 		if cases := bench.Where(results, "fault", fault.Name); len(cases) > 0 && fault.Expires {
-			times = append(times, "after "+fault.Phrase+", "+bench.ExtentByTTL(cases, "failover"))
+			times = append(times, "After "+fault.Phrase+", failover took "+bench.ExtentByTTL(cases, "failover")+".")
 		} else if len(cases) > 0 {
-			times = append(times, "after "+fault.Phrase+", "+bench.Extent(report.Seconds, bench.Pool(cases, "failover")))
+			times = append(times, "After "+fault.Phrase+", failover took "+bench.Extent(report.Seconds, bench.Pool(cases, "failover"))+".")
 		}
 	}
-	answer := "A new leader took over in these times: " + strings.Join(times, "; ") + "." + reaped
+	answer := strings.Join(times, " ") + reaped
 	for _, election := range bench.NamesOf(results, "election", nil) {
 		all := bench.Pool(bench.Where(everything, "election", election), "two_leaders")
 		if both := slices.DeleteFunc(slices.Clone(all), func(seconds float64) bool { return seconds == 0 }); len(both) > 0 {
-			overlaps = append(overlaps, fmt.Sprintf("%s had two in %d of %d trials, for up to %s", election, len(both), len(all), report.Seconds.Format(slices.Max(both))))
+			overlaps = append(overlaps, fmt.Sprintf("%s had two leaders in %d of %d trials, for up to %s", election, len(both), len(all), report.Seconds.Format(slices.Max(both))))
 		} else if len(all) > 0 {
-			overlaps = append(overlaps, fmt.Sprintf("%s never had two in %s", election, words.Plural(strconv.Itoa(len(all)), "trial")))
+			overlaps = append(overlaps, fmt.Sprintf("%s never had two leaders in %s", election, words.Plural(strconv.Itoa(len(all)), "trial")))
 		}
 	}
 	if len(overlaps) > 0 {

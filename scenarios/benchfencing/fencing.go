@@ -82,13 +82,14 @@ func (e *experiment) Study(ctx context.Context, setup runner.Setup) (runner.Stud
 var fencingSection = report.Section{
 	Scenario: "fencing",
 	Title:    "A holder is paused",
-	About: "A is frozen between reading a counter and writing it, and B gets the lock. A's write lands after B's (late), " +
-		"or between B's read and B's write (between). The counter checks tokens never (off), on writes, or on reads too (full).",
+	// The table gives the updates that were lost, which is the result, in place of a check that failed.
+	Demonstrates: bench.NoLostUpdate.Name,
+	About: "A reads a counter and is frozen, and B gets the lock. A's write lands after B's (late), " +
+		"or between B's read and write. The counter checks tokens never (off), on writes, or on reads too (full).",
 	Params: []string{"lock", "ttl", "pause", "fencing", "order"},
 	Tables: []report.Table{{Columns: []report.Column{
 		{Heading: "trials", Metric: "lost_updates", Stat: report.Trials},
-		{Heading: "lost updates", Metric: "lost_updates", Stat: report.Sum, Explain: "Increments that the counter accepted, and that are missing from its final value."},
-		{Heading: "no lost update", Check: bench.NoLostUpdate.Name},
+		{Heading: "lost updates", Metric: "lost_updates", Stat: report.Sum},
 	}}},
 }
 

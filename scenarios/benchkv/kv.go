@@ -79,17 +79,17 @@ func (e *experiment) section() report.Section {
 		Params:   []string{"op", runner.WorkersParam, "threads", "duration", "value_size", "connections", "rate"},
 		Tables: []report.Table{{Columns: []report.Column{
 			{Heading: "requests", Metric: "requests"},
-			{Heading: "rate", Metric: "throughput", Explain: "Requests a second."},
+			{Heading: "rate", Metric: "throughput"},
 			{Heading: "latency p50", Metric: "latency_p50"},
 			{Heading: "p99", Metric: "latency_p99"},
 			{Heading: "max", Metric: "latency_max", Stat: report.Max},
-			{Heading: "replies true", Check: bench.RepliesTrue.Name, Explain: "Every reply fitted those before it, and every key ended as its replies had said."},
+			{Heading: "replies true", Check: bench.RepliesTrue.Name, Explain: "Each reply fitted those before it, and each key ended as its replies said."},
 		}}},
 		Charts: []report.Chart{{Kind: report.Percentiles, Title: "Latency of a request", Of: "latency"}},
 	}
 	if e.script.Rate > 0 {
 		section.About = "Requests fall due at a fixed rate, and each latency counts from then. Each thread has keys of its own."
-		section.Tables = append(section.Tables, bench.OfferedRateTable)
+		bench.ShowOfferedRate(&section)
 	}
 	if len(e.threads) > 1 {
 		section.Charts = slices.Insert(section.Charts, 0,
@@ -108,6 +108,6 @@ func answerKV(results []report.Result) string {
 		rates = append(rates, report.PerSecond.Format(bench.Median(result, "throughput"))+" for "+result.Params["op"])
 	}
 	slowest := slices.MaxFunc(results, bench.ByMedian("latency_p99"))
-	return fmt.Sprintf("With %s, etcd served %s. Of each kind, 99%% of the requests were answered within %s.",
+	return fmt.Sprintf("With %s, etcd served %s. No p99 latency was above %s.",
 		bench.Callers(results[0]), words.And(rates), report.Seconds.Format(bench.Median(slowest, "latency_p99")))
 }

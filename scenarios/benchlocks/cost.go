@@ -19,7 +19,7 @@ var (
 const loginSlack = 0.25
 
 var costTable = report.Table{Title: "Cost to etcd of each acquisition", Columns: []report.Column{
-	{Heading: "database bytes", Metric: dbBytes.Name, Explain: "What its writes and deletes take of etcd's quota, until they are compacted."},
+	{Heading: "database bytes", Metric: dbBytes.Name, Explain: "Its writes and deletes take this much of etcd's quota, until they are compacted."},
 	{Heading: "logins", Metric: logins.Name, Explain: "Each costs etcd a password hash. They are counted only with --user."},
 }}
 

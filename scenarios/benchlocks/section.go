@@ -14,38 +14,38 @@ func (e *experiment) section() report.Section {
 	section := report.Section{
 		Scenario: "locks",
 		Title:    "Locks under contention",
-		About:    "Each thread acquires, holds and releases, again and again.",
+		About:    "Threads acquire, hold and release in a loop.",
 		Params:   []string{"lock", runner.WorkersParam, "threads", "sessions", "names", "iterations", "duration", "hold", "backoff", "ttl", "connections", "reads", "rate"},
 		Tables: []report.Table{{Columns: []report.Column{
-			{Heading: "most holders", Metric: "max_holders", Stat: report.Max, Explain: "The most threads that were inside one lock at once."},
-			{Heading: "total", Metric: "elapsed", Explain: "The time for all acquisitions."},
-			{Heading: "rate", Metric: "throughput", Explain: "Acquisitions a second."},
-			{Heading: "requests", Metric: "requests", Explain: "Key-value calls and new watches, counted on the wire."},
+			{Heading: "most holders", Metric: "max_holders", Stat: report.Max},
+			{Heading: "total", Metric: "elapsed"},
+			{Heading: "rate", Metric: "throughput"},
+			{Heading: "requests", Metric: "requests", Explain: "These are key-value calls and new watches, counted on the wire."},
 			{Heading: "wait p50", Metric: "wait_p50"},
 			{Heading: "p99", Metric: "wait_p99"},
 			{Heading: "max", Metric: "wait_max", Stat: report.Max},
-			{Heading: "FIFO", Metric: "fifo_share", Stat: report.Min, Explain: "The share of holders that had joined the queue after the holder before them."},
+			{Heading: "FIFO", Metric: "fifo_share", Stat: report.Min},
 		}}, {Title: "Requests by kind, and the rate against etcd's own", Columns: []report.Column{
 			{Heading: "txn", Metric: "requests_txn"},
 			{Heading: "get", Metric: "requests_get"},
 			{Heading: "put", Metric: "requests_put"},
 			{Heading: "delete", Metric: "requests_delete"},
 			{Heading: "watch", Metric: "requests_watch"},
-			{Heading: "cancel", Metric: "requests_watch_cancel", Explain: "Watches that were cancelled. They are not part of the requests above."},
-			{Heading: "lease", Metric: "requests_lease", Explain: "Grants, renewals and revocations. They are not part of the requests above."},
-			{Heading: "ceiling", Metric: "ceiling", Explain: "Writes a second by one client, one after another. One lock cannot change hands faster."},
+			{Heading: "cancel", Metric: "requests_watch_cancel", Explain: "These watches were cancelled. They are not part of the requests above."},
+			{Heading: "lease", Metric: "requests_lease", Explain: "Grants, renewals and revocations are not part of the requests above."},
+			{Heading: "ceiling", Metric: "ceiling", Explain: "One client can write at this rate. One lock cannot change hands faster."},
 		}}, costTable},
 		Charts: []report.Chart{{Kind: report.Percentiles, Title: "Wait for the lock", Of: "wait"}},
 	}
 	if e.script.Names == 1 {
 		section.Tables[1].Columns = append(section.Tables[1].Columns,
-			report.Column{Heading: "share", Metric: "ceiling_share", Explain: "The rate as a share of the ceiling."})
+			report.Column{Heading: "rate/ceiling", Metric: "ceiling_share"})
 	} else {
 		section.Title = "Locks on many names"
 	}
 	if e.script.Pace.Rate > 0 {
 		section.About = "Acquisitions fall due at a fixed rate, and each wait counts from then."
-		section.Tables = append(section.Tables, bench.OfferedRateTable)
+		bench.ShowOfferedRate(&section)
 	}
 	if len(e.threads) > 1 {
 		section.Charts = slices.Insert(section.Charts, 0,

@@ -159,26 +159,29 @@ func judgeOutage(t *runner.Trial, fault *Fault, r *Record) {
 var raftSection = report.Section{
 	Scenario: "raft",
 	Title:    "etcd itself fails",
-	About: "Each trial has a cluster of its own under a steady load, and healthy holders of our queue lock and of etcd's " +
-		"concurrency.Mutex (stock), each with a rival waiting. A fault of one member lasts for the TTL and two election timeouts.",
+	About: "A cluster under load has healthy holders of etcdlab's queue lock and of etcd's mutex, each with a rival waiting. " +
+		"A fault of one member lasts for the TTL and two election timeouts.",
 	Params: []string{"fault", "ttl", runner.MembersParam},
 	Tables: []report.Table{
 		{Columns: []report.Column{
 			{Heading: "trials", Metric: "write_outage", Stat: report.Trials},
-			{Heading: "write outage", Metric: "write_outage", Explain: "The longest time for which no member accepted a write; the median of the trials."},
+			{Heading: "write outage", Metric: "write_outage", Explain: "No member accepted a write for this long, in the median trial."},
 			{Heading: "min", Metric: "write_outage", Stat: report.Min},
 			{Heading: "max", Metric: "write_outage", Stat: report.Max},
-			{Heading: "new terms", Metric: "new_terms", Stat: report.Sum, Explain: "Raft elections, in all trials together."},
-			{Heading: "catch-up", Metric: "catch_up", Explain: "From the end of the fault until the member was up to date."},
-			{Heading: "overstay", Metric: "dead_holder_overstay", Explain: "How long the lock of a holder that died with the fault outlived its TTL."},
+			{Heading: "queue lost", Metric: "sessions_lost", Stat: report.Sum},
+			{Heading: "mutex lost", Metric: "stock_sessions_lost", Stat: report.Sum},
+			{Heading: "of", Metric: "sessions", Stat: report.Sum},
+			{Heading: "overstay", Metric: "dead_holder_overstay", Explain: "The lock of a holder that died with the fault outlived its TTL by this much."},
 		}},
-		sessionsTable("Our healthy sessions", ""),
-		sessionsTable("Stock's healthy sessions", "stock_"),
+		sessionsTable("The healthy sessions of etcdlab's queue lock", ""),
+		sessionsTable("The healthy sessions of etcd's mutex", "stock_"),
 		{Columns: []report.Column{
+			{Heading: "new terms", Metric: "new_terms", Stat: report.Sum},
+			{Heading: "catch-up", Metric: "catch_up", Explain: "The member was up to date this long after the fault had ended."},
 			{Heading: "no lost write", Check: "no_lost_write"},
 			{Heading: "linearizable", Check: "linearizable"},
-			{Heading: "updates lost unfenced", Metric: "lost_updates_unfenced", Stat: report.Sum, Explain: "Increments that the holders' counters lost without checking tokens."},
-			{Heading: "fenced", Metric: "lost_updates", Stat: report.Sum, Explain: "The same for counters that check them."},
+			{Heading: "updates lost unfenced", Metric: "lost_updates_unfenced", Stat: report.Sum},
+			{Heading: "updates lost fenced", Metric: "lost_updates", Stat: report.Sum},
 		}},
 	},
 	Charts: []report.Chart{{Kind: report.Dots, Title: "Write outage", Of: "write_outage"}},
@@ -186,7 +189,7 @@ var raftSection = report.Section{
 
 func sessionsTable(title, side string) report.Table {
 	return report.Table{Title: title, Columns: []report.Column{
-		{Heading: "lost", Metric: side + "sessions_lost", Stat: report.Sum, Explain: "Holders that were told of a loss, had their key deleted, or saw their rival enter."},
+		{Heading: "lost", Metric: side + "sessions_lost", Stat: report.Sum, Explain: "These holders were told of a loss, had their key deleted, or saw their rival enter."},
 		{Heading: "of", Metric: "sessions", Stat: report.Sum},
 		{Heading: "told lost", Metric: side + "told_lost", Stat: report.Sum},
 		{Heading: "key deleted", Metric: side + "key_deleted", Stat: report.Sum},
@@ -198,7 +201,7 @@ func sessionsTable(title, side string) report.Table {
 
 func answerRaft(results []report.Result) string {
 	sum := func(metric string) float64 { return report.Sum.Of(bench.Pool(results, metric)) }
-	answer := fmt.Sprintf("Writes waited %s, and none was lost; of %.0f healthy sessions each, our locks lost %.0f and etcd's own lost %.0f.",
+	answer := fmt.Sprintf("Writes waited %s, and none was lost. Of %.0f healthy sessions each, etcdlab's queue lock lost %.0f and etcd's mutex lost %.0f.",
 		bench.Extent(report.Seconds, bench.Pool(results, "write_outage")), sum("sessions"), sum("sessions_lost"), sum("stock_sessions_lost"))
 	if revoked := sum("leases_revoked") + sum("stock_leases_revoked"); revoked > 0 {
 		answer += fmt.Sprintf(" etcd's old leader revoked %.0f live leases when it woke, which no client can prevent, "+

@@ -60,13 +60,13 @@ func (e *experiment) Study(_ context.Context, setup runner.Setup) (runner.Study,
 var watchSection = report.Section{
 	Scenario: "watch",
 	Title:    "Watched configuration",
-	About:    "The time from the call that writes a key until a watcher has the event, over all watchers and writes.",
+	About:    "Delivery is the time from the call that writes a key until a watcher has the event.",
 	Params:   []string{"watchers", "streams", "writes"},
 	Tables: []report.Table{{Columns: []report.Column{
 		{Heading: "delivery p50", Metric: "delivery_p50"},
 		{Heading: "p99", Metric: "delivery_p99"},
 		{Heading: "max", Metric: "delivery_max", Stat: report.Max},
-		{Heading: "once, in order", Check: bench.CompleteInOrder.Name, Explain: "Every watcher got every write exactly once, in the order of writing."},
+		{Heading: "once, in order", Check: bench.CompleteInOrder.Name},
 	}}},
 	Charts: []report.Chart{{Kind: report.Percentiles, Title: "Delivery of a write", Of: "delivery"}},
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/etcdlab/etcdlab/internal/bench"
+	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/internal/words"
 	"github.com/etcdlab/etcdlab/report"
 	"github.com/etcdlab/etcdlab/scenarios/check/trap"
@@ -39,29 +40,33 @@ func answer(file *report.File, skipped []string) {
 		results[name] = append(results[name], result)
 	}
 	var groups [unsafe + 1][]string
-	var covered []string
+	var decisive, covered []string
 	for _, name := range names {
 		s, failed := standingOf(results[name], blind || file.Stopped != "")
-		if s == passed {
+		if s == passed || s == unreliable {
 			covered = append(covered, coverage(results[name])...)
-		} else if len(failed) > 0 {
-			name += " (" + strings.Join(failed, ", ") + ")"
 		}
-		groups[s] = append(groups[s], name)
+		groups[s], decisive = append(groups[s], name), failed
 	}
 	var sentences []string
-	say := func(names []string, one, several string) {
-		if len(names) == 1 {
-			sentences = append(sentences, names[0]+" "+one+".")
-		} else if len(names) > 1 {
-			sentences = append(sentences, words.And(names)+" "+several+".")
+	say := func(s standing, one, several string) {
+		if len(groups[s]) == 0 {
+			return
 		}
+		sentence := byOwner(groups[s], results) + " " + words.Form(len(groups[s]), one, several)
+		if len(names) == 1 && decisive != nil { // Of several subjects, the table says it better.
+			sentence += words.When(s == open, ", and it failed ") + words.When(s != open, ": it failed ") + words.And(words.FirstFew(decisive, 4))
+		}
+		sentences = append(sentences, sentence+".")
 	}
-	say(groups[unsafe], "is not safe", "are not safe")
-	say(groups[unreliable], "failed only for liveness or availability", "failed only for liveness or availability")
-	say(groups[open], "could not be judged in full", "could not be judged in full")
-	say(groups[passed], "passed everything that was tried", "passed everything that was tried")
+	say(unsafe, "is not safe", "are not safe")
+	say(unreliable, "broke no promise of safety, but is not reliable", "broke no promise of safety, but are not reliable")
+	say(open, "has no verdict, because not every check could be decided", "have no verdict, because not every check could be decided")
+	say(passed, "passed everything that was tried", "passed everything that was tried")
 	sentences = append(sentences, covered...)
+	if blind {
+		sentences = append(sentences, "The control, which is broken on purpose, did not fail, so the traps may have missed other failures too.")
+	}
 	if len(groups[passed])+len(groups[unreliable]) > 0 && len(skipped) > 0 {
 		sentences = append(sentences, "That does not show safety, since --traps skipped "+words.And(skipped)+".")
 	}
@@ -69,8 +74,37 @@ func answer(file *report.File, skipped []string) {
 		file.Sections[i].Answer = ""
 	}
 	if len(file.Sections) > 0 {
-		file.Sections[0].Answer = strings.Join(sentences, " ")
+		file.Sections[0].Answer, file.Sections[0].Final = strings.Join(sentences, " "), true
 	}
+}
+
+// nameOwners says in each result whose its subject is.
+func nameOwners(file *report.File, subjects []subject.Subject) {
+	for i, result := range file.Results {
+		for _, s := range subjects {
+			switch {
+			case s.Name != result.Params["subject"] || s.Control:
+			case s.Flags != nil:
+				file.Results[i].Owner = report.Yours
+			case s.Stock:
+				file.Results[i].Owner = report.Etcds
+			default:
+				file.Results[i].Owner = report.Ours
+			}
+		}
+	}
+}
+
+// byOwner lists subjects with whose they are: "etcdlab's cas and queue, and etcd's mutex". The user's
+// need no introduction.
+func byOwner(names []string, results map[string][]report.Result) string {
+	var lists []string
+	for _, owner := range []report.Owner{"", report.Yours, report.Ours, report.Etcds} {
+		if theirs := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return results[name][0].Owner != owner }); len(theirs) > 0 {
+			lists = append(lists, words.Join(" ", words.When(owner != report.Yours, string(owner)), words.And(theirs)))
+		}
+	}
+	return strings.Join(lists, ", and ")
 }
 
 // standingOf also returns the failures that decide the standing.
@@ -85,29 +119,20 @@ func standingOf(results []report.Result, inDoubt bool) (standing, []string) {
 	}
 	switch {
 	case ofSafety != nil:
-		return unsafe, distinct(ofSafety)
+		return unsafe, words.Distinct(ofSafety)
 	case inDoubt:
-		return open, distinct(all)
+		return open, words.Distinct(all)
 	case all != nil:
-		return unreliable, distinct(all)
+		return unreliable, words.Distinct(all)
 	default:
 		return passed, nil
 	}
 }
 
-func distinct(names []string) (once []string) {
-	for _, name := range names {
-		if !slices.Contains(once, name) {
-			once = append(once, name)
-		}
-	}
-	return once
-}
-
 // failures returns the traps that a subject failed, in the order of the matrix, and the mistakes that
 // the search found. A severity keeps them to that one.
 func failures(result report.Result, severity report.Severity) (names []string) {
-	for _, name := range distinct(append(trap.Names(), slices.Sorted(maps.Keys(result.Checks))...)) {
+	for _, name := range words.Distinct(append(trap.Names(), slices.Sorted(maps.Keys(result.Checks))...)) {
 		if check := result.Checks[name]; check.Observed == report.Violated && !result.SumsUp(name) && cmp.Or(severity, check.Severity) == check.Severity {
 			names = append(names, name[strings.Index(name, report.CauseSeparator)+1:])
 		}

@@ -173,6 +173,7 @@ func (c *Check) plan(matrix trap.Matrix, setup runner.Setup) (study runner.Study
 		if ofTraps != nil {
 			ofTraps(file)
 		}
+		nameOwners(file, matrix.Subjects)
 		answer(file, skipped)
 	}
 	return study, err

@@ -98,10 +98,10 @@ var Section = report.Section{
 		"It sees the election timeout only through the shortest TTL, to within 0.7 s.",
 	Params: []string{runner.MembersParam},
 	Tables: []report.Table{{Columns: []report.Column{
-		{Heading: "round trip", Metric: "rtt", Explain: "From this machine to a member and back."},
-		{Heading: "peers' round trip", Metric: "peer_rtt", Explain: "From the leader to a majority and back."},
-		{Heading: "fsync", Metric: "fsync", Explain: "What a write takes beyond a linearizable read."},
-		{Heading: "commit", Metric: "commit", Explain: "The median time of a put."},
+		{Heading: "round trip", Metric: "rtt"},
+		{Heading: "peers' round trip", Metric: "peer_rtt", Explain: "This is from the leader to a majority and back."},
+		{Heading: "fsync", Metric: "fsync", Explain: "A write takes this much longer than a linearizable read."},
+		{Heading: "median put", Metric: "commit"},
 		{Heading: "shortest TTL", Metric: "shortest_ttl"},
 	}}},
 }

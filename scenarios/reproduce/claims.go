@@ -14,7 +14,7 @@ import (
 	"github.com/etcdlab/etcdlab/scenarios/benchfencing"
 )
 
-const unstatedWorkload = "depends on the hardware, and on a hold time and back-off that the article does not give"
+const unstatedWorkload = "This depends on the hardware, and on a hold time and back-off that the article does not give."
 
 // articleClaims compares what the article says with the results.
 func articleClaims(results []report.Result) []report.Claim {

@@ -11,9 +11,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/report"
-	"github.com/etcdlab/etcdlab/scenarios/benchcrash"
 	"github.com/etcdlab/etcdlab/scenarios/benchfailover"
-	"github.com/etcdlab/etcdlab/scenarios/benchfencing"
 	"github.com/etcdlab/etcdlab/scenarios/benchlocks"
 )
 
@@ -41,23 +39,14 @@ func Study(ctx context.Context, setup runner.Setup, catalogue subject.Catalogue,
 			section := &file.Sections[i]
 			section.Conclusion, section.Answer = section.Answer, ""
 		}
-		if len(file.Sections) > 0 {
-			file.Sections[0].About = "The article is " + Article + ". " + file.Sections[0].About
-		}
+		file.Source = "the article " + Article
 	}}
-	for _, part := range []struct {
-		bench.Command
-		flags  []string
-		trials int
-		remark string
-	}{
-		{benchlocks.Command, []string{"--lock=cas,queue,mutex"}, lockTrials, "The article gives neither its hold time nor its back-off, so those are our own."},
-		{benchcrash.Command, []string{"--phase=random,renewal"}, setup.Trials, "The article does not give its TTL; its times fit 2 s."},
-		{benchfencing.Command, nil, setup.Trials, "The article tried the late order only."},
-		{benchfailover.Command, []string{"--phase=random,renewal"}, setup.Trials, "The article rounds its times to 10 ms."},
-	} {
-		setup.Trials = part.trials
-		experiment, err := part.Configure(catalogue, part.flags...)
+	for n, chapter := range chapters {
+		setup := setup
+		if chapter.Name == benchlocks.Command.Name {
+			setup.Trials = lockTrials
+		}
+		experiment, err := chapter.Configure(catalogue, chapter.flags...)
 		if err != nil {
 			return runner.Study{}, err
 		}
@@ -66,7 +55,11 @@ func Study(ctx context.Context, setup runner.Setup, catalogue subject.Catalogue,
 			return runner.Study{}, err
 		}
 		plan := partial.Plans[0]
-		plan.Section.About += " " + part.remark
+		plan.Section.Title, plan.Answer = fmt.Sprintf("%d. %s", n+1, chapter.question), chapter.conclude
+		plan.Section.About += " " + chapter.remark
+		if chapter.Name == benchfailover.Command.Name {
+			plan.Section.Tables = byPhase(plan)
+		}
 		for i, c := range plan.Cases {
 			if c.Params["fault"] == benchfailover.Resign.String() {
 				plan.Cases[i] = repeatedIfStalled(c)
@@ -75,6 +68,20 @@ func Study(ctx context.Context, setup runner.Setup, catalogue subject.Catalogue,
 		study.Plans = append(study.Plans, plan)
 	}
 	return study, nil
+}
+
+// byPhase parts a table that is too long for a summary. The phase that the article measured comes first.
+func byPhase(plan runner.Plan) []report.Table {
+	atRenewal, atRandom := plan.Section.Tables[0], plan.Section.Tables[0]
+	atRenewal.Title, atRandom.Title = "Just after a renewal, as in the article", "At a random moment, as in production"
+	for _, c := range plan.Cases {
+		if c.Params["phase"] == string(bench.AtRenewal) {
+			atRenewal.Only = append(atRenewal.Only, c.Params)
+		} else {
+			atRandom.Only = append(atRandom.Only, c.Params)
+		}
+	}
+	return []report.Table{atRenewal, atRandom}
 }
 
 // repeatedIfStalled is for a time of milliseconds that decides a claim. A benchmark keeps a stall of

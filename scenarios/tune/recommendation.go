@@ -110,6 +110,7 @@ func (s *ttlSearch) recommend(file *report.File) {
 		}
 	}
 	section.Answer = bench.Join(answers, " ")
+	section.Final = file.Outcome() == report.AsExpected // The answer covers the recommendation's check, but not the trials'.
 	if tradeOffs != nil {
 		file.Sections = append(file.Sections, windowSection)
 	}
@@ -141,7 +142,7 @@ func (s *ttlSearch) recommendation(choices []choice) (_ report.Result, answer st
 		// Most clients renew after a third of the TTL, so two thirds of it have to outlast the stall.
 		fits.Remedy = fmt.Sprintf("Lower --survive, or raise --under to allow a TTL of %v or more.",
 			max((3*s.survive/2).Truncate(time.Second), choices[len(choices)-1].ttl)+time.Second)
-		answer = "No TTL does both: " + fits.Evidence + ". " + fits.Remedy
+		answer = "No TTL is both quick enough and safe: " + fits.Evidence + ". " + fits.Remedy
 	case shortest < 0:
 		last := choices[len(choices)-1]
 		fits.Evidence = fmt.Sprintf("even at TTL %v, %s", last.ttl, last.threat)
@@ -156,7 +157,7 @@ func (s *ttlSearch) recommendation(choices []choice) (_ report.Result, answer st
 		if longest >= 0 {
 			fits.Evidence = fmt.Sprintf("%v fits the budget, but %s; %v outlasts that, but a failover can take %s%s",
 				choices[longest].ttl, choices[longest].threat, safe.ttl, seconds(safe.failover), withEtcd)
-			answer = "No TTL does both: " + fits.Evidence + "."
+			answer = "No TTL is both quick enough and safe: " + fits.Evidence + "."
 		}
 		fits.Remedy = fmt.Sprintf("Allow %v or more and use a TTL of %v, or shorten etcd's election timeout.", enough, safe.ttl)
 		if longest >= 0 && choices[longest].threat != etcdsElection {
@@ -240,9 +241,9 @@ var windowSection = report.Section{
 	About:    "These assume the worst luck in etcd's election, whatever the trials had.",
 	Params:   []string{"election", "ttl"},
 	Tables: []report.Table{{Columns: []report.Column{
-		{Heading: "worst failover", Metric: "failover_bound", Explain: "When the leader and etcd's leader die together."},
-		{Heading: "tolerates", Metric: "tolerance", Explain: "How long a healthy leader can do without etcd, if that begins just as a renewal is due."},
-		{Heading: "has to", Metric: "silence", Explain: "How long an election of etcd's can keep it from renewing."},
+		{Heading: "worst failover", Metric: "failover_bound", Explain: "The leader and etcd's leader die together."},
+		{Heading: "tolerates", Metric: "tolerance", Explain: "A healthy leader can do without etcd for this long, if that begins just as a renewal is due."},
+		{Heading: "has to", Metric: "silence", Explain: "An election of etcd's can keep it from renewing for this long."},
 		{Heading: "gives up", Fact: "gives_up"},
 	}}},
 }
@@ -251,7 +252,7 @@ var recommendationSection = report.Section{
 	Scenario: "tune", Title: "Recommendation", Params: []string{"election", "under"},
 	Tables: []report.Table{{Columns: []report.Column{
 		{Heading: "recommended TTL", Metric: "recommended_ttl"},
-		{Heading: "shortest safe TTL", Metric: "shortest_safe_ttl", Explain: "The shortest of those tried at which a healthy leader outlasts both etcd's election and the stall."},
+		{Heading: "shortest safe TTL", Metric: "shortest_safe_ttl", Explain: "It is the shortest of those tried at which a healthy leader outlasts both etcd's election and the stall."},
 		{Heading: "fits", Check: "fits"},
 	}}},
 }

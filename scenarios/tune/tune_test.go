@@ -73,7 +73,7 @@ func TestNoTTLIsRecommendedAtWhichTheStallDeposes(t *testing.T) {
 		want        report.Outcome
 		says        string
 	}{
-		"every TTL":      {time.Hour, report.Finding, "No TTL does both: 4s fits the budget, but a stall of 5s deposed"},
+		"every TTL":      {time.Hour, report.Finding, "No TTL is both quick enough and safe: 4s fits the budget, but a stall of 5s deposed"},
 		"those that fit": {4 * second, report.Finding, "use a TTL of 5s, or lower --survive"},
 		"shorter ones":   {3 * second, report.AsExpected, "Use a TTL of 4s"},
 		"unknown":        {-1, report.Inconclusive, "no stall could be timed"},
@@ -121,7 +121,7 @@ func TestWindowHoldsForAnElectionUnluckierThanAnySeen(t *testing.T) {
 		"a loss was seen":       {under: 10 * second, losesAt: 5 * second, want: []float64{6}, says: "From a TTL of 6s up a healthy leader outlasts etcd's election. At 6s a stall of"},
 		"losses at every TTL":   {under: 10 * second, losesAt: 6 * second, says: "No TTL that was tried is safe"},
 		"nothing fits":          {under: 5 * second, says: "Allow 7.7s or more and use a TTL of 4s"},
-		"long timers":           {under: 15 * second, timeout: 2500 * time.Millisecond, says: "No TTL does both: 6s fits the budget"},
+		"long timers":           {under: 15 * second, timeout: 2500 * time.Millisecond, says: "No TTL is both quick enough and safe: 6s fits the budget"},
 		"and a longer budget":   {under: 20 * second, timeout: 2500 * time.Millisecond, want: []float64{11}, says: "From a TTL of 9s up"},
 	} {
 		conditions := lab.Conditions{ElectionTimeout: c.timeout}

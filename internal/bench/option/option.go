@@ -36,18 +36,26 @@ func Between(least, most int) Kind[int] {
 	return Kind[int]{name: "number", parse: func(text string) (int, error) {
 		n, err := strconv.Atoi(text)
 		if err != nil || n < least || n > most {
-			return 0, fmt.Errorf("want a whole number from %d to %d", least, most)
+			return 0, fmt.Errorf("give a whole number from %d to %d", least, most)
 		}
 		return n, nil
 	}}
 }
 
+// parseDuration is how every flag reads one: as Go writes it, or as a bare number of seconds.
+func parseDuration(text string) (time.Duration, error) {
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		text += "s"
+	}
+	return time.ParseDuration(text)
+}
+
 // UpTo is a duration.
 func UpTo(most time.Duration) Kind[time.Duration] {
 	return Kind[time.Duration]{name: "duration", parse: func(text string) (time.Duration, error) {
-		d, err := time.ParseDuration(text)
+		d, err := parseDuration(text)
 		if err != nil || d < 0 || d > most {
-			return 0, fmt.Errorf("want a duration with a unit, such as 5ms or 3s, from 0 to %v", most)
+			return 0, fmt.Errorf("give a duration from 0 to %v, such as 500ms or 1s; a bare number means seconds", most)
 		}
 		return d, nil
 	}}
@@ -58,7 +66,7 @@ func Positive(k Kind[time.Duration]) Kind[time.Duration] {
 	return Kind[time.Duration]{name: k.name, parse: func(text string) (time.Duration, error) {
 		d, err := k.parse(text)
 		if err == nil && d == 0 {
-			err = errors.New("want a duration above zero")
+			err = errors.New("give a duration above zero")
 		}
 		return d, err
 	}}
@@ -69,21 +77,18 @@ func Decimal(least, most float64) Kind[float64] {
 	return Kind[float64]{name: "number", parse: func(text string) (float64, error) {
 		n, err := strconv.ParseFloat(text, 64)
 		if err != nil || !(least <= n && n <= most) {
-			return 0, fmt.Errorf("want a number from %g to %.0f", least, most)
+			return 0, fmt.Errorf("give a number from %g to %.0f", least, most)
 		}
 		return n, nil
 	}}
 }
 
-// TTL is a lease's time to live. A bare number means seconds.
+// TTL is a lease's time to live.
 var TTL = Kind[time.Duration]{name: "ttl", parse: func(text string) (time.Duration, error) {
-	if _, err := strconv.ParseFloat(text, 64); err == nil {
-		text += "s"
-	}
-	ttl, err := time.ParseDuration(text)
+	ttl, err := parseDuration(text)
 	switch {
 	case err != nil || ttl <= 0 || ttl > MaxTTL:
-		return 0, fmt.Errorf("want a TTL such as 5s, above zero and at most %v", MaxTTL)
+		return 0, fmt.Errorf("give a TTL such as 5s, above zero and at most %v", MaxTTL)
 	case ttl%time.Second != 0:
 		return 0, fmt.Errorf("etcd grants TTLs in whole seconds only; use %v", ttl.Truncate(time.Second)+time.Second)
 	}
@@ -94,7 +99,7 @@ var TTL = Kind[time.Duration]{name: "ttl", parse: func(text string) (time.Durati
 var Bytes = Kind[int64]{name: "size", parse: func(text string) (int64, error) {
 	n, err := humanize.ParseBytes(text)
 	if err != nil || n == 0 || n > humanize.PiByte || !strings.HasSuffix(strings.ToUpper(text), "B") {
-		return 0, errors.New("want a size with a unit, such as 500MiB or 2GB")
+		return 0, errors.New("give a size with a unit, such as 500MiB or 2GB")
 	}
 	return int64(n), nil
 }}
@@ -105,7 +110,7 @@ func OneOf[T comparable](valid ...T) Kind[T] {
 	return Kind[T]{name: "value", choices: choices, parse: func(text string) (value T, err error) {
 		i := slices.Index(choices, text)
 		if i < 0 {
-			return value, errors.New("want one of " + strings.Join(choices, ", "))
+			return value, errors.New("give one of " + strings.Join(choices, ", "))
 		}
 		return valid[i], nil
 	}}
@@ -171,7 +176,7 @@ func (l *list[T]) Set(text string) error {
 			l.given = append(l.given, value)
 		}
 		if len(l.given) > maxListed {
-			return fmt.Errorf("want at most %d values", maxListed)
+			return fmt.Errorf("give at most %d values", maxListed)
 		}
 	}
 	*l.into = l.given

@@ -10,19 +10,13 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/etcdlab/etcdlab/internal/lab/link"
-
 	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/clock"
 	"github.com/etcdlab/etcdlab/internal/lab"
 )
 
-// These list the faults by what they strike.
-var (
-	OnMembers   = []Fault[*lab.Member]{KillMember, FreezeMember, Isolate, StallDisk, Move, Join, RollingRestart, RestartAll}
-	OnProcesses = []Fault[Process]{Kill, Freeze}
-	OnLinks     = []Fault[*link.Link]{Stall, Delay(200 * time.Millisecond), Reset, Forget, Refuse}
-)
+// OnMembers lists the faults that strike a member of etcd.
+var OnMembers = []Fault[*lab.Member]{KillMember, FreezeMember, Isolate, StallDisk, Move, Join, RollingRestart, RestartAll}
 
 // ErrMissed means that a fault did no harm, so that nothing can be concluded from surviving it.
 var ErrMissed = errors.New("the fault missed")

@@ -11,6 +11,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/fault"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/lab/link"
 	"github.com/etcdlab/etcdlab/internal/must"
 )
 
@@ -88,7 +89,7 @@ func TestProcessFaultsFailOnADeadProcess(t *testing.T) {
 	}
 	labtest.Eventually(t, "it answers again", func() bool { return m.Status(ctx).State == lab.Leading })
 	must.Get(fault.Kill.Inject(ctx, m))
-	for _, f := range fault.OnProcesses {
+	for _, f := range []fault.Fault[fault.Process]{fault.Kill, fault.Freeze} {
 		if _, err := f.Inject(ctx, m); err == nil {
 			t.Errorf("%s claims to have struck a dead process", f.Name)
 		}
@@ -97,7 +98,7 @@ func TestProcessFaultsFailOnADeadProcess(t *testing.T) {
 
 func TestLinkFaultsLandOnlyOnTraffic(t *testing.T) {
 	t.Parallel()
-	for _, f := range fault.OnLinks {
+	for _, f := range []fault.Fault[*link.Link]{fault.Stall, fault.Delay(200 * time.Millisecond), fault.Reset, fault.Forget, fault.Refuse} {
 		t.Run(string(f.Name), func(t *testing.T) {
 			t.Parallel()
 			ctx, sandbox := labtest.Context(t), labtest.Sandbox(t)

@@ -185,18 +185,26 @@ func (settings Settings) Scenario() string {
 	return "search"
 }
 
+// promised explains the promises whose names do not speak for themselves.
+var promised = map[history.Promise]string{
+	history.Notice:      "A holder learns within a TTL that its key or lease is gone.",
+	history.CleanUp:     "A client that released, gave up or died leaves no key or lease behind.",
+	history.KeepsTenure: "With no fault, no holder loses its lock and no waiter fails.",
+	history.Restraint:   "A client does not flood etcd with retries during an outage.",
+}
+
 func (settings Settings) section() report.Section {
 	promises, covered := report.Table{}, report.Table{Title: "What that covers", Columns: []report.Column{
-		{Heading: "steps", Metric: "steps", Explain: "The lock's own requests, replies and lines that were struck."},
+		{Heading: "steps", Metric: "steps", Explain: "So many of the lock's own requests, replies and lines were struck."},
 		{Heading: "kinds of fault", Metric: "fault_kinds"},
-		{Heading: "schedules", Metric: "schedules"},
 		{Heading: "faults", Metric: "faults"},
 		{Heading: "acquisitions", Metric: "acquisitions"},
-		{Heading: "missed", Fact: "missed", Explain: "Schedules that were not tried, because the lock did not take their step again."},
 	}}
 	for _, p := range history.Promises {
-		promises.Columns = append(promises.Columns, report.Column{Heading: p.Name, Check: p.Name, Severity: p.Severity})
+		promises.Columns = append(promises.Columns, report.Column{Heading: p.Name, Check: p.Name, Severity: p.Severity, Explain: promised[p]})
 	}
+	promises.Columns = append(promises.Columns, report.Column{Heading: "schedules", Metric: "schedules"},
+		report.Column{Heading: "missed", Fact: "missed", Explain: "These schedules were not tried, because the lock did not take their step again."})
 	section := report.Section{
 		Scenario: settings.Scenario(), Title: "The search", About: "Each step of the lock meets each fault, and then some meet two.",
 		Params: []string{"subject", "soak", "ttl", "reap"}, Tables: []report.Table{promises, covered},

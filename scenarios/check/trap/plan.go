@@ -201,9 +201,8 @@ func (m Matrix) section() report.Section {
 	return report.Section{
 		Scenario: Scenario,
 		Title:    "The trap matrix",
-		About: "Each trap recreates one way in which locks, elections or service discovery fail in the field. " +
-			"Some traps use a TTL of their own, which their evidence gives. " +
-			"The subject named broken is a control: it has to fail, or the traps could not see.",
+		About: "Each trap recreates one way to fail in production, and some use a TTL of their own. " +
+			"The control, broken, has to fail, which shows that the traps work.",
 		Params: []string{"subject", "ttl"},
 		Tables: tables,
 	}
