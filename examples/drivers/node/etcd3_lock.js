@@ -11,13 +11,15 @@ const [endpoints, ttl] = process.argv.slice(2);
 const client = new Etcd3({ hosts: endpoints.split(",") });
 
 /**
- * The library does not wait for a busy lock, so this tries until it is free.
+ * The library does not wait for a busy lock, so this tries until it is free. Unlike acquire(), do()
+ * also ends the lease of an attempt that failed.
  * @param {string} name
+ * @param {() => Promise<void>} work
  */
-async function acquire(name) {
+async function withLock(name, work) {
   for (;;) {
     try {
-      return await client.lock(name).ttl(Number(ttl)).acquire();
+      return await client.lock(name).ttl(Number(ttl)).do(work);
     } catch (error) {
       if (!(error instanceof EtcdLockFailedError)) throw error;
       await sleep(50);
@@ -25,24 +27,31 @@ async function acquire(name) {
   }
 }
 
-async function serve() {
-  /** @type {import("etcd3").Lock | undefined} */
-  let held;
-  console.log("ready node-etcd3");
-  for await (const line of readline.createInterface(process.stdin).on("close", () => process.exit())) {
-    const [verb, id, name] = line.split(" ");
-    try {
-      if (verb === "acquire") {
-        held = await acquire(name);
-        console.log("acquired", id);
-      } else if (verb === "release") {
-        await held?.release();
-        console.log("released", id);
-      }
-    } catch (error) {
-      console.log("failed", id, String(error).replace(/\s+/g, " "));
-    }
-  }
+let release = () => {};
+
+/**
+ * @param {string} id
+ * @param {string} name
+ */
+function acquire(id, name) {
+  /** @type {() => Promise<void>} */
+  const hold = () =>
+    new Promise((resolve) => {
+      release = resolve;
+      console.log("acquired", id);
+    });
+  withLock(name, hold).then(
+    () => console.log("released", id),
+    (error) => console.log("failed", id, String(error).replace(/\s+/g, " ")),
+  );
 }
 
-serve();
+console.log("ready node-etcd3");
+readline
+  .createInterface(process.stdin)
+  .on("line", (line) => {
+    const [verb, id, name] = line.split(" ");
+    if (verb === "acquire") acquire(id, name);
+    else if (verb === "release") release();
+  })
+  .on("close", () => process.exit());

@@ -9,6 +9,8 @@ import time
 from typing import Callable, NamedTuple
 
 POLL_SECONDS = 0.05
+# A request's timeout, in TTLs. Taking or refreshing a lock is two requests, and the next one has to fail before the lease can expire.
+TIMEOUT_TTLS = 0.3
 
 
 class Lock(NamedTuple):
@@ -29,10 +31,13 @@ def serve(name: str, ttl: int, new_lock: Callable[[str], Lock]) -> None:
         with speaking:
             print(*" ".join(map(str, words)).split(), flush=True)
 
-    def keep(id: str, lock: Lock, released: threading.Event) -> None:
+    def keep(id: str, lock: Lock, released: threading.Event, sent: float) -> None:
         try:
-            while not released.wait(ttl / 3) and lock.refresh():
-                pass
+            # The TTL runs from when a request was sent, however late its reply comes.
+            while not released.wait(sent + ttl / 3 - time.monotonic()):
+                sent = time.monotonic()
+                if not lock.refresh():
+                    break
         except Exception as error:
             print("refreshing failed:", repr(error), file=sys.stderr)
         with speaking:
@@ -44,12 +49,13 @@ def serve(name: str, ttl: int, new_lock: Callable[[str], Lock]) -> None:
         verb, id, *words = line.split()
         try:
             if verb == "acquire":
-                lock, released = new_lock(words[0]), threading.Event()
+                lock, released, sent = new_lock(words[0]), threading.Event(), time.monotonic()
                 while not lock.try_acquire():
                     time.sleep(POLL_SECONDS)
+                    sent = time.monotonic()
                 held[id] = lock, released
                 say("acquired", id)
-                threading.Thread(target=keep, args=(id, lock, released), daemon=True).start()
+                threading.Thread(target=keep, args=(id, lock, released, sent), daemon=True).start()
             elif verb == "release":
                 lock, released = held.pop(id)
                 released.set()

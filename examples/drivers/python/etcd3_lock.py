@@ -11,8 +11,7 @@ import blocking
 
 host, port = sys.argv[1].split(",")[0].rsplit(":", 1)  # the client takes one endpoint
 ttl = int(sys.argv[2])
-# With this timeout, a refresh that gets no answer fails before the lease can expire.
-client = etcd3.client(host=host, port=int(port), timeout=ttl / 2)
+client = etcd3.client(host=host, port=int(port), timeout=ttl * blocking.TIMEOUT_TTLS)
 
 
 def new_lock(name: str) -> blocking.Lock:

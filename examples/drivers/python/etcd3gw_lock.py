@@ -12,7 +12,7 @@ import blocking
 host, port = sys.argv[1].split(",")[0].rsplit(":", 1)  # the client takes one endpoint
 ttl = int(sys.argv[2])
 # Version 2.0 accepts the timeout but does not apply it, so a refresh can wait for ever.
-client = Etcd3Client(host=host, port=int(port), api_path="/v3/", timeout=ttl / 2)
+client = Etcd3Client(host=host, port=int(port), api_path="/v3/", timeout=ttl * blocking.TIMEOUT_TTLS)
 
 
 def new_lock(name: str) -> blocking.Lock:

@@ -11,6 +11,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/concurrency"
@@ -37,16 +38,40 @@ func run(endpoints []string, seconds string) error {
 		return err
 	}
 	defer client.Close()
-	session, err := concurrency.NewSession(client, concurrency.WithTTL(ttl))
+	open := func() (*concurrency.Session, error) { return concurrency.NewSession(client, concurrency.WithTTL(ttl)) }
+	current, err := open()
 	if err != nil {
 		return err
 	}
-	defer session.Close()
+
+	// A session that has ended stays so, and the next acquisition needs a new one.
+	var mu sync.Mutex
+	live := func() (*concurrency.Session, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if current.Ctx().Err() != nil {
+			next, err := open()
+			if err != nil {
+				return nil, err
+			}
+			current = next
+		}
+		return current, nil
+	}
+	defer func() {
+		mu.Lock()
+		defer mu.Unlock()
+		_ = current.Close() // Its lease expires anyway.
+	}()
 
 	return driver.Serve(driver.Lock{
 		Name:      "go-mutex",
 		Abilities: []driver.Ability{driver.Token, driver.Lost, driver.Cancel, driver.Concurrent, driver.FIFO},
 		Acquire: func(ctx context.Context, name string) (driver.Held, error) {
+			session, err := live()
+			if err != nil {
+				return driver.Held{}, err
+			}
 			mutex := concurrency.NewMutex(session, name)
 			if err := mutex.Lock(ctx); err != nil {
 				return driver.Held{}, err
