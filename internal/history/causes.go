@@ -53,8 +53,8 @@ var (
 		"Count the TTL from when the last acknowledged renewal was sent, less a margin, and stop then, whatever request is under way.",
 	}
 	IgnoredExpiry = Cause{
-		"ignored-expiry", `A renewal that answers "lease not found", or a TTL of 0, counts as a success.`,
-		"Look at the TTL in each renewal's reply, and report the loss if it is not above 0.",
+		"ignored-expiry", `A renewal is answered with "lease not found", or a TTL of 0, and the work goes on: that counts as a success, or the loss is not passed on.`,
+		"Look at the TTL in each renewal's reply, and stop the work if it is not above 0.",
 	}
 	UnwatchedKey = Cause{
 		"unwatched-key", "The holder minds its lease, but not its key, so it does not notice that the key was deleted.",

@@ -48,6 +48,18 @@ func handOver() *Record {
 	}
 }
 
+func TestStoryGivesALengthToAFaultButNotToADeath(t *testing.T) {
+	r := handOver()
+	r.Calls[0].HeldUntil, r.Calls[0].Releasing = at(8), at(8)
+	r.Faults = []Fault{{Who: "A", What: "is cut off", From: at(2), To: at(3)}, {Who: "A", Effect: Kills, What: "is killed", From: at(3), To: at(9)}}
+	lines, _ := r.Tell(Judge(r)[0])
+	for _, want := range []string{"  1.00 s  A is cut off, for 1.00 s", "  2.00 s  A is killed"} {
+		if !slices.Contains(lines, want) {
+			t.Errorf("%q is not in %q", want, lines)
+		}
+	}
+}
+
 func TestJudgeNamesEachBrokenPromiseAndExcusesWhatNoClientCanPrevent(t *testing.T) {
 	struck := func(r *Record, who string, effect Effect, from, to float64) {
 		r.Faults = append(r.Faults, Fault{Who: who, Effect: effect, What: "is struck", From: at(from), To: at(to)})

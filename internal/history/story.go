@@ -39,12 +39,12 @@ func (r *Record) Tell(f Finding) (lines []string, timeline report.Timeline) {
 		how := map[ending]string{overwritten: "overwritten", expired: "deleted as its lease expires"}[end]
 		add(k.Gone, "etcd", report.SpanFault, false, "has %s's key %s, at revision %d", k.Owner, cmp.Or(how, "deleted"), k.GoneRevision)
 	}
-	for _, m := range present(f.messages) {
-		add(m.At, m.Who, report.SpanWaiting, false, "%s %s", cmp.Or(when(m.IsReply(), "gets:"), "sends:"), m)
+	for _, m := range present(f.messages) { // A reply is seen on its way, and a fault may keep it from its client for long.
+		add(m.At, m.Who, report.SpanWaiting, false, "%s %s", cmp.Or(when(m.IsReply(), "is sent:"), "sends:"), m)
 	}
 	for _, fault := range r.Faults {
 		add(fault.From, cmp.Or(fault.Who, "etcd"), report.SpanFault, false, "%s%s", fault.What,
-			when(fault.To.Sub(fault.From) > watchLag, " for "+seconds(fault.To.Sub(fault.From))))
+			when(fault.Effect != Kills && fault.To.Sub(fault.From) > watchLag, ", for "+seconds(fault.To.Sub(fault.From))))
 	}
 	if steps == nil {
 		return nil, timeline
