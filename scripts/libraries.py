@@ -1,5 +1,8 @@
 #!/usr/bin/python3
-"""Renews the table in docs/your-lock.md. That page says what must be installed."""
+"""Renews the table in docs/your-lock.md. That page says what must be installed.
+
+Given names, as in "scripts/libraries.py etcd3gw", it checks only those, and takes the rest from the runs that it has kept.
+"""
 
 import concurrent.futures
 import importlib.metadata
@@ -12,8 +15,11 @@ from typing import NamedTuple, NotRequired, TypedDict
 
 ETCDLAB = "bin/etcdlab"
 PAGE = pathlib.Path("docs/your-lock.md")
+RUNS = pathlib.Path("results/local/libraries")
 # Long enough for a rival to start before a lease that nobody renews has expired.
 TTL = "5s"
+# Two checks at once can make an interpreter slow to start.
+FLAGS = ["--ttl", TTL, "--start-timeout", "1m"]
 
 
 class Result(TypedDict):
@@ -45,11 +51,18 @@ def python(name: str) -> Library:
     return driver(f"Python's {name} {importlib.metadata.version(name)}", f"{sys.executable} -B examples/drivers/python/{name}_lock.py")
 
 
-def check(*flags: str) -> Run:
-    process = subprocess.run([ETCDLAB, "check", "--ttl", TTL, "--format", "json", *flags], stdout=subprocess.PIPE)
-    if not process.stdout:
-        sys.exit(f"{flags} could not be checked, so {PAGE} is unchanged")
-    run: Run = json.loads(process.stdout)
+def check(name: str, *flags: str) -> None:
+    (RUNS / f"{name}.json").unlink(missing_ok=True)
+    with (RUNS / f"{name}.txt").open("w") as report:
+        process = subprocess.run([ETCDLAB, "check", *FLAGS, "--out", RUNS / f"{name}.json", *flags], stdout=report, stderr=report)
+    print(f"{report.name}: exit code {process.returncode}", flush=True)
+
+
+def load(name: str) -> Run:
+    path = RUNS / f"{name}.json"
+    if not path.exists():
+        sys.exit(f"{path} is missing, so {PAGE} is unchanged.")
+    run: Run = json.loads(path.read_text())
     return run
 
 
@@ -61,43 +74,54 @@ def mistakes(run: Run) -> str:
     """Lists what the search found, by the cause that follows the promise in each check's name."""
     checks = next(result["checks"] for result in run["results"] if result["scenario"] == "search")
     found = sorted(f"`{name.split('/')[1]}`" for name, check in checks.items() if "/" in name and check["observed"] == "violated")
-    return ", ".join(found) or ("unknown" if any(check["observed"] == "unknown" for check in checks.values()) else "nothing")
+    undecided = any(check["observed"] == "unknown" for check in checks.values())
+    return (", ".join(found) or "nothing") + " (not all was decided)" * undecided
 
 
 NPM = output("node", "-p", "require('./examples/node_modules/etcd3/package.json').version")
 STOCK = driver("Go's `Mutex`", "bin/drivers/stock")
-LIBRARIES = [
-    STOCK,
-    driver("our `queue`", "bin/drivers/queue"),
-    python("etcd3"),
-    python("etcd3gw"),
-    driver(f"npm's etcd3 {NPM}, lock", "node examples/drivers/node/etcd3_lock.js"),
-    driver("its election", "node examples/drivers/node/etcd3_election.js"),
-    driver("the polling example", f"{sys.executable} -B examples/your-repo/driver.py"),
-    Library(
+LIBRARIES = {
+    "stock": STOCK,
+    "etcdctl": Library(
         f"`etcdctl lock` {output('etcdctl', 'version').split()[2]}",
         ["--wrap", "etcdctl --endpoints={endpoints} lock --ttl {ttl} {name} --", "--token-env", "ETCD_LOCK_REV"],
     ),
-    Library("`etcdlab lock`", ["--wrap", ETCDLAB + " lock --endpoints {endpoints} --ttl {ttl} {name} --", "--token-env", "ETCDLAB_TOKEN"]),
-]
+    "etcd3": python("etcd3"),
+    "etcd3gw": python("etcd3gw"),
+    "npm-lock": driver(f"npm's etcd3 {NPM}, lock", "node examples/drivers/node/etcd3_lock.js"),
+    "npm-election": driver("its election", "node examples/drivers/node/etcd3_election.js"),
+    "etcdlab": Library(
+        "`etcdlab lock`",
+        ["--wrap", ETCDLAB + " lock --endpoints {endpoints} --ttl {ttl} {name} --", "--token-env", "ETCDLAB_TOKEN"],
+    ),
+    "queue": driver("our `queue`", "bin/drivers/queue"),
+    "polling": driver("the polling example", f"{sys.executable} -B examples/your-repo/driver.py"),
+}
 
 
-def beside_stock(library: Library) -> str:
-    return "-" if library == STOCK else verdict(check("--traps", "mixed", *library.flags, *STOCK.flags), "mixed")
+def measure(name: str) -> None:
+    library = LIBRARIES[name]
+    check(name, *library.flags)
+    if library != STOCK:
+        check(f"{name}-mixed", "--traps", "mixed", *library.flags, *STOCK.flags)
 
 
+if not set(sys.argv[1:]) <= set(LIBRARIES):
+    sys.exit(f"The libraries are {', '.join(LIBRARIES)}.")
+RUNS.mkdir(parents=True, exist_ok=True)
 # Most of a check is waiting, so two run at once.
 with concurrent.futures.ThreadPoolExecutor(2) as pool:
-    runs = list(pool.map(lambda library: check(*library.flags), LIBRARIES))
-    mixed = list(pool.map(beside_stock, LIBRARIES))
+    list(pool.map(measure, sys.argv[1:] or LIBRARIES))
 
 rows = [["Library", "Traps that it fails", "Mistakes that the search finds", "Excludes Go's `Mutex`"], ["---"] * 4]
-for library, run, excludes in zip(LIBRARIES, runs, mixed):
+for name, library in LIBRARIES.items():
+    run = load(name)
+    excludes = "-" if library == STOCK else verdict(load(f"{name}-mixed"), "mixed")
     traps = [column["check"] for column in run["sections"][0]["tables"][0]["columns"]]
     failed = [f"`{trap}`" + " (unknown)" * (verdict(run, trap) == "unknown") for trap in traps if verdict(run, trap) in ("violated", "unknown")]
     rows.append([library.title, ", ".join(failed) or "none", mistakes(run), {"held": "yes", "violated": "no"}.get(excludes, excludes)])
 
 table = "\n".join("| " + " | ".join(row) + " |" for row in rows)
-env = runs[0]["env"]
+env = load("stock")["env"]
 method = f"Measured with `--ttl {TTL}` on etcd {env['etcd']}, {env['machine'].rsplit(',', 1)[0]}."
 PAGE.write_text(re.sub(r"(?s)(<!-- table -->).*(<!-- end -->)", lambda m: f"{m[1]}\n{table}\n\n{method}\n{m[2]}", PAGE.read_text()))
