@@ -1,8 +1,6 @@
 package main
 
 import (
-	"fmt"
-
 	"github.com/spf13/cobra"
 
 	"github.com/etcdlab/etcdlab/internal/bench"
@@ -13,16 +11,11 @@ import (
 
 func benchCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "bench",
-		Short:   "Run one experiment, with parameters of your own",
-		Example: "  etcdlab bench locks --threads 50",
-		// Without this, cobra answers an unknown experiment with the help and success.
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				return fmt.Errorf("unknown command %q; %s --help lists the experiments", args[0], cmd.CommandPath())
-			}
-			return cmd.Help()
-		},
+		Use:                        "bench",
+		Short:                      "Run one experiment, with parameters of your own",
+		Example:                    "  etcdlab bench locks --threads 50",
+		RunE:                       helpOrUnknown("experiment"),
+		SuggestionsMinimumDistance: 2,
 	}
 	for _, bench := range scenarios.Benches {
 		cmd.AddCommand(scenarioCommand(bench))
@@ -37,7 +30,7 @@ func scenarioCommand(bench bench.Command) *cobra.Command {
 		Short:   bench.Summary,
 		Long:    bench.Summary + ".\nFlags that take a comma list run every combination.",
 		Example: "  " + bench.Example,
-		Args:    cobra.NoArgs,
+		Args:    arguments(0, 0),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return m.run(cmd, scenario.Study) },
 	}
 	scenario.Flags(cmd.Flags())

@@ -28,7 +28,7 @@ func checkCommand() *cobra.Command {
 			"  etcdlab check --soak 30s --subject queue\n" +
 			"  etcdlab check --wrap 'etcdctl --endpoints={endpoints} lock --ttl {ttl} {name} --' \\\n" +
 			"    --token-env ETCD_LOCK_REV",
-		Args: cobra.NoArgs,
+		Args: arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if seed, known := checks.Seed(); known && !cmd.Flags().Changed("seed") {
 				if err := cmd.Flags().Set("seed", fmt.Sprint(seed)); err != nil {

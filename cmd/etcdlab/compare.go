@@ -22,11 +22,11 @@ func compareCommand() *cobra.Command {
 		Long: "Look for regressions between two saved runs. OLD and NEW are each a file written by --out,\n" +
 			"or a folder of them, measured with --trials 6 or more. Checks, rates, request counts, and the\n" +
 			"median and p99 of waits and latencies decide.\n\n" +
-			"Exits 0 if nothing regressed, 1 if something did, and 3 if the runs cannot tell, as when they\n" +
+			"It exits 0 if nothing regressed, 1 if something did, and 3 if the runs cannot tell, as when they\n" +
 			"are from different machines and --portable is not given.",
 		Example: "  etcdlab compare before.json after.json\n" +
 			"  etcdlab compare base/ head/ --threshold 20% --format markdown",
-		Args: cobra.ExactArgs(2),
+		Args: arguments(2, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			before, err := compare.LoadRun(args[0])
 			if err != nil {
@@ -43,7 +43,7 @@ func compareCommand() *cobra.Command {
 			return exitFor(comparison.Outcome(), "")
 		},
 	}
-	cmd.Flags().Var(&threshold, "threshold", "how much worse a figure may get; a p99 gets at least 50%")
+	cmd.Flags().Var(&threshold, "threshold", "let a figure get this much worse; a p99 gets at least 50%")
 	cmd.Flags().BoolVar(&portable, "portable", false, "leave speeds out, and judge only what carries across machines")
 	out.addFlags(cmd, render.Table, render.Markdown, render.JSON, render.HTML) // benchstat holds one run
 	return cmd

@@ -29,10 +29,10 @@ func connectionFlags(cmd *cobra.Command, endpointsUsage string) func() (clientv3
 	flags.SortFlags = false
 	flags.StringVar(&c.secure.Cacert, "cacert", "", "trust the CA in this `file` (or ETCDCTL_CACERT)")
 	flags.StringVar(&c.secure.Cert, "cert", "", "show the client certificate in this `file` (or ETCDCTL_CERT)")
-	flags.StringVar(&c.secure.Key, "key", "", "the `file` with that certificate's key (or ETCDCTL_KEY)")
+	flags.StringVar(&c.secure.Key, "key", "", "read that certificate's key from this `file` (or ETCDCTL_KEY)")
 	flags.BoolVar(&c.secure.InsecureSkipVerify, "insecure-skip-tls-verify", false, "accept any certificate from etcd")
 	flags.StringVar(&c.auth.Username, "user", "", "log in as this `name[:password]` (or ETCDCTL_USER)")
-	flags.StringVar(&c.auth.Password, "password", "", "the user's `password` (or ETCDCTL_PASSWORD, or else a prompt)")
+	flags.StringVar(&c.auth.Password, "password", "", "log in with this `password` (or ETCDCTL_PASSWORD, or else a prompt)")
 	cmd.Flags().AddFlagSet(flags)
 	return c.spec
 }
@@ -71,7 +71,7 @@ func parseEndpoint(endpoint string) (scheme, address string, err error) {
 	if scheme == "unix" || scheme == "unixs" {
 		path := strings.TrimPrefix(rest, "//")
 		if path == "" {
-			return "", "", fmt.Errorf("want a socket, such as unix:///run/etcd.sock, but got %q", endpoint)
+			return "", "", fmt.Errorf("%q names no socket; give one such as unix:///run/etcd.sock", endpoint)
 		} else if filepath.IsAbs(path) {
 			path = "//" + path
 		}
@@ -85,7 +85,7 @@ func parseEndpoint(endpoint string) (scheme, address string, err error) {
 	}
 	host, port, err := net.SplitHostPort(address)
 	if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil || host == "" {
-		return "", "", fmt.Errorf("want host:port, such as 127.0.0.1:2379, or unix://PATH, but got %q", endpoint)
+		return "", "", fmt.Errorf("%q is no address; give host:port, such as 127.0.0.1:2379, or unix://PATH", endpoint)
 	}
 	return scheme, address, nil
 }

@@ -24,21 +24,22 @@ func explainCommand() *cobra.Command {
 	for _, topic := range explain.Topics {
 		names = append(names, topic.Name)
 	}
+	topics := "Show step by step, on a live etcd, how it works. The topics are:\n\n" + explain.List()
 	cmd := &cobra.Command{
 		Use:       "explain [TOPIC]",
 		Short:     "Show step by step, on a live etcd, how it works",
-		Long:      "Show step by step, on a live etcd, how it works. The topics are:\n\n" + explain.List(),
+		Long:      topics,
 		Example:   "  etcdlab explain revisions --step",
-		Args:      cobra.MaximumNArgs(1),
+		Args:      arguments(0, 1),
 		ValidArgs: names,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
-				_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s\nEach builds on those above it. Start with:\n\n%s\n", cmd.Long, cmd.Example)
+				_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s\nEach builds on those above it. Start with:\n\n%s\n", topics, cmd.Example)
 				return err
 			}
 			i := slices.Index(names, args[0])
 			if i < 0 {
-				return fmt.Errorf("no topic is named %q; want one of\n%s", args[0], strings.Join(names, ", "))
+				return fmt.Errorf("no topic is named %q; give one of %s", args[0], strings.Join(names, ", "))
 			}
 			topic := explain.Topics[i]
 			if topic.Members > 0 {

@@ -31,7 +31,7 @@ func lockCommand() *cobra.Command {
 		Annotations: map[string]string{ownSignals: "yes"},
 		Args: func(cmd *cobra.Command, args []string) error {
 			if cmd.ArgsLenAtDash() != 1 || len(args) < 2 || args[0] == "" {
-				return errors.New("want the lock's name, then --, then the command: etcdlab lock NAME -- COMMAND")
+				return errors.New("give the lock's name, then --, then the command: etcdlab lock NAME -- COMMAND")
 			}
 			return nil
 		},
@@ -40,10 +40,10 @@ func lockCommand() *cobra.Command {
 	flags.SortFlags = false
 	noWait := flags.Bool("no-wait", false, "exit 75 at once if the lock is busy")
 	flags.Var(option.UpTo(forever).One(&request.Wait), "wait", "exit 75 if the lock is still busy after this long; COMMAND may take longer")
-	cmd.MarkFlagsMutuallyExclusive("no-wait", "wait")
-	flags.Var(option.TTL.One(&request.TTL), "ttl", "how long the lock outlives a holder whose host dies or is cut off")
+	cmd.PreRunE = func(*cobra.Command, []string) error { return notBoth(cmd, "no-wait", "wait") }
+	flags.Var(option.TTL.One(&request.TTL), "ttl", "let the lock outlive by this long a holder whose host dies or is cut off")
 	flags.BoolVar(&request.Reap, "reap", true, "if etcdlab is killed, release as soon as COMMAND is gone; --reap=false waits for the TTL")
-	target := connectionFlags(cmd, "the `addresses` of the etcd that keeps the lock (required)")
+	target := connectionFlags(cmd, "keep the lock in the etcd at these `addresses` (required)")
 	_ = cmd.MarkFlagRequired("endpoints")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

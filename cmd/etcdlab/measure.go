@@ -35,8 +35,8 @@ type measurement struct {
 func (m *measurement) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.Var(option.Between(1, maxTrials).One(&m.trials), "trials", "how often each case runs")
-	flags.Var(option.Between(0, maxSeed).One(&m.seed), "seed", "decides when faults strike (default random)")
+	flags.Var(option.Between(1, maxTrials).One(&m.trials), "trials", "run each case this many times")
+	flags.Var(option.Between(0, maxSeed).One(&m.seed), "seed", "time the faults by this seed (default random)")
 	flags.Func("out", "save the results to this `file`, after every trial", func(path string) error {
 		m.out = path
 		return report.CheckWritable(path)
@@ -130,7 +130,7 @@ func trouble(file report.File) string {
 		return file.Stopped
 	}
 	for _, result := range file.Results {
-		if result.Outcome() == file.Outcome() {
+		if result.Outcome() == file.Outcome() && file.Outcome() != report.AsExpected {
 			return progressLine(result)
 		}
 	}

@@ -69,7 +69,10 @@ func TestEtcdThatIsLostMidRunIsNamed(t *testing.T) {
 			t.Parallel()
 			out := filepath.Join(t.TempDir(), "run.json")
 			p := start(t, slices.Concat(quickThenSlow, []string{"--out", out})...)
-			p.awaitMessage("done")
+			labtest.Eventually(t, "the first case is saved", func() bool {
+				file, _ := report.Load(out)
+				return len(file.Results) > 0
+			})
 			_ = syscall.Kill(p.children("member")[0].pid, signal)
 			p.expect(exitInconclusive, message)
 			if file := must.Get(report.Load(out)); len(file.Results) != 1 || !strings.Contains(file.Stopped, message) {

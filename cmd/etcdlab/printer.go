@@ -24,7 +24,7 @@ type printer struct {
 func (p *printer) addFlags(cmd *cobra.Command, valid ...render.Format) {
 	p.format = render.Table
 	kind := option.OneOf(valid...)
-	cmd.Flags().Var(kind.One(&p.format), "format", "what to print: "+strings.Join(kind.Choices(), ", "))
+	cmd.Flags().Var(kind.One(&p.format), "format", "print in this format: "+strings.Join(kind.Choices(), ", "))
 	cmd.Flags().BoolVar(&p.verbose, "verbose", false, "print all that the short text leaves out, as the other formats always do")
 }
 

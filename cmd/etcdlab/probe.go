@@ -17,7 +17,7 @@ func probeCommand() *cobra.Command {
 			"election timeout. The last line has the flags that give an etcd on this machine similar delays.\n" +
 			"Give those flags in place of --endpoints to probe that twin.",
 		Example: "  etcdlab probe --endpoints etcd-1:2379,etcd-2:2379,etcd-3:2379",
-		Args:    cobra.NoArgs,
+		Args:    arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if len(m.target.Endpoints) == 0 && !cmd.Flags().Changed("members") {
 				return errors.New("name the cluster to probe with --endpoints, or start a twin with --members and its other flags")

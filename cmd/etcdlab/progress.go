@@ -57,8 +57,8 @@ func (p *progress) estimate(done, total int) string {
 }
 
 func (p *progress) CaseEnded(result report.Result) {
-	if p.bar == nil {
-		fmt.Fprintln(p.out, progressLine(result))
+	if p.bar == nil && result.Outcome() != report.AsExpected {
+		fmt.Fprintln(p.out, "etcdlab:", progressLine(result))
 	}
 }
 
@@ -68,14 +68,11 @@ func (p *progress) finish() {
 	}
 }
 
-// progressLine says how a case came out.
+// progressLine says what kept a case from being as expected.
 func progressLine(result report.Result) string {
 	name := words.Join(" ", result.Scenario, result.Params.String())
-	if result.Outcome() == report.AsExpected {
-		return "The case " + name + " is done."
-	}
 	if result.Outcome() == report.Inconclusive && result.Unfinished != "" {
-		return fmt.Sprintf("The case %s is unfinished: %s", name, result.Unfinished)
+		return fmt.Sprintf("the case %s is unfinished: %s", name, result.Unfinished)
 	}
 	checks := slices.Sorted(maps.Keys(result.Checks))
 	worst := checks[slices.IndexFunc(checks, func(check string) bool {
@@ -83,5 +80,5 @@ func progressLine(result report.Result) string {
 	})]
 	check := result.Checks[worst]
 	verdict := map[report.Verdict]string{report.Held: "passed, though it was meant to fail", report.Violated: "failed"}[check.Observed]
-	return fmt.Sprintf("In the case %s, %s %s: %s", name, worst, cmp.Or(verdict, "is unknown"), check.Evidence)
+	return fmt.Sprintf("in the case %s, %s %s: %s", name, worst, cmp.Or(verdict, "is unknown"), check.Evidence)
 }

@@ -24,14 +24,14 @@ func reapCommand() *cobra.Command {
 		Example: "  etcdlab reap --endpoints 127.0.0.1:2379 /run/myapp/leases",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 || args[0] == "" {
-				return errors.New("want the folder of the lease files: etcdlab reap DIR")
+				return errors.New("give the folder of the lease files: etcdlab reap DIR")
 			}
 			return nil
 		},
 	}
 	cmd.Flags().SortFlags = false
 	cmd.Flags().Var(option.UpTo(time.Hour).One(&request.Delay), "delay", "wait this long after a death, for last writes to a resource that cannot fence")
-	target := connectionFlags(cmd, "the `addresses` of the etcd that keeps the leases (required)")
+	target := connectionFlags(cmd, "revoke the leases in the etcd at these `addresses` (required)")
 	_ = cmd.MarkFlagRequired("endpoints")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

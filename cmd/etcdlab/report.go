@@ -13,7 +13,7 @@ func reportCommand() *cobra.Command {
 		Use:     "report FILE",
 		Short:   "Redraw a run that was saved with --out",
 		Example: "  etcdlab report run.json --verbose\n  etcdlab report run.json --format markdown",
-		Args:    cobra.ExactArgs(1),
+		Args:    arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			file, err := report.Load(args[0])
 			if err != nil {

@@ -21,7 +21,7 @@ func reproduceCommand() *cobra.Command {
 			"Only claims that depend neither on the hardware nor on parameters that it leaves out decide\n" +
 			"the exit code. The locks run once, as in the article, unless --trials is given.",
 		Example: "  etcdlab reproduce --out run.json",
-		Args:    cobra.NoArgs,
+		Args:    arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			lockTrials := 1
 			if cmd.Flags().Changed("trials") {

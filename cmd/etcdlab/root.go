@@ -1,8 +1,8 @@
 package main
 
 import (
-	"errors"
-	"fmt"
+	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,20 +16,34 @@ func rootCommand() *cobra.Command {
 		Example: "  etcdlab reproduce\n" +
 			"  etcdlab bench failover --ttl 5s\n" +
 			"  etcdlab check",
-		SilenceUsage:  true,
-		SilenceErrors: true,
+		Args:                       cobra.ArbitraryArgs,
+		RunE:                       helpOrUnknown("command"),
+		SuggestionsMinimumDistance: 2,
+		SilenceUsage:               true,
+		SilenceErrors:              true,
 	}
 	root.AddCommand(reproduceCommand(), benchCommand(), checkCommand(), tuneCommand(), probeCommand(), reportCommand(), compareCommand(),
 		explainCommand(), upCommand(), lockCommand(), reapCommand(), statusCommand(), versionCommand())
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", ".FlagUsagesWrapped 100 "))
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		if _, unknown := errors.AsType[*pflag.NotExistError](err); unknown {
-			return fmt.Errorf("%w; %s --help lists the flags", err, cmd.CommandPath())
-		}
-		return err
-	})
+	root.SetFlagErrorFunc(flagMistake)
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return checkRequired(cmd) }
+	explainDurations(root)
 	completeFlags(root)
 	return root
+}
+
+// explainDurations ends the help of each command that takes a duration with how to write one.
+func explainDurations(cmd *cobra.Command) {
+	takesOne := false
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		takesOne = takesOne || slices.Contains([]string{"duration", "ttl", "ttls"}, flag.Value.Type())
+	})
+	if takesOne {
+		cmd.Long = strings.TrimSpace(cmp.Or(cmd.Long, cmd.Short+".")) + "\n\nWrite a duration or a TTL as 500ms, 5s or 2m. A bare number means seconds."
+	}
+	for _, child := range cmd.Commands() {
+		explainDurations(child)
+	}
 }
 
 // completeFlags tells the shell the values of every flag that has a list of them, also after a comma.

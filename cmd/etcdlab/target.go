@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/bench/option"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/runner"
+	"github.com/etcdlab/etcdlab/internal/words"
 )
 
 // maxDelay is well above a round trip around the world, and the slowest disk on which etcd is usable.
@@ -24,6 +26,9 @@ const maxDelay = time.Second
 func targetFlags(cmd *cobra.Command, config *lab.Config) {
 	connection := connectionFlags(cmd, "measure the running etcd at these `addresses` instead of starting one")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if err := cmp.Or(notBoth(cmd, "endpoints", "etcd-bin"), notBoth(cmd, "endpoints", "members")); err != nil {
+			return err
+		}
 		spec, err := connection()
 		config.Endpoints, config.Secure, config.Auth = spec.Endpoints, spec.Secure, spec.Auth
 		if err != nil {
@@ -36,14 +41,12 @@ func targetFlags(cmd *cobra.Command, config *lab.Config) {
 	cmd.Flags().Var(option.Bytes.One(&config.MaxDBSize), "max-db-size", "with --endpoints, stop before the database passes this (default half of its quota)")
 	cmd.Flags().Var(option.Bytes.One(&config.MaxDBGrowth), "max-db-growth", "with --endpoints, stop before it grows by this (default a tenth of its quota)")
 	ownEtcdFlags(cmd, config)
-	cmd.MarkFlagsMutuallyExclusive("endpoints", "etcd-bin")
-	cmd.MarkFlagsMutuallyExclusive("endpoints", "members")
 }
 
 // ownEtcdFlags shape an etcd that we start.
 func ownEtcdFlags(cmd *cobra.Command, config *lab.Config) {
 	config.Members = max(config.Members, 1)
-	cmd.Flags().Var(option.OneOf(1, 3, 5).One(&config.Members), "members", "size of the cluster to start: 1, 3 or 5")
+	cmd.Flags().Var(option.OneOf(1, 3, 5).One(&config.Members), "members", "start a cluster of this many members: 1, 3 or 5")
 	cmd.Flags().Func("etcd-bin", "start this etcd `program` (3.4 to 3.7) instead of the built-in one", func(path string) (err error) {
 		config.EtcdBin, err = exec.LookPath(path)
 		return err
@@ -53,8 +56,8 @@ func ownEtcdFlags(cmd *cobra.Command, config *lab.Config) {
 	flags.Var(delay.One(&conditions.RTT), "rtt", "add this to each round trip between a client and etcd")
 	flags.Var(delay.One(&conditions.PeerRTT), "peer-rtt", "add this to each round trip between two members")
 	flags.Var(delay.One(&conditions.FSync), "fsync", "add this to each of etcd's fsync calls (Linux only)")
-	flags.Var(timer.One(&conditions.Heartbeat), "heartbeat", "etcd's heartbeat interval (default 100ms)")
-	flags.Var(timer.One(&conditions.ElectionTimeout), "election-timeout", "etcd's election timeout (default 1s)")
+	flags.Var(timer.One(&conditions.Heartbeat), "heartbeat", "give etcd this heartbeat interval (default 100ms)")
+	flags.Var(timer.One(&conditions.ElectionTimeout), "election-timeout", "give etcd this election timeout (default 1s)")
 }
 
 func openLab(cmd *cobra.Command, config lab.Config) (*lab.Lab, error) {
@@ -81,7 +84,7 @@ func announce(out io.Writer, l *lab.Lab, study runner.Study) {
 	}
 	var work []string
 	for _, plan := range study.Plans {
-		work = append(work, fmt.Sprintf("%s (cases: %d, trials of each: %d)", plan.Section.Scenario, len(plan.Cases), plan.Trials))
+		work = append(work, fmt.Sprintf("%s, in %s of %s each", plan.Section.Scenario, words.Plural(len(plan.Cases), "case"), words.Plural(plan.Trials, "trial")))
 		if plan.Notice != "" {
 			work = append(work, plan.Notice)
 		}

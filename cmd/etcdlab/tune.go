@@ -18,10 +18,10 @@ func tuneCommand() *cobra.Command {
 			"to be long enough for a healthy leader to outlast etcd's election. Both assume an unlucky election.\n" +
 			"With --endpoints no member is struck, and the report ends with the command that covers that on a\n" +
 			"local cluster with similar delays.\n\n" +
-			"It takes about a minute, and longer for a long budget. Exits with 1 if no TTL will do.",
+			"It takes about a minute, and longer for a long budget. It exits 1 if no TTL will do.",
 		Example: "  etcdlab tune --under 5s --survive 2s\n" +
 			"  etcdlab tune --under 20s --members 3 --election-timeout 2500ms",
-		Args: cobra.NoArgs,
+		Args: arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error { return m.run(cmd, tuning.Study) },
 	}
 	tuning.Flags(cmd.Flags())

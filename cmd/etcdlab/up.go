@@ -18,7 +18,7 @@ func upCommand() *cobra.Command {
 		Use:     "up",
 		Short:   "Keep a throw-away etcd running on 127.0.0.1, and print its endpoints",
 		Example: "  etcdlab up --port 0",
-		Args:    cobra.NoArgs,
+		Args:    arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := config.Check(); err != nil {
 				return err
@@ -42,7 +42,7 @@ func upCommand() *cobra.Command {
 			return nil
 		},
 	}
-	cmd.Flags().Var(option.Between(0, 65535).One(&config.Port), "port", "first member's client port, which the others follow; 0 takes free ones")
+	cmd.Flags().Var(option.Between(0, 65535).One(&config.Port), "port", "give the first member this client port, and the others the next ones; 0 takes free ones")
 	ownEtcdFlags(cmd, &config)
 	return cmd
 }

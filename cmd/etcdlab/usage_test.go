@@ -5,13 +5,24 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
 
 func TestWrongUsageNamesTheWayOut(t *testing.T) {
 	t.Parallel()
 	missing := filepath.Join(t.TempDir(), "missing", "run.json")
 	for args, message := range map[string]string{
-		"bench lokcs":                               `unknown command "lokcs"`,
+		"bench lokcs":                          `there is no experiment "lokcs"; did you mean locks?`,
+		"chekc":                                `there is no command "chekc"; did you mean check?`,
+		"report":                               "etcdlab report FILE",
+		"compare a":                            "takes 2 arguments, but was given 1",
+		"up 3":                                 "takes no arguments",
+		"bench locks --threads":                "--threads needs a value",
+		"bench kv --endpoints a:1 --members 3": "give --endpoints or --members, not both",
+		"lock --endpoints a:1 --wait 5 --no-wait name -- true": "not both",
+		"reap folder":                               "needs --endpoints",
 		"bench locks --thread 5":                    "etcdlab bench locks --help lists the flags",
 		"bench locks --lock cas, queue":             "without spaces",
 		"bench locks --threads 0":                   "from 1 to 20000",
@@ -70,4 +81,29 @@ func TestWrongUsageNamesTheWayOut(t *testing.T) {
 	}
 	// A wrapper's job is etcdlab again, so this one needs the program.
 	start(t, "check", "--wrap=env", "--traps=lost-reply").expect(exitUsage, "write a driver to meet this trap); leave out --traps")
+}
+
+func TestEveryDurationFlagTakesABareNumberOfSeconds(t *testing.T) {
+	t.Parallel()
+	found := 0
+	var visit func(*cobra.Command)
+	visit = func(cmd *cobra.Command) {
+		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+			if kind := flag.Value.Type(); !strings.HasPrefix(kind, "duration") && !strings.HasPrefix(kind, "ttl") {
+				return
+			}
+			found++
+			for _, text := range []string{"1", "1s", "1000ms"} {
+				if err := flag.Value.Set(text); err != nil || flag.Value.String() != "1s" {
+					t.Errorf("%s --%s %s gives %s, %v", cmd.CommandPath(), flag.Name, text, flag.Value, err)
+				}
+			}
+		})
+		for _, child := range cmd.Commands() {
+			visit(child)
+		}
+	}
+	if visit(rootCommand()); found < 50 {
+		t.Errorf("only %d flags were found", found)
+	}
 }

@@ -23,7 +23,7 @@ func versionCommand() *cobra.Command {
 		Use:     "version",
 		Short:   "Name this build, and the etcd that is built in",
 		Example: "  etcdlab version",
-		Args:    cobra.NoArgs,
+		Args:    arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			_, err := fmt.Fprintf(cmd.OutOrStdout(), "etcdlab %s (etcd %s, %s, %s/%s)\n",
 				buildVersion(), etcd.Version, runtime.Version(), runtime.GOOS, runtime.GOARCH)

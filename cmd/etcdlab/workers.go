@@ -36,9 +36,9 @@ var ownFlags = []string{"endpoints", "cacert", "cert", "key", "insecure-skip-tls
 func (m *meeting) addFlags(cmd *cobra.Command) {
 	cmd.Flags().Var(option.Between(1, workers.Max).One(&m.size), "workers",
 		"be one of this many identical copies, which meet in etcd; --threads is then for each, and --rate for all")
-	cmd.Flags().Func("run", "the `name` under which the workers meet", func(name string) error {
+	cmd.Flags().Func("run", "meet the other workers under this `name`", func(name string) error {
 		if m.name = name; !runName.MatchString(name) {
-			return errors.New("want up to 128 letters, digits and . _ : @ -, beginning with a letter or a digit")
+			return errors.New("use at most 128 letters, digits and . _ : @ -, beginning with a letter or a digit")
 		}
 		return nil
 	})

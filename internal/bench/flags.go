@@ -26,13 +26,13 @@ var ErrShortLoad = errors.New("so short a trial proves nothing; use --duration 1
 
 // LockFlags adds --lock and --driver.
 func LockFlags(flags *pflag.FlagSet, locks *subject.Selection) {
-	locks.Flags(flags, "lock", "any of "+words.And(locks.Names())+"; mutex is etcd's own")
+	locks.Flags(flags, "lock", "measure any of "+words.And(locks.Names())+"; mutex is etcd's own")
 }
 
 // PhaseFlag adds --phase.
 func PhaseFlag(flags *pflag.FlagSet, into *[]Phase) {
 	flags.Var(option.OneOf(AtRandom, AtRenewal).List(into), "phase",
-		"when the fault strikes: random, or just after a renewal (the worst case)")
+		"strike at a random moment (random), or just after a renewal, which is the worst case (renewal)")
 }
 
 // TTLs is the value of --ttl. Its defaults give way to an etcd that grants no TTL so short.
@@ -47,7 +47,7 @@ func DefaultTTLs(ttls ...time.Duration) TTLs { return TTLs{values: ttls} }
 // Bind adds --ttl.
 func (l *TTLs) Bind(flags *pflag.FlagSet) {
 	l.flags = flags
-	flags.Var(option.TTL.List(&l.values), "ttl", "time to live of the sessions' leases, in whole seconds; the default is raised to the shortest that etcd grants")
+	flags.Var(option.TTL.List(&l.values), "ttl", "give the sessions' leases this TTL, in whole seconds; the default is raised to the shortest that etcd grants")
 }
 
 // Resolve returns the TTLs that were given, or else the defaults that etcd grants and the subjects accept.

@@ -30,7 +30,7 @@ func (r *Record) progress() (findings []Finding) {
 		if c.Releasing != 0 && c.Released == 0 && r.killed(c.Who) == never {
 			if since := max(c.Releasing, r.lastFault(c.Who, r.End)); r.End.Sub(since) > r.Recovery {
 				findings = append(findings, Finding{
-					Promise: Progress, Cause: HungRelease, Evidence: fmt.Sprintf("%s's release had not returned after %s", c.Who, seconds(r.End.Sub(since))),
+					Promise: Progress, Cause: HungRelease, Evidence: fmt.Sprintf("%s's release had not returned after %s", c.Who, Seconds(r.End.Sub(since))),
 					calls: []*Call{c}, keys: []*KeyLife{r.KeyOf(c)}, from: since, to: r.End,
 				})
 			}
@@ -84,7 +84,7 @@ func (r *Record) longestFree(name string, wait interval) (longest interval) {
 // explainWait says why a client did not get a free lock.
 func (r *Record) explainWait(first, last *Call, free interval) Finding {
 	f := Finding{
-		Promise: Progress, Evidence: fmt.Sprintf("%s did not get the lock in the %s that it was free", first.Who, seconds(free.to.Sub(free.from))),
+		Promise: Progress, Evidence: fmt.Sprintf("%s did not get the lock in the %s that it was free", first.Who, Seconds(free.to.Sub(free.from))),
 		calls: slices.Compact([]*Call{first, last}), from: free.from, to: free.to,
 	}
 	var own []*KeyLife
@@ -198,7 +198,7 @@ func (r *Record) leftLeases() (findings []Finding) {
 			}
 		}
 		if f.from = max(f.from, r.lastFault(renewal.Who, renewal.Sent)); renewal.Sent.Sub(f.from) > ttl+longestStarvation {
-			f.Evidence = fmt.Sprintf("a lease of %s was still renewed %s after it was last needed", renewal.Who, seconds(renewal.Sent.Sub(f.from)))
+			f.Evidence = fmt.Sprintf("a lease of %s was still renewed %s after it was last needed", renewal.Who, Seconds(renewal.Sent.Sub(f.from)))
 			findings = append(findings, f)
 		}
 	}

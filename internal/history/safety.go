@@ -267,7 +267,7 @@ func (r *Record) notice() (findings []Finding) {
 		if due := r.NoticeDue(c); due != 0 && c.HeldUntil > due && !r.wonAgain(c, due) {
 			k := r.KeyOf(c)
 			findings = append(findings, r.explainLoss(c, k, Finding{
-				Promise: Notice, Evidence: fmt.Sprintf("%s still held %s after its key had gone", c.Who, seconds(c.HeldUntil.Sub(k.Gone))),
+				Promise: Notice, Evidence: fmt.Sprintf("%s still held %s after its key had gone", c.Who, Seconds(c.HeldUntil.Sub(k.Gone))),
 				calls: []*Call{c}, keys: []*KeyLife{k}, from: max(k.Gone, c.Returned), to: c.HeldUntil,
 			}))
 		}
@@ -372,4 +372,5 @@ func (r *Record) tokenPrecedesKey(c *Call) bool {
 	return k != nil && c.AskedAtRevision <= c.Token && c.Token < k.Revision
 }
 
-func seconds(d time.Duration) string { return report.Seconds.Format(d.Seconds()) }
+// Seconds writes a duration as reports do.
+func Seconds(d time.Duration) string { return report.Seconds.Format(d.Seconds()) }

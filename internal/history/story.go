@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/etcdlab/etcdlab/internal/clock"
+	"github.com/etcdlab/etcdlab/internal/words"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -26,7 +27,7 @@ func (r *Record) Tell(f Finding) (lines []string, timeline report.Timeline) {
 			add(c.Returned, c.Who, report.SpanRefused, true, "gets an error: %.120v", c.Err)
 			continue
 		}
-		add(c.Returned, c.Who, report.SpanActive, true, "holds%s", when(r.Tokens, fmt.Sprint(", with token ", c.Token)))
+		add(c.Returned, c.Who, report.SpanActive, true, "holds%s", words.When(r.Tokens, fmt.Sprint(", with token ", c.Token)))
 		add(c.Lost, c.Who, report.SpanRefused, true, "says that it has lost the lock")
 		add(c.Releasing, c.Who, report.SpanWaiting, true, "releases")
 		if c.ReleaseErr != nil {
@@ -40,11 +41,11 @@ func (r *Record) Tell(f Finding) (lines []string, timeline report.Timeline) {
 		add(k.Gone, "etcd", report.SpanFault, false, "has %s's key %s, at revision %d", k.Owner, cmp.Or(how, "deleted"), k.GoneRevision)
 	}
 	for _, m := range present(f.messages) { // A reply is seen on its way, and a fault may keep it from its client for long.
-		add(m.At, m.Who, report.SpanWaiting, false, "%s %s", cmp.Or(when(m.IsReply(), "is sent:"), "sends:"), m)
+		add(m.At, m.Who, report.SpanWaiting, false, "%s %s", cmp.Or(words.When(m.IsReply(), "is sent:"), "sends:"), m)
 	}
 	for _, fault := range r.Faults {
 		add(fault.From, cmp.Or(fault.Who, "etcd"), report.SpanFault, false, "%s%s", fault.What,
-			when(fault.Effect != Kills && fault.To.Sub(fault.From) > watchLag, ", for "+seconds(fault.To.Sub(fault.From))))
+			words.When(fault.Effect != Kills && fault.To.Sub(fault.From) > watchLag, ", for "+Seconds(fault.To.Sub(fault.From))))
 	}
 	if steps == nil {
 		return nil, timeline
@@ -69,11 +70,4 @@ func present[T any](values []*T) (distinct []*T) {
 		}
 	}
 	return distinct
-}
-
-func when(condition bool, text string) string {
-	if condition {
-		return text
-	}
-	return ""
 }

@@ -51,7 +51,7 @@ func (s *Selection) Flags(flags *pflag.FlagSet, name, usage string) {
 	flags.StringArrayVar(&s.drivers, "driver", nil, "test the lock or election behind this `command`, which is given {endpoints} and {ttl}; "+
 		"built-in ones then run only if --"+name+" names them")
 	flags.Var(option.Positive(option.UpTo(maxStartTimeout)).One(&s.timeout), "start-timeout",
-		"how long your own command may take to start (default 10s for a driver, 15s for a wrapper, 30s for a service)")
+		"give your own command this long to start (default 10s for a driver, 15s for a wrapper, 30s for a service)")
 }
 
 // ServiceFlags binds --service and its probes.

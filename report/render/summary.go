@@ -190,7 +190,10 @@ func (s *summary) fit() string {
 	try(&s.withReasons)
 	deepen(diagnosed, false)
 	deepen(evidenced, true)
-	deepen(diagnosed, true)
+	// The known failures of several subjects are for reference, and need no action.
+	if len(s.failures) <= mostTold || !slices.ContainsFunc(s.failures, func(f failure) bool { return f.cases[0].caseName != "" }) {
+		deepen(diagnosed, true)
+	}
 	// A few failures, as after a command that repeats one, are told in full. Of many, that would bury the rest.
 	if len(s.failures) <= mostTold {
 		deepen(told, false)

@@ -36,8 +36,8 @@ type experiment struct {
 }
 
 func (e *experiment) Flags(flags *pflag.FlagSet) {
-	flags.Var(option.Between(1, maxInstances).List(&e.instances), "instances", "instances that stay up throughout, each on its own lease")
-	flags.Var(option.Between(1, bench.MaxConnections).List(&e.watchers), "watchers", "followers of the service, each on its own connection")
+	flags.Var(option.Between(1, maxInstances).List(&e.instances), "instances", "keep this many instances up throughout, each on its own lease")
+	flags.Var(option.Between(1, bench.MaxConnections).List(&e.watchers), "watchers", "follow the service with this many watchers, each on its own connection")
 	e.ttls.Bind(flags)
 }
 

@@ -71,7 +71,7 @@ func CheckBacklog(backlog int, setup runner.Setup) error {
 // BacklogFlag adds --backlog.
 func BacklogFlag(flags *pflag.FlagSet, into *int) {
 	flags.Var(option.Between(0, maxBacklog).One(into), "backlog",
-		"abandoned leases that expire just before the holder's, as when a whole rack dies (not with --endpoints)")
+		"let this many abandoned leases expire just before the holder's, as when a whole rack dies (not with --endpoints)")
 }
 
 // WhyBlocked blames a backlog, if there was one.

@@ -49,11 +49,11 @@ func newFailover(catalogue subject.Catalogue) *experiment {
 }
 
 func (e *experiment) Flags(flags *pflag.FlagSet) {
-	e.elections.Flags(flags, "election", "election, which is etcdlab's, or stock, which is etcd's own")
+	e.elections.Flags(flags, "election", "measure these: election is etcdlab's, and stock is etcd's own")
 	e.elections.ServiceFlags(flags)
 	flags.Var(option.OneOf(Faults...).List(&e.faults), "fault",
-		"how the leader goes: crash, resign, pause, cut-off, or crash-with-etcd (needs --members 3); crash-main and pause-main spare what a service has started")
-	flags.Var(option.Between(2, maxCandidates).One(&e.candidates), "candidates", "candidates, the leader included")
+		"take the leader away by crash, resign, pause, cut-off, or crash-with-etcd (needs --members 3); crash-main and pause-main spare what a service has started")
+	flags.Var(option.Between(2, maxCandidates).One(&e.candidates), "candidates", "run this many candidates, the leader included")
 	e.ttls.Bind(flags)
 	bench.PhaseFlag(flags, &e.phases)
 	BacklogFlag(flags, &e.backlog)

@@ -40,7 +40,7 @@ func (e *experiment) Flags(flags *pflag.FlagSet) {
 	bench.LockFlags(flags, e.locks)
 	e.ttls.Bind(flags)
 	flags.Var(option.Positive(option.UpTo(2*option.MaxTTL)).One(&e.pause), "pause",
-		"how long the holder is frozen (default: the TTL and 1s, or until the lock has passed on)")
+		"freeze the holder for this long (default: the TTL and 1s, or until the lock has passed on)")
 }
 
 func (e *experiment) Study(ctx context.Context, setup runner.Setup) (runner.Study, error) {

@@ -45,12 +45,12 @@ type experiment struct {
 }
 
 func (e *experiment) Flags(flags *pflag.FlagSet) {
-	flags.Var(option.OneOf(Operations...).List(&e.ops), "op", "requests to measure; txn is a compare-and-swap")
-	flags.Var(option.Between(1, maxKVThreads).List(&e.threads), "threads", "callers, each with one request under way")
-	flags.Var(option.UpTo(10*time.Minute).One(&e.script.Duration), "duration", "time for which each trial is measured")
-	flags.Var(option.Decimal(0.01, bench.MaxRate).One(&e.script.Rate), "rate", "requests a second, with latency counted from when each was due")
-	flags.Var(option.Between(0, maxValueSize).One(&e.script.ValueSize), "value-size", "bytes in a value")
-	flags.Var(option.Between(1, bench.MaxConnections).One(&e.script.Connections), "connections", "clients that the threads share")
+	flags.Var(option.OneOf(Operations...).List(&e.ops), "op", "measure these requests; txn is a compare-and-swap")
+	flags.Var(option.Between(1, maxKVThreads).List(&e.threads), "threads", "run this many callers, each with one request under way")
+	flags.Var(option.UpTo(10*time.Minute).One(&e.script.Duration), "duration", "measure each trial for this long")
+	flags.Var(option.Decimal(0.01, bench.MaxRate).One(&e.script.Rate), "rate", "send this many requests a second, and count latency from when each was due")
+	flags.Var(option.Between(0, maxValueSize).One(&e.script.ValueSize), "value-size", "write values of this many bytes")
+	flags.Var(option.Between(1, bench.MaxConnections).One(&e.script.Connections), "connections", "let the threads share this many clients")
 }
 
 func (e *experiment) Study(_ context.Context, setup runner.Setup) (runner.Study, error) {

@@ -52,17 +52,17 @@ func newLocks(catalogue subject.Catalogue, defaults ...string) *experiment {
 func (e *experiment) Flags(flags *pflag.FlagSet) {
 	e.flags = flags
 	bench.LockFlags(flags, e.locks)
-	flags.Var(option.Between(1, maxThreads).List(&e.threads), "threads", "callers that acquire, hold and release")
-	flags.Var(option.Between(1, maxIterations).One(&e.script.Pace.Iterations), "iterations", "acquisitions per thread")
-	flags.Var(option.Positive(option.UpTo(runner.LongestTrial/2)).One(&e.script.Pace.Duration), "duration", "time for which each trial is measured, in place of --iterations")
-	flags.Var(option.Between(1, FreshNames).One(&e.script.Names), "names", "locks of which each acquisition picks one at random; 1000000000 never picks one twice")
-	flags.Var(option.Between(1, maxThreads).One(&e.script.Sessions), "sessions", "sessions that the threads share (default: one each); for a driver, its processes")
-	flags.Var(option.UpTo(time.Minute).One(&e.script.Hold), "hold", "time spent inside the lock")
-	flags.Var(option.UpTo(time.Minute).One(&e.script.Backoff), "backoff", "longest random pause between two tries of the cas lock")
-	flags.Var(option.Decimal(0, 1).One(&e.script.Reads), "reads", "share of the rw lock's acquisitions that only read")
-	flags.Var(option.Decimal(0.01, bench.MaxRate).One(&e.script.Pace.Rate), "rate", "arrivals a second, with waits counted from when each was due")
-	flags.Var(option.Between(1, bench.MaxConnections).One(&e.script.Connections), "connections", "etcd clients that the sessions of built-in locks share; beside a --driver, the default is one each")
-	flags.Var(option.UpTo(runner.LongestTrial).One(&e.script.Timeout), "timeout", "time for one trial (default: ample for the workload)")
+	flags.Var(option.Between(1, maxThreads).List(&e.threads), "threads", "let this many callers acquire, hold and release")
+	flags.Var(option.Between(1, maxIterations).One(&e.script.Pace.Iterations), "iterations", "let each thread acquire this many times")
+	flags.Var(option.Positive(option.UpTo(runner.LongestTrial/2)).One(&e.script.Pace.Duration), "duration", "measure each trial for this long, in place of --iterations")
+	flags.Var(option.Between(1, FreshNames).One(&e.script.Names), "names", "pick one of this many locks at random for each acquisition; 1000000000 never picks one twice")
+	flags.Var(option.Between(1, maxThreads).One(&e.script.Sessions), "sessions", "let the threads share this many sessions, or processes of a driver (default: one each)")
+	flags.Var(option.UpTo(time.Minute).One(&e.script.Hold), "hold", "stay inside the lock for this long")
+	flags.Var(option.UpTo(time.Minute).One(&e.script.Backoff), "backoff", "pause for a random time up to this between two tries of the cas lock")
+	flags.Var(option.Decimal(0, 1).One(&e.script.Reads), "reads", "let this share of the rw lock's acquisitions only read")
+	flags.Var(option.Decimal(0.01, bench.MaxRate).One(&e.script.Pace.Rate), "rate", "start this many acquisitions a second, and count waits from when each was due")
+	flags.Var(option.Between(1, bench.MaxConnections).One(&e.script.Connections), "connections", "let the sessions of built-in locks share this many etcd clients; beside a --driver, the default is one each")
+	flags.Var(option.UpTo(runner.LongestTrial).One(&e.script.Timeout), "timeout", "give up a trial after this long (default: ample for the workload)")
 	e.ttls.Bind(flags)
 }
 

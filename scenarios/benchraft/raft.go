@@ -49,7 +49,8 @@ func newRaft(catalogue subject.Catalogue) *experiment {
 
 func (e *experiment) Flags(flags *pflag.FlagSet) {
 	flags.Var(option.OneOf(Faults...).List(&e.faults), "fault",
-		"kill, freeze, isolate, stall-disk or move (etcd's leader); kill-follower, freeze-follower; join, rolling-restart, restart-all")
+		"strike etcd's leader with kill, freeze, isolate, stall-disk or move; a follower with kill-follower or freeze-follower; "+
+			"or the cluster with join, rolling-restart or restart-all")
 	e.ttls.Bind(flags)
 }
 

@@ -36,9 +36,9 @@ type experiment struct {
 }
 
 func (e *experiment) Flags(flags *pflag.FlagSet) {
-	flags.Var(option.Between(1, maxWatchers).List(&e.watchers), "watchers", "watches on the key")
-	flags.Var(option.Between(1, bench.MaxConnections).List(&e.streams), "streams", "most streams that the watchers share, each on its own connection")
-	flags.Var(option.Between(1, maxWrites).One(&e.writes), "writes", "timed writes, each made once all watchers have the last")
+	flags.Var(option.Between(1, maxWatchers).List(&e.watchers), "watchers", "set this many watches on the key")
+	flags.Var(option.Between(1, bench.MaxConnections).List(&e.streams), "streams", "let the watchers share at most this many streams, each on its own connection")
+	flags.Var(option.Between(1, maxWrites).One(&e.writes), "writes", "time this many writes, each made once all watchers have the last")
 }
 
 func (e *experiment) Study(_ context.Context, setup runner.Setup) (runner.Study, error) {

@@ -51,13 +51,13 @@ func New(catalogue subject.Catalogue) *Check {
 
 // Flags binds the parameters.
 func (c *Check) Flags(flags *pflag.FlagSet) {
-	c.selection.Flags(flags, "subject", "only these of "+strings.Join(subject.BuiltIn().Names(), ", ")+
+	c.selection.Flags(flags, "subject", "run only these of "+strings.Join(subject.BuiltIn().Names(), ", ")+
 		"; mutex, stock and endpoints are etcd's own lock, election and registry, and broken is a control")
 	c.selection.ServiceFlags(flags)
 	flags.Lookup("subject").DefValue = "" // The help need not list them all again.
-	flags.Var(option.OneOf(trap.Names()...).List(&c.traps), "traps", "only these of "+strings.Join(trap.Names(), ", "))
-	flags.Var(option.TTL.One(&c.ttl), "ttl", "time to live of the leases that are meant to expire (default: the shortest that etcd grants, usually 2s)")
-	flags.Var(option.UpTo(search.Longest).One(&c.budget), "search", "time for the search of each subject that you name; 0 turns it off (default: as long as every single fault takes)")
+	flags.Var(option.OneOf(trap.Names()...).List(&c.traps), "traps", "run only these of "+strings.Join(trap.Names(), ", "))
+	flags.Var(option.TTL.One(&c.ttl), "ttl", "give this TTL to the leases that are meant to expire (default: the shortest that etcd grants, usually 2s)")
+	flags.Var(option.UpTo(search.Longest).One(&c.budget), "search", "search each subject that you name for this long; 0 turns it off (default: as long as every single fault takes)")
 	flags.Var(option.Positive(option.UpTo(search.Longest)).One(&c.soak), "soak", "instead of the traps and the search, strike random faults for this long")
 	flags.Func("replay", "run only this `schedule`, as a failure printed it", func(text string) error {
 		schedule, err := search.Parse(text)
@@ -72,7 +72,7 @@ func (c *Check) Flags(flags *pflag.FlagSet) {
 	flags.BoolVar(&c.reap, "reap", false, "run a reaper beside the clients that are killed or frozen; a driver finds its folder in "+subject.LeaseDirVariable)
 	c.flags = flags
 	flags.StringArrayVar(&c.wrappers, "wrap", nil, "test the lock that this `command` takes around a job; it is given {endpoints}, {ttl} and {name}")
-	flags.StringArrayVar(&c.tokenEnvs, "token-env", nil, "the `variable` in which a wrapper's job finds its fencing token")
+	flags.StringArrayVar(&c.tokenEnvs, "token-env", nil, "read the fencing token from this `variable` of a wrapper's job")
 }
 
 // Seed returns that of the baseline, with which a search tries the same pairs of faults again.

@@ -6,6 +6,8 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
+
+	"github.com/etcdlab/etcdlab/internal/words"
 )
 
 // These put etcd's messages into words.
@@ -13,13 +15,13 @@ import (
 func describeRequest(request any) string {
 	switch r := request.(type) {
 	case *pb.PutRequest:
-		return "put " + describePair(r.Key, r.Value) + when(r.Lease != 0, ", on "+describeLease(r.Lease))
+		return "put " + describePair(r.Key, r.Value) + words.When(r.Lease != 0, ", on "+describeLease(r.Lease))
 	case *pb.RangeRequest:
 		newest := r.SortTarget == pb.RangeRequest_CREATE && r.SortOrder == pb.RangeRequest_DESCEND
 		return "get " + describeKeys(r.Key, r.RangeEnd) +
-			when(r.Revision > 0, fmt.Sprint(" as of revision ", r.Revision)) +
-			when(r.MaxCreateRevision > 0, fmt.Sprint(" created up to revision ", r.MaxCreateRevision)) +
-			when(newest, ", newest first")
+			words.When(r.Revision > 0, fmt.Sprint(" as of revision ", r.Revision)) +
+			words.When(r.MaxCreateRevision > 0, fmt.Sprint(" created up to revision ", r.MaxCreateRevision)) +
+			words.When(newest, ", newest first")
 	case *pb.DeleteRangeRequest:
 		return "delete " + describeKeys(r.Key, r.RangeEnd)
 	case *pb.TxnRequest:
@@ -38,7 +40,7 @@ func describeRequest(request any) string {
 func describeTxn(txn *pb.TxnRequest) string {
 	var lines []string
 	for i, c := range txn.Compare {
-		lines = append(lines, pad(when(i == 0, "if")+when(i > 0, "and"), 5)+describeCompare(c))
+		lines = append(lines, pad(words.When(i == 0, "if")+words.When(i > 0, "and"), 5)+describeCompare(c))
 	}
 	branch := func(word string, ops []*pb.RequestOp) {
 		for i, op := range ops {
@@ -51,7 +53,7 @@ func describeTxn(txn *pb.TxnRequest) string {
 			case *pb.RequestOp_RequestDeleteRange:
 				request = op.RequestDeleteRange
 			}
-			lines = append(lines, pad(when(i == 0, word), 5)+describeRequest(request))
+			lines = append(lines, pad(words.When(i == 0, word), 5)+describeRequest(request))
 		}
 	}
 	branch("then", txn.Success)
@@ -65,7 +67,7 @@ func describeCompare(c *pb.Compare) string {
 	}
 	relation := map[pb.Compare_CompareResult]string{pb.Compare_EQUAL: "=", pb.Compare_NOT_EQUAL: "≠", pb.Compare_LESS: "<", pb.Compare_GREATER: ">"}
 	// Only the target's own field is set.
-	operand := string(c.GetValue()) + when(c.Target != pb.Compare_VALUE, fmt.Sprint(c.GetCreateRevision()+c.GetModRevision()+c.GetVersion()+c.GetLease()))
+	operand := string(c.GetValue()) + words.When(c.Target != pb.Compare_VALUE, fmt.Sprint(c.GetCreateRevision()+c.GetModRevision()+c.GetVersion()+c.GetLease()))
 	return fmt.Sprintf("%s(%s) %s %s", strings.ToLower(c.Target.String()), c.Key, relation[c.Result], operand)
 }
 
@@ -78,7 +80,7 @@ func describeReply(reply any) string {
 	case *pb.DeleteRangeResponse:
 		return fmt.Sprintf("%d deleted, at revision %d", r.Deleted, r.Header.Revision)
 	case *pb.TxnResponse:
-		text := when(r.Succeeded, `true, so "then" ran`) + when(!r.Succeeded, `false, so "then" did not run`)
+		text := words.When(r.Succeeded, `true, so "then" ran`) + words.When(!r.Succeeded, `false, so "then" did not run`)
 		for _, op := range r.Responses {
 			if found := op.GetResponseRange(); found != nil {
 				text += "; found " + describeFound(found)
@@ -98,11 +100,11 @@ func describeFound(r *pb.RangeResponse) string {
 	var found []string
 	for _, kv := range r.Kvs {
 		if len(r.Kvs) == 1 {
-			return describePair(kv.Key, kv.Value) + when(len(kv.Value) > 0, fmt.Sprint(", mod ", kv.ModRevision))
+			return describePair(kv.Key, kv.Value) + words.When(len(kv.Value) > 0, fmt.Sprint(", mod ", kv.ModRevision))
 		}
 		found = append(found, string(kv.Key))
 	}
-	return strings.Join(found, ", ") + when(found == nil, "nothing")
+	return strings.Join(found, ", ") + words.When(found == nil, "nothing")
 }
 
 // describeWatch has no words for the stream's housekeeping.
@@ -111,8 +113,8 @@ func describeWatch(r *pb.WatchCreateRequest) string {
 		return ""
 	}
 	return "watch " + describeKeys(r.Key, r.RangeEnd) +
-		when(len(r.Filters) == 1 && r.Filters[0] == pb.WatchCreateRequest_NOPUT, " for its deletion") +
-		when(r.StartRevision > 0, fmt.Sprint(", from revision ", r.StartRevision))
+		words.When(len(r.Filters) == 1 && r.Filters[0] == pb.WatchCreateRequest_NOPUT, " for its deletion") +
+		words.When(r.StartRevision > 0, fmt.Sprint(", from revision ", r.StartRevision))
 }
 
 func describeEvent(event *mvccpb.Event) string {
@@ -121,7 +123,7 @@ func describeEvent(event *mvccpb.Event) string {
 }
 
 func describePair(key, value []byte) string {
-	return string(key) + when(len(value) > 0, " = "+string(value))
+	return string(key) + words.When(len(value) > 0, " = "+string(value))
 }
 
 // describeKeys writes a prefix with a star, and any other range by its first and last key.
@@ -129,14 +131,7 @@ func describeKeys(key, end []byte) string {
 	if last, closed := strings.CutSuffix(string(end), "\x00"); closed {
 		return string(key) + " to " + last
 	}
-	return string(key) + when(len(end) > 0, "*")
+	return string(key) + words.When(len(end) > 0, "*")
 }
 
 func describeLease(id int64) string { return fmt.Sprintf("lease %x", id) }
-
-func when(condition bool, text string) string {
-	if condition {
-		return text
-	}
-	return ""
-}

@@ -3,6 +3,8 @@ package explain
 import (
 	"strings"
 	"unicode/utf8"
+
+	"github.com/etcdlab/etcdlab/internal/words"
 )
 
 const (
@@ -72,7 +74,7 @@ func table(title string, rows [][]string) string {
 		for n, piece := range wrap(row[1], widths[1]) {
 			line := indent
 			for i, cell := range row {
-				line += pad(when(i == 1, piece)+when(i != 1 && n == 0, cell), widths[i]) + gutter
+				line += pad(words.When(i == 1, piece)+words.When(i != 1 && n == 0, cell), widths[i]) + gutter
 			}
 			out += strings.TrimRight(line, " ") + "\n"
 		}

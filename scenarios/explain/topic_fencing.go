@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/etcdlab/etcdlab/internal/words"
 	"github.com/etcdlab/etcdlab/locks"
 )
 
@@ -25,7 +26,7 @@ var fencingTopic = Topic{Name: "fencing", Summary: "why a lock alone is not enou
 	}
 	writeOutside := func(p *client, held *locks.Held) error {
 		err := guard.Do(held.Token(), func() error { return nil })
-		p.note("writes to the guarded resource with token %d: %s", held.Token(), when(err == nil, "accepted")+when(err != nil, fmt.Sprint("refused\n", err)))
+		p.note("writes to the guarded resource with token %d: %s", held.Token(), words.When(err == nil, "accepted")+words.When(err != nil, fmt.Sprint("refused\n", err)))
 		return err
 	}
 	return []step{

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"github.com/etcdlab/etcdlab/internal/words"
 )
 
 // transcript collects the traffic of a step.
@@ -58,7 +60,7 @@ func (t *transcript) flush() string {
 	defer t.mu.Unlock()
 	names := 0
 	for _, l := range t.lines {
-		names = max(names, len(when(l.text != "", l.who)))
+		names = max(names, len(words.When(l.text != "", l.who)))
 	}
 	var out strings.Builder
 	for _, l := range t.lines {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/etcdlab/etcdlab/internal/client/retry"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/words"
 )
 
 // keyView shows the keys, oldest first, and marks what has changed since it last did.
@@ -55,7 +56,7 @@ func (v *keyView) show() (string, error) {
 		}
 		rows = append(rows, []string{
 			shorten(key), cmp.Or(string(kv.Value), `""`), fmt.Sprint(kv.CreateRevision), fmt.Sprint(kv.ModRevision), fmt.Sprint(kv.Version),
-			cmp.Or(when(kv.Lease != 0, shorten(fmt.Sprintf("%x", kv.Lease))), "-"), mark,
+			cmp.Or(words.When(kv.Lease != 0, shorten(fmt.Sprintf("%x", kv.Lease))), "-"), mark,
 		})
 	}
 	return table(title, rows), nil

@@ -44,9 +44,9 @@ func New(catalogue subject.Catalogue) *Tuning {
 
 // Flags binds the parameters.
 func (e *Tuning) Flags(flags *pflag.FlagSet) {
-	flags.Var(option.UpTo(maxBudget).One(&e.under), "under", "the longest failover that you can afford (required)")
-	flags.Var(option.UpTo(maxBudget).One(&e.survive), "survive", "a network stall that must not depose a healthy leader; 0 for none")
-	e.elections.Flags(flags, "election", "election, which is etcdlab's, or stock, which is etcd's own")
+	flags.Var(option.UpTo(maxBudget).One(&e.under), "under", "keep every failover within this time (required)")
+	flags.Var(option.UpTo(maxBudget).One(&e.survive), "survive", "keep a healthy leader through a network stall this long; 0 leaves the stall out")
+	e.elections.Flags(flags, "election", "measure these: election is etcdlab's, and stock is etcd's own")
 	e.elections.ServiceFlags(flags)
 }
 

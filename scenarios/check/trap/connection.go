@@ -73,7 +73,7 @@ var shortOutage = trap{
 		// The last fifth is for reconnecting, and for the margin that a sound client keeps to stop its work.
 		t.sleep(renewed.Add(t.ttl * 4 / 5).Sub(clock.Now()))
 		t.heal("A's link", outage)
-		length := seconds(outage.Healed.Sub(outage.Struck))
+		length := history.Seconds(outage.Healed.Sub(outage.Struck))
 		if !a.survives(outage.Struck, b) {
 			return history.Violated("A lost its lock to an outage of %s, which began with %v of its lease left", length, t.ttl*4/5)
 		}

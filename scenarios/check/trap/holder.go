@@ -23,7 +23,7 @@ var longHold = trap{
 		b := t.clientWith("B", patient).waitBehind(a)
 		entered := b.enters(3*t.ttl + b.slack())
 		if entered && b.overlaps(a) {
-			return history.Violated("B entered %s into A's work, which went on", seconds(b.At.Sub(a.At)))
+			return history.Violated("B entered %s into A's work, which went on", history.Seconds(b.At.Sub(a.At)))
 		}
 		if entered || a.Hold.Err() != nil {
 			t.severity = report.Availability
@@ -70,9 +70,9 @@ func crashScript(part string) script {
 		limit := t.ttl + promptly + b.slack()
 		switch entered := b.enters(limit); {
 		case entered && b.overlaps(a):
-			return history.Violated("B entered %s after %s was killed, and A's work went on", seconds(b.At.Sub(killed)), who)
+			return history.Violated("B entered %s after %s was killed, and A's work went on", history.Seconds(b.At.Sub(killed)), who)
 		case entered:
-			return history.Held("B entered %s after %s was killed", seconds(b.At.Sub(killed)), who)
+			return history.Held("B entered %s after %s was killed", history.Seconds(b.At.Sub(killed)), who)
 		case a.heldAfter(clock.Now()):
 			return history.Unknown("both the work and its lock outlived the %s; if that only launches the holder, have it exec instead", part)
 		default:
@@ -212,7 +212,7 @@ var cutOff = trap{
 			t.must(stall.Heal(t.ctx))
 			return history.Held("A was told to stop before B entered")
 		case t.within(promptly, a.Hold.Context().Done()):
-			return history.Violated("B entered %s before A was told to stop", seconds(clock.Now().Sub(b.At)))
+			return history.Violated("B entered %s before A was told to stop", history.Seconds(clock.Now().Sub(b.At)))
 		default:
 			return history.Violated("B entered, and %v later A had still not been told to stop", promptly)
 		}

@@ -243,5 +243,3 @@ func (t *trial) memberWithID(members []*lab.Member, id uint64) *lab.Member {
 	t.end(history.Unknown("the subject used a member that it was not given"))
 	return nil
 }
-
-func seconds(d time.Duration) string { return report.Seconds.Format(d.Seconds()) }
