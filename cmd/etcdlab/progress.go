@@ -50,7 +50,8 @@ func (p *progress) Advanced(done, total int, soFar func() report.File) {
 // estimate says how long the trials that are planned so far will take, if that is long.
 func (p *progress) estimate(done, total int) string {
 	left := time.Since(p.began) * time.Duration(total-done) / time.Duration(max(done, 1))
-	if done == 0 || left < time.Minute {
+	// Trials that run side by side end in bursts, so the first minute says little about the pace.
+	if done == 0 || min(left, time.Since(p.began)) < time.Minute {
 		return ""
 	}
 	return fmt.Sprintf(", and about %.0f min remain", left.Minutes())
