@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -41,11 +42,11 @@ func TestStatusShowsOurLocksAndStocksInOrder(t *testing.T) {
 	labtest.Eventually(t, "stock waits", func() bool { return l.keys() == 2 })
 	last := l.queue("true")
 	defer last.release()
-	// Neither data nor another lock beneath the name is a contender.
+	// Neither data nor another lock beneath the name is a contender, and both came too late to block anybody.
 	must.Get(l.client.Put(ctx, l.name+"/data", "x"))
 	must.Do(concurrency.NewMutex(stock, l.name+"/nested").Lock(ctx))
 
-	table, _, got := l.status()
+	table, text, got := l.status()
 	if len(got.Holders) != 1 || len(got.Waiters) != 2 {
 		t.Fatalf("got %+v", got)
 	}
@@ -53,7 +54,22 @@ func TestStatusShowsOurLocksAndStocksInOrder(t *testing.T) {
 		got.Waiters[0].Lease != status.LeaseText(stock.Lease()) || got.Waiters[1].PID != last.Process.Pid {
 		t.Errorf("got %+v", got)
 	}
-	rows := fmt.Sprintf(`\nholder .* %d .*\nwaiter 1 .*%x.*\nwaiter 2 .* %d .*\n$`, holder.Process.Pid, stock.Lease(), last.Process.Pid)
+	// These fields are documented, so scripts rely on them.
+	var documented struct{ Holders, Waiters []map[string]any }
+	must.Do(json.Unmarshal([]byte(text), &documented))
+	kv := must.Get(l.client.Get(ctx, l.name+"/", clientv3.WithFirstCreate()...)).Kvs[0]
+	for field, want := range map[string]any{
+		"key": string(kv.Key), "value": string(kv.Value), "lease": fmt.Sprintf("%016x", kv.Lease), "revision": float64(kv.CreateRevision),
+		"host": must.Get(os.Hostname()), "pid": float64(holder.Process.Pid), "started": got.Holders[0].Started.Format(time.RFC3339),
+	} {
+		if _, has := documented.Waiters[0][field]; documented.Holders[0][field] != want || has == slices.Contains([]string{"host", "pid", "started"}, field) {
+			t.Errorf("want %s to be %v in %s", field, want, text)
+		}
+	}
+	if !strings.Contains(text, fmt.Sprintf(`"name": %q`, l.name)) || !strings.Contains(text, `"holders": [`) || !strings.Contains(text, `"waiters": [`) {
+		t.Errorf("got %s", text)
+	}
+	rows := fmt.Sprintf(`\nholder .* %d .*\nwaiter 1 .*%x.*\nwaiter 2 .* %d .*\nother .*/data.*\nother .*/nested/.*\n$`, holder.Process.Pid, stock.Lease(), last.Process.Pid)
 	if !regexp.MustCompile(rows).MatchString(table) {
 		t.Errorf("got\n%s", table)
 	}
@@ -84,4 +100,26 @@ func TestTextFromAValueStaysText(t *testing.T) {
 func TestStatusNamesAnEtcdThatIsNotThere(t *testing.T) {
 	t.Parallel()
 	start(t, "status", "--endpoints=127.0.0.1:"+freePort(), "name").expect(exitInconclusive, "cannot connect")
+}
+
+func TestStatusListsAndWatches(t *testing.T) {
+	t.Parallel()
+	l, ctx := newTestLock(t), labtest.Context(t)
+	watch := start(t, "status", "--endpoints", l.endpoint, "--watch", "--format=json", l.name)
+	lines := func(n int) func() bool { return func() bool { return strings.Count(watch.stdout.String(), "\n") == n } }
+	labtest.Eventually(t, "the watch has begun", lines(1))
+	s := must.Get(concurrency.NewSession(l.client))
+	must.Do(concurrency.NewElection(s, l.name).Campaign(ctx, "a\n\u009b"))
+	labtest.Eventually(t, "the holder is reported", lines(2))
+	_ = watch.Process.Signal(os.Interrupt)
+	_, line, _ := strings.Cut(watch.expect(exitInterrupted).stdout.String(), "\n")
+	var event status.Event
+	if must.Do(json.Unmarshal([]byte(line), &event)); event.Time.IsZero() || event.Holders[0].Value != "a\n\u009b" || strings.Contains(line, "\u009b") {
+		t.Errorf("got %q", line)
+	}
+
+	table := start(t, "status", "--endpoints", l.endpoint, "--prefix", l.sandbox.Prefix).expect(exitOK).stdout.String()
+	if !regexp.MustCompile(fmt.Sprintf(`^kind .*\nelection +held +%016x +0 +60s +\d+s +%s\n$`, s.Lease(), l.name)).MatchString(table) {
+		t.Errorf("got\n%s", table)
+	}
 }

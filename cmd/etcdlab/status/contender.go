@@ -2,55 +2,77 @@ package status
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"os"
-	"strconv"
 	"time"
+	"unicode/utf8"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/etcdlab/etcdlab/locks"
+	"github.com/etcdlab/etcdlab/internal/client/claim"
 )
 
-// Origin is the value that "etcdlab lock" gives its key. It leaves out the job's arguments, which may hold secrets.
-type Origin struct {
-	Host    string    `json:"host,omitempty"`
-	PID     int       `json:"pid,omitempty"`
-	Started time.Time `json:"started,omitzero"`
+// Record is a key without its value.
+type Record struct {
+	Key string `json:"key"`
+	// KeyBytes is set if the key is not UTF-8, which a JSON string cannot carry.
+	KeyBytes []byte `json:"key_base64,omitempty"`
+	Lease    string `json:"lease"`
+	Revision int64  `json:"revision,omitempty"`
+	Lifetime
+	// BlockedBy is the oldest key in its way that is no contender.
+	BlockedBy string `json:"blocked_by,omitempty"`
+	// Unsure marks a holder that may really be waiting.
+	Unsure bool `json:"unsure,omitempty"`
+	lease  int64
 }
 
-// OwnOrigin describes this process.
-func OwnOrigin() Origin {
-	host, _ := os.Hostname() // A lock works without it.
-	return Origin{Host: host, PID: os.Getpid(), Started: time.Now().UTC().Truncate(time.Second)}
+func newRecord(key string, lease int64) Record {
+	return Record{Key: key, KeyBytes: unlessText(key), Lease: LeaseText(clientv3.LeaseID(lease)), lease: lease}
 }
 
-func (o Origin) String() string {
-	text, _ := json.Marshal(o) // It fails only for a clock that is past the year 9999.
-	return string(text)
+func unlessText(text string) []byte {
+	if utf8.ValidString(text) {
+		return nil
+	}
+	return []byte(text)
 }
 
-// Contender is a holder or a waiter. Its Origin is empty unless "etcdlab lock" wrote its key.
+func (e entry) record() Record {
+	k := newRecord(string(e.Key), e.Lease)
+	k.Revision = e.CreateRevision
+	return k
+}
+
+// Contender is a holder, a waiter or an instance. Its Origin is empty unless "etcdlab lock" wrote its key.
 type Contender struct {
 	Origin
-	Key      string `json:"key"`
-	Lease    string `json:"lease"`
-	Revision int64  `json:"revision"`
-	Value    string `json:"value"`
-	holds    bool
+	Record
+	Value      string `json:"value"`
+	ValueBytes []byte `json:"value_base64,omitempty"`
 }
 
-// Contenders returns the holders of a lock, and then its waiters in order.
+func (p place) contender() Contender {
+	c := Contender{Origin: originIn(p.Value), Record: p.record(), Value: claim.Value(p.KeyValue)}
+	if c.ValueBytes = unlessText(c.Value); p.blocked() {
+		c.BlockedBy = string(p.blocker.Key)
+	}
+	return c
+}
+
+func (q queue) holder(p place) Contender {
+	c := p.contender()
+	if c.Unsure = q.unsure(p); p.blocker != nil {
+		c.BlockedBy = string(p.blocker.Key)
+	}
+	return c
+}
+
+// Contenders returns the queue of a name as "etcdlab lock" waits in it, oldest first.
 func Contenders(ctx context.Context, client *clientv3.Client, name string) ([]Contender, error) {
-	listed, err := locks.Contenders(ctx, client, name)
+	listed, err := claim.List(ctx, client, name)
 	var all []Contender
-	for _, found := range listed {
-		c := Contender{Key: found.Key, Lease: LeaseText(found.Lease), Revision: int64(found.Token), Value: found.Value, holds: found.Holds}
-		if json.Unmarshal([]byte(c.Value), &c.Origin) != nil || c.PID == 0 {
-			c.Origin = Origin{}
-		}
-		all = append(all, c)
+	for _, kv := range listed {
+		all = append(all, place{entry: entry{KeyValue: kv}}.contender())
 	}
 	return all, err
 }
@@ -64,21 +86,8 @@ func (c Contender) String() string {
 	case c.PID != 0:
 		return fmt.Sprintf("pid %d on %s (started %s)", c.PID, printable(c.Host), c.Started.Format(time.RFC3339))
 	case c.Value != "":
-		return fmt.Sprintf("%s (lease %s)", printable(c.Value), c.Lease)
+		return fmt.Sprintf("%s (lease %s)", printable(c.Value), c.leaseCell())
 	default:
-		return "lease " + c.Lease
+		return "lease " + c.leaseCell()
 	}
-}
-
-// printable makes somebody else's text short, and safe to show on one line of a terminal.
-func printable(text string) string {
-	const longest = 80
-	short := fmt.Sprintf("%.*s", longest, text)
-	if short != text {
-		short += "…"
-	}
-	if quoted := strconv.Quote(short); quoted[1:len(quoted)-1] != short {
-		return quoted
-	}
-	return short
 }

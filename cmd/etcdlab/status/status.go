@@ -1,82 +1,192 @@
-// Package status finds out who holds a lock and who waits for it, for "etcdlab status".
+// Package status finds out who holds a lock, who waits for it and why, for "etcdlab status".
 package status
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"io"
-	"strings"
-	"text/tabwriter"
-	"time"
-	"unicode"
-	"unicode/utf16"
+	"slices"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdlab/etcdlab/internal/client/retry"
+	"github.com/etcdlab/etcdlab/internal/words"
 )
 
-// Lock is the state of one lock.
+const (
+	// shownOthers is enough to see what kind of thing is under a name.
+	shownOthers = 20
+	// timedKeys is how many of a name's keys get the lifetime of their lease, which costs a request each.
+	timedKeys = 500
+)
+
+// Lock is the state of one name.
 type Lock struct {
-	Name string `json:"name"`
-	// Holders has more than one entry only while readers share the lock.
-	Holders []Contender `json:"holders"`
-	Waiters []Contender `json:"waiters"`
+	Name  string `json:"name"`
+	State State  `json:"state"`
+	// Holders has more than one entry while readers share the lock, or if two kinds of lock ignore each other.
+	Holders   []Contender `json:"holders"`
+	Waiters   []Contender `json:"waiters"`
+	Instances []Contender `json:"instances,omitempty"`
+	// Others is the oldest of the remaining keys. Their values are left out, since nobody asked for them by name.
+	Others []Record `json:"others,omitempty"`
+	Findings
 }
 
-// Read returns the state of the named lock.
+// Read returns the state of a name. With an error it still returns what is wrong with the cluster,
+// and without a quorum also what one member last knew.
 func Read(ctx context.Context, client *clientv3.Client, name string) (Lock, error) {
-	all, err := Contenders(ctx, client, name)
-	s := Lock{Name: name, Holders: []Contender{}, Waiters: []Contender{}}
-	for _, c := range all {
-		if c.holds {
-			s.Holders = append(s.Holders, c)
-		} else {
-			s.Waiters = append(s.Waiters, c)
+	cluster := checkCluster(ctx, client)
+	l, err := (&reader{client: client}).lock(ctx, name)
+	if err != nil && !refused(err) && !retry.Refused(err) && cluster().answers {
+		if last, err := (&reader{client: client, local: true}).lock(ctx, name); err == nil {
+			l, l.State = last, Unknown
+			l.Notes = append(l.Notes, "No quorum confirms this. It is what one member last knew, and may be out of date.")
 		}
 	}
-	return s, err
+	l.Trouble = append(cluster().trouble, l.Trouble...)
+	return l, err
 }
 
-// WriteTable writes a row for each holder and each waiter.
-func (s Lock) WriteTable(out io.Writer) error {
-	if len(s.Holders)+len(s.Waiters) == 0 {
-		_, err := fmt.Fprintf(out, "%q is free.\n", s.Name)
-		return err
+func (r *reader) lock(ctx context.Context, name string) (Lock, error) {
+	l := Lock{Name: name, State: Unknown, Holders: []Contender{}, Waiters: []Contender{}}
+	found, err := r.readName(ctx, name, 0)
+	if err == nil {
+		err = r.addQueueByLeases(ctx, &found, name)
 	}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	row := func(place string, c Contender) {
-		who := "-\t-\t-\t" + c.Lease + "\t" + printable(c.Value)
-		if c.PID != 0 {
-			who = fmt.Sprintf("%s\t%d\t%s\t%s\t", printable(c.Host), c.PID, c.Started.Format(time.RFC3339), c.Lease)
-		}
-		fmt.Fprintf(table, "%s\t%s\n", place, who)
-	}
-	fmt.Fprintln(table, "place\thost\tpid\tstarted\tlease\tvalue")
-	for _, c := range s.Holders {
-		row("holder", c)
-	}
-	for i, c := range s.Waiters {
-		row(fmt.Sprint("waiter ", i+1), c)
-	}
-	return table.Flush()
-}
-
-// WriteJSON also escapes the characters that JSON allows but a terminal would act on.
-func (s Lock) WriteJSON(out io.Writer) error {
-	encoded, err := json.MarshalIndent(s, "", "  ")
 	if err != nil {
+		return l, err
+	}
+	q := meant(name, func(spelling string) queue { return arrange(spelling, entriesOf(spelling, found.kvs), found.partial) })
+	l.State, l.Notes = found.limit(q.state()), append(found.notes, q.notes(name)...)
+	for _, p := range q.holders {
+		l.Holders = append(l.Holders, q.holder(p))
+	}
+	for _, p := range q.waiters {
+		l.Waiters = append(l.Waiters, p.contender())
+	}
+	for _, e := range q.instances {
+		l.Instances = append(l.Instances, place{entry: e}.contender())
+	}
+	for _, e := range q.others[:min(len(q.others), shownOthers)] {
+		l.Others = append(l.Others, e.record())
+	}
+	if l.State == Free {
+		if err := r.addNamesakes(ctx, &l); err != nil {
+			return l, err
+		}
+	}
+
+	var keys []*Record
+	for _, contenders := range [][]Contender{l.Holders, l.Waiters, l.Instances} {
+		for i := range contenders {
+			keys = append(keys, &contenders[i].Record)
+		}
+	}
+	keys = keys[:min(len(keys), timedKeys)]
+	for i := range l.Others {
+		keys = append(keys, &l.Others[i])
+	}
+	if err := r.addLifetimes(ctx, keys); err != nil {
+		l.Notes = append(l.Notes, "Not every lease's TTL could be read: "+words.OneLine(err.Error())+".")
+	}
+	// Data may well be meant to expire.
+	blocks := func(k *Record) bool {
+		return slices.ContainsFunc(l.Waiters, func(c Contender) bool { return c.BlockedBy == k.Key })
+	}
+	contenders, others := keys[:len(keys)-len(l.Others)], keys[len(keys)-len(l.Others):]
+	l.Trouble = append(q.trouble(), unrenewed(name, append(contenders, slices.DeleteFunc(others, func(k *Record) bool { return !blocks(k) })...))...)
+	return l, ctx.Err()
+}
+
+// nameKeys is what could be read of a name, in any of its spellings.
+type nameKeys struct {
+	snapshot
+	// partial says that keys under the name are missing, and ownHidden that the name's own key may be.
+	partial, ownHidden bool
+	notes              []string
+}
+
+// limit keeps a name from being called free when not all of it could be seen.
+func (n nameKeys) limit(state State) State {
+	if state == Free && n.ownHidden {
+		return Unknown
+	}
+	return state
+}
+
+// readName reads the keys at and under a name, at a revision or at the latest for 0.
+func (r *reader) readName(ctx context.Context, name string, revision int64) (n nameKeys, err error) {
+	name = bare(name)
+	n.snapshot, err = r.readSpan(ctx, under(name+"/"), revision)
+	hidden := denied(err)
+	if n.partial = n.unread > 0 || hidden; hidden {
+		n.notes = append(n.notes, fmt.Sprintf("This user may not read the keys under %s, where a queue would be.", quoted(name+"/")))
+	} else if err != nil {
+		return n, err
+	}
+	if err = r.addKeys(ctx, &n.snapshot, name); hidden && (denied(err) || name == "") {
+		return n, errNoPermission
+	} else if n.ownHidden = denied(err); n.ownHidden {
+		n.notes = append(n.notes, fmt.Sprintf("This user may not read the key %s, where a lock of one key would be.", quoted(name)))
+	} else if err != nil {
+		return n, err
+	}
+	if n.unread > 0 {
+		n.notes = append(n.notes, fmt.Sprintf("There are too many keys under this name to read: %d more, any of which may hold or block it.", n.unread))
+	}
+	return n, nil
+}
+
+// addQueueByLeases finds a name's contenders among more keys than can be read, if the leases can be.
+func (r *reader) addQueueByLeases(ctx context.Context, found *nameKeys, name string) error {
+	if name = bare(name); found.unread == 0 || r.local {
+		return nil
+	}
+	leases, err := r.listLeases(ctx)
+	if refused(err) || denied(err) {
+		return nil
+	} else if err != nil {
 		return err
 	}
-	var text strings.Builder
-	for _, r := range string(encoded) {
-		if unicode.IsGraphic(r) || r == '\n' {
-			text.WriteRune(r)
-			continue
+	s := newSurvey(name + "/")
+	if err := r.scan(ctx, leases, s); err != nil {
+		return err
+	}
+	return r.addKeys(ctx, &found.snapshot, slices.Concat(s.queues[name], s.queues[name+"/"])...)
+}
+
+// addNamesakes looks where some libraries keep a name, without telling their users.
+func (r *reader) addNamesakes(ctx context.Context, l *Lock) error {
+	for _, where := range []struct {
+		library, name string
+		keys          span
+	}{
+		{"Python's etcd3 and etcd3gw keep a lock", "/locks/" + l.Name, only("/locks/" + l.Name)},
+		{"npm's etcd3 keeps an election", "election/" + l.Name, under("election/" + l.Name + "/")},
+	} {
+		found, err := r.get(ctx, where.keys.from, clientv3.WithRange(where.keys.end), clientv3.WithLimit(1))
+		if err != nil && !denied(err) {
+			l.State = Unknown
+			return err
 		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&text, `\u%04x`, unit)
+		if err == nil && len(found.Kvs) > 0 {
+			l.State = Unknown
+			l.Notes = append(l.Notes, fmt.Sprintf("%s of this name at %s, which is in use. Ask for that name.", where.library, quoted(where.name)))
 		}
 	}
-	_, err = fmt.Fprintln(out, &text)
-	return err
+	return nil
+}
+
+// notes says where the queue is not plainly what was asked for.
+func (q queue) notes(asked string) (notes []string) {
+	if q.name != asked && q.inUse() {
+		notes = append(notes, fmt.Sprintf("%s is not in use, so this shows %s.", quoted(asked), quoted(q.name)))
+	}
+	if q.has(guessed) && len(q.waiters) > 0 {
+		notes = append(notes, "Some keys are not named after their leases. They are shown as a queue by age, but may be locks of their own.")
+	}
+	if more := len(q.others) - shownOthers; more > 0 {
+		notes = append(notes, fmt.Sprintf("This leaves out %s.", words.Plural(more, "other key")))
+	}
+	return notes
 }

@@ -1,0 +1,154 @@
+package status
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/etcdlab/etcdlab/internal/client/await"
+	"github.com/etcdlab/etcdlab/internal/client/connect"
+	"github.com/etcdlab/etcdlab/internal/client/retry"
+)
+
+const (
+	// answerLimit is how long a request may take, with all its attempts.
+	answerLimit = 5 * time.Second
+	// Requests leave in bursts, which cost both sides less than a steady trickle does.
+	burst       = 32
+	burstPeriod = 32 * time.Millisecond
+
+	// etcd walks a whole range to answer for any page of it, so a range with more than mostKeys is asked for only once.
+	mostKeys  = 20_000
+	mostBytes = 64 << 20
+	firstPage = 64
+	pageBytes = 1 << 20
+)
+
+// A reader makes the requests of one report. None of them writes, or goes through Raft's log.
+type reader struct {
+	client *clientv3.Client
+	// local takes the word of whichever member answers, for when the cluster has no quorum.
+	local bool
+	// leases holds the lifetime of each lease that has been asked about, by its ID.
+	leases sync.Map
+}
+
+// ask sends a request, and gets past members that are silent or cut off.
+func ask[T any](ctx context.Context, r *reader, limit time.Duration, request func(context.Context, *connect.Route) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	if r.local {
+		return request(ctx, connect.For(r.client).Route())
+	}
+	return retry.Send(ctx, r.client, request)
+}
+
+func (r *reader) get(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
+	if r.local {
+		opts = append(opts, clientv3.WithSerializable())
+	}
+	return ask(ctx, r, answerLimit, func(ctx context.Context, via *connect.Route) (*clientv3.GetResponse, error) {
+		return via.Get(ctx, key, opts...)
+	})
+}
+
+// each calls request for every item, at a pace that a busy cluster can spare. It rests
+// for at least as long as a burst took, and so slows down when etcd does.
+func each[T any](ctx context.Context, items []T, request func(T) error) error {
+	var rest time.Duration
+	for some := range slices.Chunk(items, burst) {
+		if err := await.Sleep(ctx, rest); err != nil {
+			return err
+		}
+		began := time.Now()
+		var requests errgroup.Group
+		for _, item := range some {
+			requests.Go(func() error { return request(item) })
+		}
+		if err := requests.Wait(); err != nil {
+			return err
+		}
+		rest = max(time.Since(began), burstPeriod-time.Since(began))
+	}
+	return nil
+}
+
+// RefusedError says why status cannot answer although etcd does, and what to ask instead.
+type RefusedError string
+
+func (e RefusedError) Error() string { return string(e) }
+
+const errNoPermission = RefusedError("etcd denies this user those keys: give a NAME or a --prefix that its role may read")
+
+func refused(err error) bool {
+	_, is := errors.AsType[RefusedError](err)
+	return is
+}
+
+func denied(err error) bool { return errors.Is(err, rpctypes.ErrPermissionDenied) }
+
+// A snapshot is some keys as of one revision.
+type snapshot struct {
+	kvs      []*mvccpb.KeyValue
+	revision int64
+	// unread counts the keys that were left out of a range because it is too large.
+	unread int64
+}
+
+// readSpan reads a range at a revision, or at the latest for 0. Of a large one it reads only the start.
+func (r *reader) readSpan(ctx context.Context, keys span, revision int64) (snapshot, error) {
+	s := snapshot{revision: revision}
+	for from, limit, size := keys.from, firstPage, 0; ; {
+		began := time.Now()
+		page, err := r.get(ctx, from, clientv3.WithRange(keys.end), clientv3.WithLimit(int64(limit)), clientv3.WithRev(s.revision))
+		if err != nil {
+			return s, err
+		}
+		if s.revision == 0 {
+			s.revision = page.Header.Revision
+		}
+		s.kvs, s.unread = append(s.kvs, page.Kvs...), page.Count-int64(len(page.Kvs))
+		for _, kv := range page.Kvs {
+			size += len(kv.Key) + len(kv.Value)
+		}
+		if !page.More || page.Count > mostKeys || size > mostBytes {
+			return s, nil
+		}
+		from, limit = string(s.kvs[len(s.kvs)-1].Key)+"\x00", min(8*limit, 1+pageBytes*len(s.kvs)/size)
+		if err := await.Sleep(ctx, time.Since(began)); err != nil {
+			return s, err
+		}
+	}
+}
+
+// addKeys adds those of the keys that exist at the snapshot's revision, and that it lacks.
+func (r *reader) addKeys(ctx context.Context, s *snapshot, keys ...string) error {
+	had := map[string]bool{}
+	for _, kv := range s.kvs {
+		had[string(kv.Key)] = true
+	}
+	var mu sync.Mutex
+	revision := s.revision
+	return each(ctx, keys, func(key string) error {
+		if had[key] || key == "" {
+			return nil
+		}
+		resp, err := r.get(ctx, key, clientv3.WithRev(revision))
+		if err != nil {
+			return err
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		if s.kvs = append(s.kvs, resp.Kvs...); s.revision == 0 {
+			s.revision = resp.Header.Revision
+		}
+		return nil
+	})
+}
