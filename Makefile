@@ -28,7 +28,7 @@ test-all: export CI := true
 test-all: export ETCDLAB_TEST_ETCD ?= $(CURDIR)/bin/older/usr/bin/etcd
 test-all: examples/node_modules ## Run the slow tests, and install what they need (Debian or Ubuntu, and micromamba)
 	.ci/install quick browser mpirun
-	$(MAKE) -k test-platforms test-long test-versions test-image test-workers-mpirun test-workers-namespaces test-workers-fifty test-workers-kubernetes test-search
+	$(MAKE) -k test-platforms test-long test-versions test-image test-workers-mpirun test-workers-namespaces test-workers-fifty test-workers-kubernetes test-search test-patroni
 
 PYTHON_FILES = $(shell git ls-files '*.py')
 lint: $(LINT) examples/node_modules ## Run golangci-lint with go vet, and flake8, mypy and the JavaScript linter

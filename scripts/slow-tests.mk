@@ -1,5 +1,5 @@
 # The parts of "make test-all". Each can be run alone.
-.PHONY: test-platforms test-long test-versions test-search
+.PHONY: test-platforms test-long test-versions test-search test-patroni
 
 # Each other system means compiling etcd once more.
 test-platforms:
@@ -27,6 +27,10 @@ test-search: build
 	$(ETCDLAB) check --subject cas,queue,rw,election
 	$(ETCDLAB) check --soak 20s --subject queue,rw --ttl 3s
 	$(ETCDLAB) check --soak 20s --subject queue --ttl 3s --reap
+
+test-patroni:
+	.ci/install patroni
+	ETCDLAB_TEST_PATRONI=1 go test -vet=off -count 1 ./cmd/etcdlab -run Patroni
 
 # These test --workers on real parts, on Linux. Those that make namespaces need root.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo -E)

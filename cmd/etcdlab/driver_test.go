@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"os"
 	"slices"
 	"strings"
@@ -47,13 +46,7 @@ func serveDriver(lock, endpoints, ttl string) error {
 
 func checked(t *testing.T, code exitCode, args ...string) []report.Result {
 	t.Helper()
-	var file report.File
-	p := start(t, append([]string{"check", "--format=json", "--ttl=3", "--search=0"}, args...)...).expect(code)
-	must.Do(json.Unmarshal([]byte(p.stdout.String()), &file))
-	if left := processes(func(c process) bool { return strings.Contains(c.command, p.temp) }); len(left) > 0 {
-		t.Errorf("left %v", left)
-	}
-	return file.Results
+	return start(t, append([]string{"check", "--format=json", "--ttl=3", "--search=0"}, args...)...).results(code)
 }
 
 func TestDriverWithNoAbilitiesIsToldWhatToAdd(t *testing.T) {

@@ -11,8 +11,7 @@ if ! command -v patroni >/dev/null || ! command -v postgres >/dev/null; then
   echo "This needs Patroni and PostgreSQL: apt-get install --no-install-recommends patroni postgresql" >&2
   exit 2
 fi
-here=$(dirname "$0")
 exec "${ETCDLAB:-etcdlab}" "$@" \
-  --service "'$here/node.sh' {endpoints} {ttl} {name} {id} {dir} {port} {port2}" \
-  --leading "psql -X -c '' 'host=127.0.0.1 port={port2} user=postgres sslmode=disable target_session_attrs=read-write'" \
+  --service "$(dirname "$0" | sed 's/[^[:alnum:]/._-]/\\&/g')/node.sh {endpoints} {ttl} {name} {id} {dir} {port} {port2}" \
+  --leading 'psql -X -c "" "host=127.0.0.1 port={port2} user=postgres sslmode=disable target_session_attrs=read-write"' \
   --ready 'http://127.0.0.1:{port}/readiness'

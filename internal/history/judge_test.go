@@ -76,6 +76,16 @@ func TestJudgeNamesEachBrokenPromiseAndExcusesWhatNoClientCanPrevent(t *testing.
 			r.Keys[1].Revision, r.Keys[1].GoneRevision, r.Calls[1].Token, r.Calls[1].ReturnedAtRevision = 5, 7, 5, 5
 		}
 	}
+	// A's key is taken, it puts another, and it never says that it has lost.
+	aPutsAgain := func(r *Record) {
+		struck(r, "A", Takes, 4, 4.1)
+		aStays(r, 8)
+		r.Polled, r.Keys = true, append(r.Keys, KeyLife{Key: "p/lock/a2", Owner: "A", Lease: 3, Put: at(4.1), Gone: at(8), Revision: 5, GoneRevision: 6})
+	}
+	aRevokes := func(r *Record, seconds float64) {
+		reply := &pb.LeaseRevokeResponse{Header: &pb.ResponseHeader{Revision: 4}}
+		r.Messages = append(r.Messages, Message{"A", at(seconds), wire.Message{Body: reply, Request: &pb.LeaseRevokeRequest{ID: 1}, Sent: at(seconds)}})
+	}
 	for name, test := range map[string]struct {
 		change func(*Record)
 		want   string
@@ -92,6 +102,11 @@ func TestJudgeNamesEachBrokenPromiseAndExcusesWhatNoClientCanPrevent(t *testing.
 			reply := &pb.DeleteRangeResponse{Header: &pb.ResponseHeader{Revision: 4}}
 			r.Messages = append(r.Messages, Message{"A", at(5), wire.Message{Body: reply, Request: &pb.DeleteRangeRequest{Key: []byte("p/lock/a")}, Sent: at(4.04)}})
 		}, ""},
+		"a revocation that follows the loss":  {func(r *Record) { struck(r, "A", Takes, 4, 4.1); aStays(r, 4.2); aRevokes(r, 4.04) }, ""},
+		"a service that resigns and leads on": {func(r *Record) { r.Calls[0].HeldUntil = at(5); aRevokes(r, 4.04) }, "exclusion/resigns-early"},
+		"one that wins again unseen":          {func(r *Record) { aPutsAgain(r); r.Calls = r.Calls[:1] }, ""},
+		"one that only campaigns again":       {aPutsAgain, "notice/late-notice"},
+		"one that is still starting":          {func(r *Record) { bStuck(r); r.Calls[1].Starting = 25 * time.Second }, ""},
 		"a lease that etcd ends early": {func(r *Record) {
 			struck(r, "", Disrupts, 3, 4.1)
 			aStays(r, 5)

@@ -250,12 +250,14 @@ func (r *Record) endOf(k *KeyLife) (ending, *Message) {
 	}
 	request, answered := r.deletion(k)
 	renewed := r.Renewed(k.Lease, k.Gone)
-	switch {
-	case answered:
-		return deleted, request
-	case slices.ContainsFunc(r.Faults, func(f Fault) bool {
+	struck := slices.ContainsFunc(r.Faults, func(f Fault) bool {
 		return f.Effect == Takes && f.Who == k.Owner && f.From <= k.Gone && k.Gone <= f.settled().Add(watchLag)
-	}):
+	})
+	switch {
+	// The reply to a revocation does not say whether the lease still had the key, and a client may revoke it because it has not.
+	case answered && (!struck || request.Kind() != "revoke-ok"):
+		return deleted, request
+	case struck:
 		return taken, nil
 	case k.Lease != 0 && !EndedEarly(renewed, k.Gone, r.ttlOf(k.Lease)):
 		return expired, nil
