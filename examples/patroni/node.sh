@@ -23,7 +23,11 @@ restapi:
   listen: 127.0.0.1:$api_port
   connect_address: 127.0.0.1:$api_port
 bootstrap:
-  dcs: {ttl: $ttl, loop_wait: $loop_wait, retry_timeout: $retry_timeout}
+  dcs:
+    ttl: $ttl
+    loop_wait: $loop_wait
+    retry_timeout: $retry_timeout
+    maximum_lag_on_failover: 1073741824 # A node that was stopped for a while has to be allowed to lead.
   initdb: [no-sync, {auth: trust}, {locale: C}, {wal-segsize: "1"}]
 postgresql:
   listen: 127.0.0.1:$postgres_port

@@ -107,6 +107,12 @@ func TestJudgeNamesEachBrokenPromiseAndExcusesWhatNoClientCanPrevent(t *testing.
 		"one that wins again unseen":          {func(r *Record) { aPutsAgain(r); r.Calls = r.Calls[:1] }, ""},
 		"one that only campaigns again":       {aPutsAgain, "notice/late-notice"},
 		"one that is still starting":          {func(r *Record) { bStuck(r); r.Calls[1].Starting = 25 * time.Second }, ""},
+		"one that moves its key to a new lease": {func(r *Record) {
+			grant := func(lease int64, seconds float64) Message {
+				return Message{"B", at(seconds), wire.Message{Body: &pb.LeaseGrantResponse{ID: lease, TTL: 2}, Request: &pb.LeaseGrantRequest{}, Sent: at(seconds)}}
+			}
+			r.Keys[1].Lease, r.Messages = 4, append(r.Messages, grant(2, 2), renewal("B", 2, 7, 2), grant(4, 8))
+		}, ""},
 		"a lease that etcd ends early": {func(r *Record) {
 			struck(r, "", Disrupts, 3, 4.1)
 			aStays(r, 5)

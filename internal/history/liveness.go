@@ -95,6 +95,7 @@ func (r *Record) explainWait(first, last *Call, free interval) Finding {
 		}
 		switch writer := r.writerOf(k); {
 		case writer == nil:
+		case k.Lease == 0 && r.Polled && slices.ContainsFunc(r.Keys, func(k KeyLife) bool { return k.Lease != 0 }): // It is a service's data.
 		case writer.Name != first.Name:
 			if writer.Entered() && writer.HeldUntil > free.from.Add(r.Recovery/2) {
 				f.calls, f.keys = append(f.calls, writer), append(f.keys, k)
@@ -193,8 +194,9 @@ func (r *Record) leftLeases() (findings []Finding) {
 			unused, f.calls, f.keys = orNever(k.Gone), []*Call{r.writerOf(k)}, []*KeyLife{k}
 		}
 		for _, newer := range r.Keys {
-			if newer.Owner == renewal.Who && granted[newer.Lease] > unused && newer.Put < f.from {
-				f.from, f.Cause = newer.Put, LeakedLease
+			// A key may have been moved to its lease long after it was first put.
+			if put := max(newer.Put, granted[newer.Lease]); newer.Owner == renewal.Who && granted[newer.Lease] > unused && put < f.from {
+				f.from, f.Cause = put, LeakedLease
 			}
 		}
 		if f.from = max(f.from, r.lastFault(renewal.Who, renewal.Sent)); renewal.Sent.Sub(f.from) > ttl+longestStarvation {

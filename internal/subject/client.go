@@ -66,8 +66,6 @@ type Client struct {
 	sandbox *lab.Sandbox
 	acquire func(ctx context.Context, name string) (*Hold, error)
 	log     *logTail
-	// startup is how long the subject takes to ask for a lock at all, as far as is known.
-	startup func() time.Duration
 	// service is set for a copy of a service.
 	service *serviceCopy
 
@@ -78,7 +76,7 @@ type Client struct {
 
 // Open starts a client, and returns once it is ready to acquire. ctx bounds only that wait.
 func (s Subject) Open(ctx context.Context, sandbox *lab.Sandbox, options Options) (*Client, error) {
-	c := &Client{Traffic: newTraffic(sandbox.Prefix), subject: s, sandbox: sandbox, startup: func() time.Duration { return 0 }}
+	c := &Client{Traffic: newTraffic(sandbox.Prefix), subject: s, sandbox: sandbox}
 	ctx, c.abort = context.WithCancelCause(ctx)
 	err := s.Form.open(ctx, c, options)
 	c.mu.Lock()
@@ -169,9 +167,8 @@ func (c *Client) hook(options Options) wire.Hook {
 	return hook
 }
 
-// Startup is how long the subject takes from the call to Acquire until it asks etcd. For a wrapper,
-// which is started anew each time, it is known once one of its clients has held.
-func (c *Client) Startup() time.Duration { return c.startup() }
+// Startup is that of the client's subject.
+func (c *Client) Startup() time.Duration { return c.subject.Startup() }
 
 // Log returns the last lines that the client's process has logged.
 func (c *Client) Log() []string { return c.log.lines() }

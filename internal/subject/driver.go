@@ -40,6 +40,8 @@ type driverForm struct {
 
 func (d driverForm) cost() int { return min(2+int(d.startup/(100*time.Millisecond)), Heavy) }
 
+func (driverForm) acquireDelay() time.Duration { return 0 }
+
 func (d driverForm) abilities() []Ability {
 	if d.several {
 		return []Ability{Resident, Names, Endpoints}

@@ -86,6 +86,8 @@ func (via Connection) Leased(ctx context.Context) (clientv3.OpOption, error) {
 	return clientv3.WithLease(s.Lease()), nil
 }
 
+func (Library) acquireDelay() time.Duration { return 0 }
+
 func (Library) abilities() []Ability { return []Ability{Resident, Endpoints, Login, Probed, Names} }
 func (Library) cost() int            { return 0 }
 

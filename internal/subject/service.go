@@ -43,6 +43,8 @@ func (s *serviceForm) cost() int {
 	return min(4+int(s.startup/(125*time.Millisecond))/runtime.NumCPU(), 24)
 }
 
+func (s *serviceForm) acquireDelay() time.Duration { return s.startup }
+
 func (*serviceForm) abilities() []Ability { return []Ability{Lost, Probed, Polled, Family} }
 
 func (s *serviceForm) rivalsIn(sandbox *lab.Sandbox, name string) *rivals {

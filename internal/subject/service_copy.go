@@ -66,7 +66,6 @@ func (s *serviceForm) open(_ context.Context, c *Client, options Options) error 
 	}
 	k.wasReady.Store(s.ready == nil)
 	c.Process, c.KillHolder, c.FreezeHolder, c.acquire, c.service = k, k.killMain, k.freezeMain, k.acquire, k
-	c.startup = func() time.Duration { return s.startup }
 	c.sandbox.OnClose(func() { _, _ = k.Kill() })
 	return c.openLink(options)
 }
@@ -133,7 +132,7 @@ func (k *serviceCopy) start(name string) (_ *family, err error) {
 	if k.ready != nil {
 		k.unready.Store(&reply{how: "nothing yet"})
 	}
-	k.sandbox.AllowForStartup(4 * k.serviceForm.startup)
+	k.sandbox.AllowForStartup(4 * k.startup)
 	if k.running, err = k.startFamily(k.fill(k.command, name), nil, nil, nil); err != nil {
 		err = fmt.Errorf("%s %w", k.subject.Name, err)
 		k.failTrial(err)
@@ -280,7 +279,7 @@ func (t *term) LastHeld() (clock.Instant, bool) {
 // Release sends SIGTERM, and waits for the copy to exit. As in a rolling restart, it first gives new copies
 // the time to get ready, since they may need a leader for that.
 func (t *term) Release(ctx context.Context) error {
-	starting, stop := context.WithTimeout(ctx, 3*t.serviceForm.startup)
+	starting, stop := context.WithTimeout(ctx, 3*t.startup)
 	defer stop()
 	for t.others.starting.Load() > 0 && t.Err() == nil {
 		if await.Sleep(starting, shortestPause) != nil {

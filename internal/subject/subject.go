@@ -144,10 +144,14 @@ func CheckTTL(ttl time.Duration, subjects ...Subject) error {
 	return nil
 }
 
+// Startup is how long the subject takes to acquire a free lock, if it has to be started for that.
+func (s Subject) Startup() time.Duration { return s.Form.acquireDelay() }
+
 // Form is how a subject's code is run: a Library, a driver, a wrapper or a service.
 type Form interface {
 	// open gives a new client its session, and its process if it has one.
 	open(context.Context, *Client, Options) error
 	abilities() []Ability
 	cost() int
+	acquireDelay() time.Duration
 }

@@ -41,13 +41,14 @@ type wrapperForm struct {
 // cost is high because a wrapper may be an interpreter that is started again for every try.
 func (wrapperForm) cost() int { return 6 }
 
+func (w wrapperForm) acquireDelay() time.Duration { return w.startup }
+
 // A wrapper tells of a loss by stopping its job.
 func (wrapperForm) abilities() []Ability { return []Ability{Job, Lost, Probed, Names} }
 
 func (w wrapperForm) open(_ context.Context, c *Client, options Options) error {
 	client := &wrapperClient{wrapperForm: w, Client: c, ttl: options.TTL}
 	c.Process, c.KillHolder, c.acquire = client, client.killWrapper, client.acquire
-	c.startup = func() time.Duration { return w.startup }
 	c.sandbox.OnClose(client.close)
 	return c.openLink(options)
 }
@@ -96,14 +97,14 @@ func (e noJob) Error() string { return string(e) + " without running the job" }
 
 // acquire takes an exit without the job to mean that the lock was busy.
 func (w *wrapperClient) acquire(ctx context.Context, name string) (*Hold, error) {
-	w.sandbox.AllowForStartup(4 * w.wrapperForm.startup)
+	w.sandbox.AllowForStartup(4 * w.startup)
 	for {
 		hold, err := w.try(ctx, name)
 		if _, busy := errors.AsType[noJob](err); !busy {
 			return hold, err
 		}
 		w.answers.Add(1)
-		if err := await.Sleep(ctx, max(w.wrapperForm.startup, 100*time.Millisecond)); err != nil {
+		if err := await.Sleep(ctx, max(w.startup, 100*time.Millisecond)); err != nil {
 			return nil, err
 		}
 	}

@@ -63,7 +63,6 @@ func (t *trial) newActor(role, who string) (a *actor, err error) {
 	if err != nil {
 		return nil, err
 	}
-	t.startup.Store(int64(a.client.Startup()))
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.clients = append(t.clients, a.client)

@@ -36,7 +36,6 @@ type search struct {
 	pacer   *pacer
 	// givenTTL is what the clients are told, and ttl what their leases turned out to have.
 	givenTTL, ttl time.Duration
-	startup       atomic.Int64
 	// No new trial begins after the deadline, unless it is zero.
 	deadline atomic.Pointer[time.Time]
 	// recorded has the steps of each workload with no fault.
@@ -61,7 +60,7 @@ func (s *search) long() time.Duration { return s.ttl + runner.ExpiryScan + time.
 
 // slack is what a subject needs on top, if it starts anew for each call or etcd is far away.
 func (s *search) slack() time.Duration {
-	return 2*time.Duration(s.startup.Load()) + 10*s.target.Conditions.Commit()
+	return 2*s.subject.Startup() + 10*s.target.Conditions.Commit()
 }
 
 // recovery is how long a free lock may go untaken. It allows for a key that has to expire, and for gRPC's back-off.
