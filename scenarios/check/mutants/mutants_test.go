@@ -134,8 +134,14 @@ func TestEachMutantFailsWhatCaughtIt(t *testing.T) {
 		t.Skip("it builds and runs every mutant")
 	}
 	eachMutant(t, func(t *testing.T, m mutant) {
-		if m.field("caught by") == "" {
+		switch m.field("caught by") {
+		case "":
 			t.Skip("nothing catches it yet")
+		case atStart:
+			if _, err := start(t, m.driver(t)); err == nil || !strings.Contains(err.Error(), m.field("found")) {
+				t.Errorf("%s\nIts start gave %v.", m.field("mistake"), err)
+			}
+			return
 		}
 		args := append(strings.Fields(m.field("caught by")), "--driver", m.driver(t))
 		failed := slices.Collect(maps.Keys(failures(runnertest.Run(t, labtest.Shared(), check.New(subject.BuiltIn()), args...))))
@@ -152,9 +158,15 @@ func TestScore(t *testing.T) {
 	}
 	eachMutant(t, func(t *testing.T, m mutant) {
 		driver, began := m.driver(t), time.Now()
-		file := searchDriver(t, driver, true)
+		subjects, err := start(t, driver)
+		if err != nil {
+			t.Logf("%s\ncaught at its start: %v", m.field("mistake"), err)
+			m.note(atStart, "could not")
+			return
+		}
+		file := searchOf(t, subjects, true)
 		if file.Outcome() == report.Inconclusive { // It stopped for something that no replay showed again.
-			file = searchDriver(t, driver, false)
+			file = searchOf(t, subjects, false)
 		}
 		failed := failures(file)
 		if len(failed) == 0 {
@@ -172,19 +184,35 @@ func TestScore(t *testing.T) {
 		})
 		flags := regexp.MustCompile(`--(replay|traps) \S+`).FindString(failed[name].Repeat)
 		t.Logf("%s\ncaught in %.0f s for %v, by %s\n%s", m.field("mistake"), time.Since(began).Seconds(), names, flags, strings.Join(failed[name].Story, "\n"))
-		if *update {
-			m.Comment = regexp.MustCompile(`(?m)^(caught by|found): .*\n`).ReplaceAll(m.Comment, nil)
-			m.Comment = fmt.Appendf(m.Comment, "caught by: %s\nfound: %s\n", flags, filepath.Base(name))
-			must.Do(os.WriteFile(m.path, txtar.Format(m.Archive), 0o600))
-		}
+		m.note(flags, filepath.Base(name))
 	})
 }
 
-func searchDriver(t *testing.T, driver string, untilFirst bool) report.File {
+// atStart stands for the flags that catch a mutant which cannot even take and release a free lock.
+const atStart = "its start"
+
+func (m mutant) note(caughtBy, found string) {
+	if *update {
+		m.Comment = regexp.MustCompile(`(?m)^(caught by|found): .*\n`).ReplaceAll(m.Comment, nil)
+		m.Comment = fmt.Appendf(m.Comment, "caught by: %s\nfound: %s\n", caughtBy, found)
+		must.Do(os.WriteFile(m.path, txtar.Format(m.Archive), 0o600))
+	}
+}
+
+
+func sharedSetup() runner.Setup {
+	return runner.Setup{Lab: func() (*lab.Lab, error) { return labtest.Shared(), nil }}
+}
+
+// start has a driver take and release a free lock, as every command does first.
+func start(t *testing.T, driver string) ([]subject.Subject, error) {
 	selection, flags := subject.Select(subject.BuiltIn()), pflag.NewFlagSet("", pflag.PanicOnError)
 	selection.Flags(flags, "subject", "")
 	must.Do(flags.Set("driver", driver))
-	setup := runner.Setup{Lab: func() (*lab.Lab, error) { return labtest.Shared(), nil }}
-	plan := must.Get(search.Plan(must.Get(selection.Resolve(t.Context(), setup)), search.Settings{TTL: 2 * time.Second, UntilFirst: untilFirst}, setup))
+	return selection.Resolve(t.Context(), sharedSetup())
+}
+
+func searchOf(t *testing.T, subjects []subject.Subject, untilFirst bool) report.File {
+	plan := must.Get(search.Plan(subjects, search.Settings{TTL: 2 * time.Second, UntilFirst: untilFirst}, sharedSetup()))
 	return runnertest.RunStudy(t, labtest.Shared(), runner.Study{Plans: []runner.Plan{plan}})
 }
