@@ -15,8 +15,8 @@ import (
 const (
 	// longestRest is the longest pause between two calls of a client that counts as asking all the time.
 	longestRest = time.Second
-	// mostRetries is how often a second a client may try again during an outage.
-	mostRetries = 100
+	// MostRetries is how often a second a client may try again during an outage.
+	MostRetries = 100
 )
 
 type interval struct{ from, to clock.Instant }
@@ -243,28 +243,43 @@ func (r *Record) tenure() (findings []Finding) {
 	return findings
 }
 
-// restraint finds the second of each fault in which the most tries failed. After a short fault, that is the one that follows it.
+// restraint finds clients that try again too often during a fault.
 func (r *Record) restraint() (findings []Finding) {
 	for _, f := range r.Faults {
-		if f.Who == "" || f.To == 0 {
-			continue
-		}
-		until := max(f.To, f.From.Add(time.Second))
-		var failures []clock.Instant
-		var last *Message
-		for i, m := range r.Messages {
-			if m.Who == f.Who && f.From <= m.At && m.At <= until && (m.Err() != nil || m.Kind() == "renew-expired") {
-				failures, last = append(failures, m.At), &r.Messages[i]
-			}
-		}
-		// A refused connection may show as an error too, so the two are not added.
-		if tries := max(mostInASecond(failures), mostInASecond(f.Refused)); tries > mostRetries {
+		if tries, last := r.retries(f); tries > MostRetries {
 			findings = append(findings, Finding{
-				Promise: Restraint, Evidence: fmt.Sprintf("%s tried again %d times in one second", f.Who, tries), from: f.From, to: until,
+				Promise: Restraint, Evidence: fmt.Sprintf("%s tried again %d times in one second", f.Who, tries), from: f.From, to: f.retriedUntil(),
 			}.because(HotRetry, last))
 		}
 	}
 	return findings
+}
+
+// Retries returns the most tries of one client that failed within a second of any fault.
+func (r *Record) Retries() (most int) {
+	for _, f := range r.Faults {
+		tries, _ := r.retries(f)
+		most = max(most, tries)
+	}
+	return most
+}
+
+// retriedUntil includes the second that follows a short fault.
+func (f Fault) retriedUntil() clock.Instant { return max(f.To, f.From.Add(time.Second)) }
+
+// retries returns the most tries that failed within a second of a fault, and the last reply that refused one.
+func (r *Record) retries(f Fault) (tries int, last *Message) {
+	if f.Who == "" || f.To == 0 {
+		return 0, nil
+	}
+	var failures []clock.Instant
+	for i, m := range r.Messages {
+		if m.Who == f.Who && f.From <= m.At && m.At <= f.retriedUntil() && (m.Err() != nil || m.Kind() == "renew-expired") {
+			failures, last = append(failures, m.At), &r.Messages[i]
+		}
+	}
+	// A refused connection may show as an error too, so the two are not added.
+	return max(mostInASecond(failures), mostInASecond(f.Refused)), last
 }
 
 func mostInASecond(moments []clock.Instant) (most int) {

@@ -36,6 +36,9 @@ type pacer struct {
 	mu     sync.Mutex
 	best   time.Duration
 	recent []time.Duration
+	// total is the time that all pings took.
+	total time.Duration
+	pings int
 }
 
 func newPacer(ctx context.Context, cost int, ping func(context.Context) error) *pacer {
@@ -50,10 +53,23 @@ func newPacer(ctx context.Context, cost int, ping func(context.Context) error) *
 			took := time.Since(began)
 			p.mu.Lock()
 			p.best, p.recent = min(p.best, took), append(p.recent[max(0, len(p.recent)-7):], took)
+			p.total, p.pings = p.total+took, p.pings+1
 			p.mu.Unlock()
 		}
 	}()
 	return p
+}
+
+// measureLag returns a function that says how much slower than at its best etcd has answered since, on average.
+func (p *pacer) measureLag() func() time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	total, pings := p.total, p.pings
+	return func() time.Duration {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		return (p.total-total)/time.Duration(max(p.pings-pings, 1)) - p.best
+	}
 }
 
 // admit waits until there is room for a trial. It has to call started once its clients are ready, and then ended.

@@ -25,6 +25,8 @@ type coverage struct {
 	faults                    map[*faultKind]bool
 	// unprovoked says that no fault was tried, because the lock fails without any.
 	unprovoked bool
+	// starved says that the machine was too busy for a client to try again as often as restraint forbids.
+	starved bool
 	// partial says that no copy of a replay met all of its strikes.
 	partial bool
 }
@@ -124,6 +126,8 @@ func (s *search) whyUntested(promise history.Promise) string {
 		return "its messages cannot be read, so its keys are not known"
 	case promise == history.Notice && !dealt[revoke] && !dealt[deleteKey]:
 		return "no schedule took a holder's key or lease"
+	case promise == history.Restraint && s.coverage.starved:
+		return "it tries again often, and the machine was too busy to show how often; run the check again on a quieter one"
 	case promise == history.Restraint && !dealt[refuse]:
 		return "no schedule refused a client's connections"
 	default:

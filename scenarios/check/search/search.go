@@ -6,6 +6,7 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -176,12 +177,31 @@ func (s *search) systematic() {
 		perform = s.sample
 	}
 	outcomes := perform(append(s.faultless(longHold, idleClient, neighbours, twoLocks, manyLocks, crowd, contended), singles...))
+	s.repeatEagerest(outcomes)
 	for count := defaultPairs; !s.closing(); count = 4 * mostTrials {
 		extended := s.extend(outcomes, count)
 		if outcomes = append(outcomes, s.performSome(extended)...); s.Budget == 0 || len(extended) == 0 {
 			return
 		}
 	}
+}
+
+// repeatEagerest runs again, with nothing beside them, the few schedules in which a client tried again most
+// often. Beside the others, one that never pauses may not have had the processor to break its promise.
+func (s *search) repeatEagerest(outcomes []outcome) {
+	eager := slices.DeleteFunc(slices.Clone(outcomes), func(o outcome) bool { return o.retries < history.MostRetries/5 || o.planned.strikesEtcd() })
+	if len(eager) == 0 || len(s.suspects[history.HotRetry]) > 0 {
+		return
+	}
+	slices.SortStableFunc(eager, func(a, b outcome) int { return cmp.Compare(b.retries, a.retries) })
+	var schedules []Schedule
+	for _, o := range eager[:min(len(eager), mostCandidates)] {
+		schedules = append(schedules, o.planned)
+	}
+	lag := s.pacer.measureLag()
+	s.performAll(schedules)
+	// A try takes at least a round trip, and mostly a new connection too.
+	s.coverage.starved = 2*lag()*history.MostRetries > time.Second
 }
 
 // failsUnprovoked reports whether the lock fails with no fault at all. Striking it would only show that again.

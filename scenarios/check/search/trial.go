@@ -69,12 +69,12 @@ type sighting struct {
 // outcome is what a trial showed.
 type outcome struct {
 	// planned is what was asked for, and landed the part of it that was dealt.
-	planned, landed Schedule
-	findings        []finding
-	sightings       []sighting
-	entries         int
-	ttl             time.Duration
-	opaque          bool
+	planned, landed  Schedule
+	findings         []finding
+	sightings        []sighting
+	entries, retries int
+	ttl              time.Duration
+	opaque           bool
 	// disturbed says that etcdlab stood still or etcd stalled meanwhile.
 	disturbed bool
 	err       error
@@ -179,7 +179,7 @@ func (t *trial) judge() outcome {
 	t.mu.Lock()
 	o := outcome{
 		planned: t.schedule, landed: Schedule{t.schedule.workload, slices.Clone(t.landed)}, sightings: slices.Clone(t.sightings),
-		ttl: record.RealTTL(), disturbed: t.runner.DisturbedBetween(t.began, record.End), err: err,
+		retries: record.Retries(), ttl: record.RealTTL(), disturbed: t.runner.DisturbedBetween(t.began, record.End), err: err,
 	}
 	t.mu.Unlock()
 	for _, c := range record.Calls {

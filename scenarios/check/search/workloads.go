@@ -117,10 +117,10 @@ func (a *actor) phaseIf(p phase) *phase {
 	return nil
 }
 
-// longHold has A hold, and B wait, for three TTLs.
+// longHold has A hold, and B wait, for five TTLs.
 var longHold = &workload{name: "long-hold", clients: 2, play: func(t *trial) {
 	t.cast(func(a *actor) {
-		a.work(a.acquire(theLock), after(3*t.ttl+t.slack()))
+		a.work(a.acquire(theLock), after(5*t.ttl+t.slack()))
 	}, func(b *actor) {
 		t.until(func() bool { return t.actors[0].holds() || t.actors[0].done.Load() })
 		b.work(b.acquire(theLock), after(t.ttl+time.Second))
