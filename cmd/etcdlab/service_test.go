@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
+
 	"github.com/etcdlab/etcdlab/internal/bench"
 	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
@@ -62,7 +64,15 @@ func TestServiceMeetsTheTraps(t *testing.T) {
 	})
 	t.Run("it never joins a real election", func(t *testing.T) {
 		t.Parallel()
-		start(t, "check", "--service", service, leadingFlag, "--endpoints", labtest.Shared().Endpoints()[0]).expect(exitUsage, "without {name}")
+		theirs := "--endpoints=" + labtest.Shared().Endpoints()[0]
+		start(t, "check", "--service", service, leadingFlag, theirs).expect(exitUsage, "without {name}")
+		etcd := labtest.Client(t, labtest.Sandbox(t))
+		writes := etcd.Watch(labtest.Context(t), "/real", clientv3.WithPrefix(), clientv3.WithRev(must.Get(etcd.Get(t.Context(), "/real")).Header.Revision))
+		start(t, "check", "--service", "env UNUSED={name} "+service+" --name /real", leadingFlag, theirs).expect(exitInconclusive, "outside {name}")
+		must.Get(etcd.Put(t.Context(), "/real-end", ""))
+		if first := <-writes; len(first.Events) == 0 || string(first.Events[0].Kv.Key) != "/real-end" {
+			t.Errorf("it wrote %v", first.Events)
+		}
 	})
 }
 

@@ -50,10 +50,18 @@ func (l *TTLs) Bind(flags *pflag.FlagSet) {
 	flags.Var(option.TTL.List(&l.values), "ttl", "give the sessions' leases this TTL, in whole seconds; the default is raised to the shortest that etcd grants")
 }
 
+// Shortest returns the least of the TTLs that were given, or 0 if none was.
+func (l *TTLs) Shortest() time.Duration {
+	if l.flags == nil || !l.flags.Changed("ttl") {
+		return 0
+	}
+	return slices.Min(l.values)
+}
+
 // Resolve returns the TTLs that were given, or else the defaults that etcd grants and the subjects accept.
 func (l *TTLs) Resolve(ctx context.Context, setup runner.Setup, subjects ...subject.Subject) ([]time.Duration, error) {
-	if l.flags != nil && l.flags.Changed("ttl") {
-		return l.values, subject.CheckTTL(slices.Min(l.values), subjects...)
+	if given := l.Shortest(); given > 0 {
+		return l.values, subject.CheckTTL(given, subjects...)
 	}
 	shortest, err := ShortestTTL(ctx, setup)
 	var ttls []time.Duration

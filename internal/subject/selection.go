@@ -1,6 +1,7 @@
 package subject
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +31,9 @@ type Selection struct {
 	// service has at most one command. leading and ready are its probes.
 	service        []string
 	leading, ready string
-	timeout        time.Duration
+	// givenTTL returns the shortest TTL on the command line, or 0.
+	givenTTL func() time.Duration
+	timeout  time.Duration
 }
 
 // Select returns a selection from a catalogue, which has the defaults until flags say otherwise.
@@ -54,8 +57,9 @@ func (s *Selection) Flags(flags *pflag.FlagSet, name, usage string) {
 		"give your own command this long to start (default 10s for a driver, 15s for a wrapper, 30s for a service)")
 }
 
-// ServiceFlags binds --service and its probes.
-func (s *Selection) ServiceFlags(flags *pflag.FlagSet) {
+// ServiceFlags binds --service and its probes. givenTTL returns the shortest TTL that the user asked for, or 0.
+func (s *Selection) ServiceFlags(flags *pflag.FlagSet, givenTTL func() time.Duration) {
+	s.givenTTL = givenTTL
 	flags.StringArrayVar(&s.service, "service", nil, "test the election of the service that this `command` starts; it is given "+words.And(servicePlaceholders))
 	flags.StringVar(&s.leading, "leading", "", "a `URL` that answers 2xx, or a command that exits 0, while that copy of the service leads")
 	flags.StringVar(&s.ready, "ready", "", "a `URL` or a command, as for --leading, that says when a copy is up and could take over")
@@ -137,7 +141,7 @@ func (s *Selection) resolveService(ctx context.Context, setup runner.Setup) ([]S
 	if err != nil {
 		return nil, err
 	}
-	subject, err := given.introduce(ctx, l)
+	subject, err := given.introduce(ctx, l, cmp.Or(s.givenTTL(), 2*time.Second))
 	if err != nil {
 		return nil, runner.CannotMeasure(err)
 	}

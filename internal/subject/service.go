@@ -30,8 +30,10 @@ type serviceForm struct {
 	command        template
 	leading, ready probe
 	startLimit     time.Duration
-	// startup is how long it took to lead when it was alone.
+	// startup is how long it took to lead when it was alone, or to exit if that took longer.
 	startup time.Duration
+	// confined is set on somebody else's cluster, where it may write only under its name.
+	confined bool
 
 	copies atomic.Int64
 	// elections has the *rivals of each name.
@@ -84,9 +86,9 @@ func parseService(command, leading, ready string, timeout StartTimeout) (_ servi
 // exitedEarly is a service that exited before it led.
 type exitedEarly struct{ error }
 
-// introduce has the service lead once when it is alone, at the shortest TTL that it does not refuse.
-func (s service) introduce(ctx context.Context, l *lab.Lab) (Subject, error) {
-	theirs := len(l.Config().Endpoints) > 0
+// introduce has the service lead once when it is alone, at the wanted TTL or the next that it does not refuse.
+func (s service) introduce(ctx context.Context, l *lab.Lab, wanted time.Duration) (Subject, error) {
+	s.form.confined = len(l.Config().Endpoints) > 0
 	var seen *rehearsal
 	try := func(ttl time.Duration) (refused bool, err error) {
 		seen = &rehearsal{ttl: ttl, asked: map[int64]time.Duration{}}
@@ -94,10 +96,13 @@ func (s service) introduce(ctx context.Context, l *lab.Lab) (Subject, error) {
 		_, refused = errors.AsType[exitedEarly](err)
 		return refused, err
 	}
-	refused, err := try(2 * time.Second)
-	if refused && s.form.command.has("{ttl}") {
+	refused, err := try(wanted)
+	if refused && s.form.command.has("{ttl}") && wanted < rehearsalTTL {
 		if _, err = try(rehearsalTTL); err == nil { // So it was the TTL.
 			for _, seconds := range []time.Duration{3, 4, 5, 6, 8, 10, 12, 15, 20, 30, 45, 60} {
+				if seconds*time.Second <= wanted {
+					continue
+				}
 				if refused, err = try(seconds * time.Second); !refused {
 					break
 				}
@@ -106,12 +111,10 @@ func (s service) introduce(ctx context.Context, l *lab.Lab) (Subject, error) {
 	}
 	seen.mu.Lock()
 	defer seen.mu.Unlock()
-	switch {
-	case err != nil:
+	if err != nil {
 		return s.subject, err
-	case theirs && seen.stray != "":
-		return s.subject, fmt.Errorf("the service wrote the key %q, which is not under {name}; keep all its keys there, or leave out --endpoints", seen.stray)
-	case seen.named || theirs:
+	}
+	if seen.named || s.form.confined {
 		s.subject.Abilities = append(s.subject.Abilities, Names)
 	}
 	if seen.token > 0 {
@@ -130,9 +133,9 @@ type rehearsal struct {
 	// asked has the TTL that it asked for with each lease, and leased the shortest of those that carried a key.
 	asked  map[int64]time.Duration
 	leased time.Duration
-	// named says that it put a key under the sandbox's prefix, and stray is one that it put elsewhere.
-	prefix, stray string
-	named         bool
+	// wrote says that it put a key, and named that it put one under the sandbox's prefix.
+	wrote, named bool
+	prefix       string
 }
 
 func (r *rehearsal) hook(m wire.Message) error {
@@ -146,11 +149,7 @@ func (r *rehearsal) hook(m wire.Message) error {
 		if ttl := r.asked[int64(put.Lease)]; ttl > 0 {
 			r.leased = min(cmp.Or(r.leased, ttl), ttl)
 		}
-		if strings.Contains(put.Key, r.prefix) {
-			r.named = true
-		} else {
-			r.stray = put.Key
-		}
+		r.wrote, r.named = true, r.named || strings.Contains(put.Key, r.prefix)
 	}
 	return nil
 }
@@ -175,7 +174,7 @@ func (r *rehearsal) lead(ctx context.Context, c *Client) error {
 		f.close()
 		return exitedEarly{c.blame(fmt.Errorf("%s, though it has to lead and stay in the foreground", f.ending()))}
 	} else if hold == nil {
-		return c.blame(fmt.Errorf("did not lead within %v, though it was alone and had a TTL of %v (if it is slow to start, raise --start-timeout); --leading last got %v", k.startLimit, r.ttl, last))
+		return c.blame(fmt.Errorf("did not lead within %v, though it was alone (it may need a longer --start-timeout, or a --ttl above %v); --leading last got %v", k.startLimit, r.ttl, last))
 	}
 	r.startup, r.token = hold.Since.Sub(began), hold.Token
 	for last = (reply{}); k.ready != nil && last.verdict != yes; {
@@ -189,9 +188,10 @@ func (r *rehearsal) lead(ctx context.Context, c *Client) error {
 	}
 	stopping, stop := context.WithTimeout(ctx, k.startLimit)
 	defer stop()
-	if hold.Release(stopping) != nil {
+	if began = clock.Now(); hold.Release(stopping) != nil {
 		return c.blame(fmt.Errorf("did not exit within %v of SIGTERM; a script has to start it with exec", k.startLimit))
 	}
+	r.startup = max(r.startup, clock.Now().Sub(began))
 	return nil
 }
 
@@ -202,7 +202,7 @@ func (r *rehearsal) awaitKey(ctx context.Context, c *Client) bool {
 	defer stop()
 	for {
 		r.mu.Lock()
-		wrote := r.named || r.stray != "" || c.Opaque()
+		wrote := r.wrote || c.Opaque()
 		r.mu.Unlock()
 		if wrote || await.Sleep(ctx, shortestPause) != nil {
 			return wrote

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -13,6 +15,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/clock"
 	"github.com/etcdlab/etcdlab/internal/lab"
+	"github.com/etcdlab/etcdlab/internal/lab/wire"
 )
 
 const (
@@ -66,8 +69,26 @@ func (s *serviceForm) open(_ context.Context, c *Client, options Options) error 
 	}
 	k.wasReady.Store(s.ready == nil)
 	c.Process, c.KillHolder, c.FreezeHolder, c.acquire, c.service = k, k.killMain, k.freezeMain, k.acquire, k
-	c.sandbox.OnClose(func() { _, _ = k.Kill() })
-	return c.openLink(options)
+	if err := c.openLink(options); err != nil {
+		return err
+	}
+	if s.confined {
+		c.Link.Tap(k.confine)
+	}
+	c.sandbox.OnClose(func() { _, _ = k.Kill() }) // Closers run in reverse, so it dies before its keys are removed.
+	return nil
+}
+
+// confine stops a write outside the sandbox before it reaches etcd, since it may be to the service's real election.
+func (k *serviceCopy) confine(m wire.Message) error {
+	outside := func(text string) bool { return !strings.Contains(text, k.sandbox.Prefix) }
+	deletes := m.IsWrite() && strings.HasSuffix(m.Kind(), "delete")
+	if (!deletes || !outside(m.String())) && !slices.ContainsFunc(m.MayPut(), func(put wire.Put) bool { return outside(put.Key) }) {
+		return nil
+	}
+	err := fmt.Errorf("%s was kept from writing outside {name} (%.200q); keep all its keys there, or leave out --endpoints", k.subject.Name, m)
+	k.failTrial(err)
+	return err
 }
 
 func (k *serviceCopy) fill(t template, name string) []string {
@@ -96,14 +117,16 @@ func (k *serviceCopy) killMain() (clock.Instant, error) {
 	return k.strike(true, func(f *family) (clock.Instant, error) { return f.kill(f.Signal) })
 }
 
-func (k *serviceCopy) Freeze() (clock.Instant, error) {
-	k.frozen.Store(true)
-	return k.strike(false, (*family).freeze)
-}
+func (k *serviceCopy) Freeze() (clock.Instant, error) { return k.freeze((*family).freeze) }
 
 func (k *serviceCopy) freezeMain() (clock.Instant, error) {
-	k.frozen.Store(true)
-	return k.strike(false, func(f *family) (clock.Instant, error) { return clock.Now(), missed(f.FreezeCommand()) })
+	return k.freeze(func(f *family) (clock.Instant, error) { return clock.Now(), missed(f.FreezeCommand()) })
+}
+
+func (k *serviceCopy) freeze(act func(*family) (clock.Instant, error)) (clock.Instant, error) {
+	at, err := k.strike(false, act)
+	k.frozen.Store(err == nil)
+	return at, err
 }
 
 func (k *serviceCopy) Thaw() (clock.Instant, error) {

@@ -178,7 +178,7 @@ func TestServiceThatCannotBeTestedIsToldWhy(t *testing.T) {
 			t.Parallel()
 			s, err := parseService("sh -c '"+given.script+"' {dir} {endpoints}", given.leading, given.ready, StartTimeout(5*time.Second))
 			if err == nil {
-				_, err = s.introduce(labtest.Context(t), labtest.Shared())
+				_, err = s.introduce(labtest.Context(t), labtest.Shared(), time.Minute)
 			}
 			if err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %v", err)

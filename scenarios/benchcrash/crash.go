@@ -44,7 +44,7 @@ func newCrash(catalogue subject.Catalogue) *experiment {
 
 func (e *experiment) Flags(flags *pflag.FlagSet) {
 	bench.LockFlags(flags, e.locks)
-	e.locks.ServiceFlags(flags)
+	e.locks.ServiceFlags(flags, e.ttls.Shortest)
 	e.ttls.Bind(flags)
 	bench.PhaseFlag(flags, &e.phases)
 	benchfailover.BacklogFlag(flags, &e.backlog)

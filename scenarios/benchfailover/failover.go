@@ -50,7 +50,7 @@ func newFailover(catalogue subject.Catalogue) *experiment {
 
 func (e *experiment) Flags(flags *pflag.FlagSet) {
 	e.elections.Flags(flags, "election", "measure these: election is etcdlab's, and stock is etcd's own")
-	e.elections.ServiceFlags(flags)
+	e.elections.ServiceFlags(flags, e.ttls.Shortest)
 	flags.Var(option.OneOf(Faults...).List(&e.faults), "fault",
 		"take the leader away by crash, resign, pause, cut-off, or crash-with-etcd (needs --members 3); crash-main and pause-main spare what a service has started")
 	flags.Var(option.Between(2, maxCandidates).One(&e.candidates), "candidates", "run this many candidates, the leader included")

@@ -85,9 +85,9 @@ func (s Script) longestVacancy(conditions lab.Conditions) time.Duration {
 }
 
 // Metric is the time until the successor enters. The TTL decides how long an expiry takes, on any machine.
-// A resignation or a reaping takes a few milliseconds, which a busy machine doubles.
+// A resignation, a reaping or the start of a program takes as long as the machine needs.
 func (s Script) Metric(name string) runner.Metric {
-	expires := s.Fault.Expires && !s.Subject.Reaped && !s.Subject.Can(subject.Job)
+	expires := s.Fault.Expires && !s.Subject.Reaped && s.Subject.Startup() == 0
 	return runner.Lower(name, report.Seconds).Gated().PortableIf(expires).WithSlack(50 * time.Millisecond)
 }
 

@@ -53,7 +53,7 @@ func New(catalogue subject.Catalogue) *Check {
 func (c *Check) Flags(flags *pflag.FlagSet) {
 	c.selection.Flags(flags, "subject", "run only these of "+strings.Join(subject.BuiltIn().Names(), ", ")+
 		"; mutex, stock and endpoints are etcd's own lock, election and registry, and broken is a control")
-	c.selection.ServiceFlags(flags)
+	c.selection.ServiceFlags(flags, func() time.Duration { return c.ttl })
 	flags.Lookup("subject").DefValue = "" // The help need not list them all again.
 	flags.Var(option.OneOf(trap.Names()...).List(&c.traps), "traps", "run only these of "+strings.Join(trap.Names(), ", "))
 	flags.Var(option.TTL.One(&c.ttl), "ttl", "give this TTL to the leases that are meant to expire (default: the shortest that etcd grants, usually 2s)")

@@ -47,7 +47,7 @@ func (e *Tuning) Flags(flags *pflag.FlagSet) {
 	flags.Var(option.UpTo(maxBudget).One(&e.under), "under", "keep every failover within this time (required)")
 	flags.Var(option.UpTo(maxBudget).One(&e.survive), "survive", "keep a healthy leader through a network stall this long; 0 leaves the stall out")
 	e.elections.Flags(flags, "election", "measure these: election is etcdlab's, and stock is etcd's own")
-	e.elections.ServiceFlags(flags)
+	e.elections.ServiceFlags(flags, func() time.Duration { return 0 })
 }
 
 // Study plans the trials of each candidate TTL.
