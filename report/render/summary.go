@@ -39,7 +39,8 @@ type summary struct {
 	omitted  []caseCheck
 	// stopped, claims and notes are always shown.
 	stopped, claims, notes []note
-	setup, more            string
+	setup                  []string
+	more                   string
 	// closing is the section that has a command to copy, if there is one.
 	closing report.Section
 
@@ -54,7 +55,7 @@ type sectionSummary struct {
 func summaryOf(f report.File, more string) *summary {
 	s := &summary{
 		limit: benchmarkRows, opening: shortOpening(f), more: more, stopped: stopped(f), claims: shortClaims(f.Claims),
-		setup: words.Join("; ", describeEnv(f.Env), describeConditions(f.Env)),
+		setup: append(wrap(describeEnv(f.Env), pageWidth), wrap(strings.Join(sentence("Conditions", describeConditions(f.Env)), ""), pageWidth)...),
 	}
 	sections, final := sectionsOf(f), isFinal(f)
 	var checks []caseCheck
@@ -231,7 +232,7 @@ func (s *summary) text() string {
 	}
 	text.add(failureLines(s.failures)...)
 	text.add(terminalNotes(slices.Concat(s.claims, s.leftOut(), s.notes), false)...)
-	text.add(append(wrap(s.setup, pageWidth), verbatim(s.more)...)...)
+	text.add(slices.Concat(s.setup, verbatim(s.more))...)
 	text.add(append(wrap(s.closing.Conclusion, pageWidth), verbatim(s.closing.Command)...)...)
 	return strings.Join(text, words.When(s.spaced, "\n"))
 }

@@ -23,7 +23,8 @@ const (
 // mostTold is how many failures a summary may have for it to tell their stories.
 const mostTold = 3
 
-// failure is a check that did not simply pass, in all the cases that have the same explanation.
+// failure is a check that did not simply pass, in all the cases that have the same explanation, or
+// the checks of one case that are unknown for the same reason.
 type failure struct {
 	cases []caseCheck
 	depth depth
@@ -37,21 +38,35 @@ func failuresAmong(checks []caseCheck) (failures []failure) {
 		return c.kind() == unexpectedFailure || c.kind() == undecided || c.kind() == expectedFailure && !c.demonstrated
 	})
 	slices.SortStableFunc(checks, func(a, b caseCheck) int { return cmp.Or(cmp.Compare(a.kind(), b.kind()), bySeverity(a, b)) })
-	for _, same := range groupBy(checks, explanation) {
+	key := func(c caseCheck) [7]string {
+		if c.Observed == report.Unknown && c.Repeat == "" { // One cause, such as an interrupt, leaves many checks unknown.
+			return [7]string{c.result.Scenario, c.caseName, c.Evidence}
+		}
+		return explanation(c)
+	}
+	for _, same := range groupBy(checks, key) {
 		failures = append(failures, failure{cases: same})
 	}
 	return failures
 }
 
+// severity is empty if the checks differ in theirs.
+func (f failure) severity() report.Severity {
+	if slices.ContainsFunc(f.cases, func(c caseCheck) bool { return c.Severity != f.cases[0].Severity }) {
+		return ""
+	}
+	return f.cases[0].Severity
+}
+
 func (f failure) label() cell { return briefly(checkCell(f.cases[0].Check)) }
 
-// title names the check, and its first few cases.
+// title names the checks, and their first few cases.
 func (f failure) title() string {
-	var names []string
+	var checks, cases []string
 	for _, c := range f.cases {
-		names = append(names, c.caseName)
+		checks, cases = append(checks, c.name), append(cases, c.caseName)
 	}
-	return words.Join(" for ", f.cases[0].name, joinCases(names))
+	return words.Join(" for ", words.And(words.Distinct(checks)), joinCases(cases))
 }
 
 // joinCases lists the first few names of cases.
@@ -69,7 +84,7 @@ func joinNames(names []string) string {
 func (f failure) note(pattern string) note {
 	first, failed := f.cases[0], f.cases[0].Observed == report.Violated
 	text := f.title()
-	if kind := words.Join(", ", string(first.Severity), words.When(f.known(), "known")); kind != "" {
+	if kind := words.Join(", ", string(f.severity()), words.When(f.known(), "known")); kind != "" {
 		text += " (" + kind + ")"
 	}
 	// The evidence of one case would not speak for the others.
@@ -151,12 +166,12 @@ func failureLines(failures []failure) []string {
 func namesOnly(failures []failure, besides bool) note {
 	var lists []string
 	count := 0
-	for _, alike := range groupBy(failures, func(f failure) report.Severity { return f.cases[0].Severity }) {
+	for _, alike := range groupBy(failures, failure.severity) {
 		var names []string
 		for _, f := range alike {
 			names = append(names, cmp.Or(words.When(f.known(), f.cases[0].name), f.title()))
 		}
-		names, severity := words.Distinct(names), string(alike[0].cases[0].Severity)
+		names, severity := words.Distinct(names), string(alike[0].severity())
 		lists, count = append(lists, words.Join(" ", joinNames(names), words.When(severity != "", "("+severity+")"))), count+len(names)
 	}
 	what := words.When(besides, "other ") + map[failureKind]string{

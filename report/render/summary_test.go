@@ -177,3 +177,11 @@ func TestComparisonSummaryNamesEveryRegression(t *testing.T) {
 		}
 	}
 }
+
+func TestChecksThatAreUnknownForOneReasonShareALine(t *testing.T) {
+	f := speeds("queue")
+	for _, name := range []string{"exclusion", "notice", "tokens"} {
+		f.Results[0].Checks[name] = report.Check{Expected: report.Held, Observed: report.Unknown, Evidence: "it was stopped"}
+	}
+	wantAll(t, summarized(f), "The run is inconclusive", "unknown exclusion, notice and tokens: it was stopped")
+}

@@ -14,6 +14,7 @@ import (
 	"github.com/etcdlab/etcdlab/internal/lab/fault"
 	"github.com/etcdlab/etcdlab/internal/runner"
 	"github.com/etcdlab/etcdlab/internal/subject"
+	"github.com/etcdlab/etcdlab/internal/words"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -169,14 +170,14 @@ func (m Matrix) expected(t trap, s subject.Subject) report.Verdict {
 }
 
 func (m Matrix) repeatCommand(t trap, s subject.Subject) string {
-	words := append([]string{"etcdlab", "check"}, s.Naming()...)
+	args := append([]string{"etcdlab", "check"}, s.Naming()...)
 	if t.name == mixed.name {
 		for _, other := range m.others(s) {
-			words = append(words, other.Flags...)
+			args = append(args, other.Flags...)
 		}
 	}
-	words = append(words, "--traps", t.name, "--ttl", m.TTL.String())
-	return shellescape.QuoteCommand(append(words, m.Target.Flags()...))
+	args = append(args, "--traps", t.name, "--ttl", m.TTL.String())
+	return shellescape.QuoteCommand(append(args, m.Target.Flags()...))
 }
 
 func (m Matrix) section() report.Section {
@@ -202,7 +203,9 @@ func (m Matrix) section() report.Section {
 		Scenario: Scenario,
 		Title:    "The trap matrix",
 		About: "Each trap recreates one way to fail in production, and some use a TTL of their own. " +
-			"The control, broken, has to fail, which shows that the traps work.",
+			"The control, broken, has to fail, which shows that the traps work." +
+			words.When(len(m.Subjects) > 1 && slices.ContainsFunc(m.Subjects, func(s subject.Subject) bool { return s.Stock }),
+				" etcd's own lock is called mutex here, its election stock, and its registry endpoints."),
 		Params: []string{"subject", "ttl"},
 		Tables: tables,
 	}
