@@ -190,7 +190,7 @@ func (s *search) systematic() {
 // often. Beside the others, one that never pauses may not have had the processor to break its promise.
 func (s *search) repeatEagerest(outcomes []outcome) {
 	eager := slices.DeleteFunc(slices.Clone(outcomes), func(o outcome) bool { return o.retries < history.MostRetries/5 || o.planned.strikesEtcd() })
-	if len(eager) == 0 || len(s.suspects[history.HotRetry]) > 0 {
+	if len(eager) == 0 || s.coverage.undone > 0 || len(s.suspects[history.HotRetry]) > 0 {
 		return
 	}
 	slices.SortStableFunc(eager, func(a, b outcome) int { return cmp.Compare(b.retries, a.retries) })
@@ -198,10 +198,12 @@ func (s *search) repeatEagerest(outcomes []outcome) {
 	for _, o := range eager[:min(len(eager), mostCandidates)] {
 		schedules = append(schedules, o.planned)
 	}
+	deadline := s.deadline.Swap(nil) // They belong to the single faults, which have been run in time.
+	defer s.deadline.Store(deadline)
 	lag := s.pacer.measureLag()
-	s.performAll(schedules)
+	repeated := s.performSome(schedules)
 	// A try takes at least a round trip, and mostly a new connection too.
-	s.coverage.starved = 2*lag()*history.MostRetries > time.Second
+	s.coverage.starved = len(repeated) < len(schedules) || 2*lag()*history.MostRetries > time.Second
 }
 
 // failsUnprovoked reports whether the lock fails with no fault at all. Striking it would only show that again.
