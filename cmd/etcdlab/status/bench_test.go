@@ -3,7 +3,6 @@ package status
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -11,14 +10,18 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/concurrency"
+	"google.golang.org/grpc"
 
+	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/client/libtest"
+	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/must"
 )
 
 // BenchmarkListingBesideALoad lists a cluster of a million keys and 10,000 leases, while 20 clients take
-// locks as fast as they can. Their rate during each listing is compared with that just before and after it.
+// locks as fast as they can. To compare their rate with and without it on a machine whose speed drifts,
+// the listing is let through and held back in short turns.
 func BenchmarkListingBesideALoad(b *testing.B) {
 	ctx, endpoints := b.Context(), labtest.Start(b, 1).Endpoints()
 	client := libtest.PlainClient(b, endpoints)
@@ -37,30 +40,49 @@ func BenchmarkListingBesideALoad(b *testing.B) {
 		return clientv3.OpPut(key, "", clientv3.WithLease(ids[i]))
 	})
 
-	rateDuring := startLoad(b, libtest.PlainClient(b, endpoints))
-	idle := func() { time.Sleep(5 * time.Second) }
-	var ratios, first, whole []float64
-	for before := rateDuring(idle); b.Loop(); {
-		beside := rateDuring(func() {
-			began := time.Now()
-			l := must.Get(List(ctx, libtest.PlainClient(b, endpoints), "", func(early Listing) {
-				if first = append(first, time.Since(began).Seconds()); len(early.Locks) == 0 {
-					b.Error("the first lines have no lock")
-				}
-			}))
-			if whole = append(whole, time.Since(began).Seconds()); l.Locks[0].Waiting != 199 || len(l.Locks) < 6381 {
-				b.Errorf("it found %d names, and first %+v", len(l.Locks), l.Locks[0])
-			}
-		})
-		after := rateDuring(idle)
-		ratios, before = append(ratios, 2*beside/(before+after)), after
+	list := func(preview func(Listing), options ...lab.Option) {
+		if l := must.Get(List(ctx, libtest.PlainClient(b, endpoints, options...), "", preview)); l.Locks[0].Waiting != 199 || len(l.Locks) < 6381 {
+			b.Errorf("it found %d names, and first %+v", len(l.Locks), l.Locks[0])
+		}
 	}
-	b.Logf("ratios: %.2f", ratios)
-	median := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+	rateDuring := startLoad(b, libtest.PlainClient(b, endpoints))
+	var first time.Duration
+	began := time.Now()
+	list(func(early Listing) {
+		if first = time.Since(began); len(early.Locks) == 0 {
+			b.Error("the first lines have no lock")
+		}
+	})
+	whole := time.Since(began)
+
+	var gate sync.RWMutex
+	gated := lab.Dial(grpc.WithChainUnaryInterceptor(
+		func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+			gate.RLock()
+			defer gate.RUnlock()
+			return invoke(ctx, method, request, reply, conn, options...)
+		}))
+	turn := func() { time.Sleep(400 * time.Millisecond) } // After half a second, a request would look for another route.
+	var beside, alone float64
+	for b.Loop() {
+		done := make(chan struct{})
+		go func() {
+			defer close(done)
+			list(nil, gated)
+		}()
+		for !await.Closed(done) {
+			beside += rateDuring(func() {
+				turn()
+				gate.Lock()
+			})
+			alone += rateDuring(turn)
+			gate.Unlock()
+		}
+	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(median(ratios), "of-rate")
-	b.ReportMetric(slices.Max(first), "s-to-first-lines")
-	b.ReportMetric(median(whole), "s-in-all")
+	b.ReportMetric(beside/alone, "of-rate")
+	b.ReportMetric(first.Seconds(), "s-to-first-lines")
+	b.ReportMetric(whole.Seconds(), "s-in-all")
 }
 
 // startLoad returns a function that counts the acquisitions a second while another runs.

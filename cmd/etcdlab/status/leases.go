@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// mostLeases are read in about 20 s.
+	// mostLeases take at least 30 s to read.
 	mostLeases = 20_000
 	// keysLimit allows for a lease with a million keys, which etcd sends in one reply.
 	keysLimit = 30 * time.Second

@@ -24,46 +24,6 @@ type Listing struct {
 	Findings
 }
 
-// Summary is one name of a listing.
-type Summary struct {
-	Name    string   `json:"name"`
-	Kind    Kind     `json:"kind"`
-	State   State    `json:"state"`
-	Holders []Record `json:"holders"`
-	Waiting int      `json:"waiting"`
-	// Keys counts the instances of a registration, or the keys that a row of the kind Data stands for.
-	Keys int `json:"keys,omitempty"`
-	// front is the first few waiters or instances.
-	front []Record
-}
-
-// Kind says what a name is used for.
-type Kind string
-
-// The kinds.
-const (
-	Mutex        Kind = "lock"
-	ReadWrite    Kind = "rw-lock"
-	Election     Kind = "election" // any queue whose keys carry their callers' values
-	Registration Kind = "registration"
-	LeasedKey    Kind = "key" // which may be a lock, or anything else
-	Data         Kind = "keys"
-)
-
-func (q queue) kind() Kind {
-	switch {
-	case q.has(ourReader, stockReader, stockWriter):
-		return ReadWrite
-	case q.has(candidate):
-		return Election
-	case q.has(stockMutex, ourWriter, guessed):
-		return Mutex
-	case len(q.holders) == 0:
-		return Registration
-	}
-	return LeasedKey
-}
-
 // List finds the locks, elections and registrations under a prefix, which may be empty. If that
 // takes a while, it first calls preview with the longest queues of a sample. preview may be nil.
 // With an error it still returns what is wrong with the cluster.
@@ -83,11 +43,12 @@ func (r *reader) list(ctx context.Context, prefix string, preview func(Listing))
 		if preview == nil {
 			return nil
 		}
-		queues, err := r.readQueues(ctx, s, s.longestQueues(previewed))
+		queues, err := r.readQueues(ctx, s, s.longestQueues(burst))
 		if err != nil {
 			return err
 		}
-		l, err := r.summarize(ctx, queues, newSurvey(prefix))
+		slices.SortFunc(queues, longestFirst)
+		l, err := r.summarize(ctx, queues[:min(len(queues), previewed)], newSurvey(prefix))
 		preview(l)
 		return err
 	})
@@ -156,12 +117,14 @@ func (r *reader) readQueues(ctx context.Context, s *survey, names []string) (que
 	return queues, err
 }
 
+func longestFirst(a, b queue) int {
+	return cmp.Or(cmp.Compare(len(b.waiters), len(a.waiters)), cmp.Compare(a.name, b.name))
+}
+
 // summarize lists the queues, and those keys of the survey that are in none of them.
 func (r *reader) summarize(ctx context.Context, queues []queue, s *survey) (Listing, error) {
 	l := Listing{Locks: []Summary{}, Findings: Findings{Notes: s.notes}}
-	slices.SortFunc(queues, func(a, b queue) int {
-		return cmp.Or(cmp.Compare(len(b.waiters), len(a.waiters)), cmp.Compare(a.name, b.name))
-	})
+	slices.SortFunc(queues, longestFirst)
 	for _, q := range queues {
 		delete(s.singles, q.name)
 		for _, e := range q.instances {
@@ -197,30 +160,4 @@ func (r *reader) summarize(ctx context.Context, queues []queue, s *survey) (List
 		}
 	}
 	return l, err
-}
-
-func (q queue) summary() Summary {
-	row := Summary{Name: q.name, Kind: q.kind(), State: q.state(), Holders: []Record{}, Waiting: len(q.waiters), Keys: len(q.instances)}
-	if q.partial && !q.inUse() {
-		row.Kind = Mutex
-	}
-	for _, p := range q.holders {
-		row.Holders = append(row.Holders, q.holder(p).Record)
-	}
-	for _, p := range q.waiters[:min(len(q.waiters), listedWaiters)] {
-		row.front = append(row.front, p.record())
-	}
-	for _, e := range q.instances[:min(len(q.instances), listedWaiters)] {
-		row.front = append(row.front, e.record())
-	}
-	return row
-}
-
-func (s Summary) keys() (keys []*Record) {
-	for _, some := range [][]Record{s.Holders, s.front} {
-		for i := range some {
-			keys = append(keys, &some[i])
-		}
-	}
-	return keys
 }

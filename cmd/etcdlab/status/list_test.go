@@ -105,7 +105,7 @@ func TestManyLeases(t *testing.T) {
 	libtest.Long(t)
 	f := fixtureOn(t, labtest.Start(t, 1))
 	client := libtest.PlainClient(t, f.client.Endpoints())
-	ids := grantMany(f.ctx, client, 2*sample)
+	ids := grantMany(f.ctx, client, 2*many)
 	putMany(f.ctx, client, len(ids), func(i int) clientv3.Op {
 		return clientv3.OpPut(fmt.Sprintf("queue-%d/%x", max(i, 99), ids[i]), "", clientv3.WithLease(ids[i]))
 	})

@@ -22,7 +22,10 @@ const (
 	answerLimit = 5 * time.Second
 	// Requests leave in bursts, which cost both sides less than a steady trickle does.
 	burst       = 32
-	burstPeriod = 32 * time.Millisecond
+	burstPeriod = 50 * time.Millisecond
+	// After a burst, etcd is left alone for restFactor times as long as it worked on it.
+	restFactor  = 14
+	longestRest = 500 * time.Millisecond
 
 	// etcd walks a whole range to answer for any page of it, so a range with more than mostKeys is asked for only once.
 	mostKeys  = 20_000
@@ -59,8 +62,8 @@ func (r *reader) get(ctx context.Context, key string, opts ...clientv3.OpOption)
 	})
 }
 
-// each calls request for every item, at a pace that a busy cluster can spare. It rests
-// for at least as long as a burst took, and so slows down when etcd does.
+// each calls request for every item, at a pace that slows down when etcd is busy. etcd's work
+// shows as the time between a burst's first reply and its last, however far away the cluster is.
 func each[T any](ctx context.Context, items []T, request func(T) error) error {
 	var rest time.Duration
 	for some := range slices.Chunk(items, burst) {
@@ -69,13 +72,17 @@ func each[T any](ctx context.Context, items []T, request func(T) error) error {
 		}
 		began := time.Now()
 		var requests errgroup.Group
+		firstReply := sync.OnceValue(time.Now)
 		for _, item := range some {
-			requests.Go(func() error { return request(item) })
+			requests.Go(func() error {
+				defer firstReply()
+				return request(item)
+			})
 		}
 		if err := requests.Wait(); err != nil {
 			return err
 		}
-		rest = max(time.Since(began), burstPeriod-time.Since(began))
+		rest = max(min(restFactor*time.Since(firstReply()), longestRest), burstPeriod-time.Since(began))
 	}
 	return nil
 }

@@ -16,8 +16,9 @@ import (
 const (
 	// A lease with more than mostSingles keys outside any queue holds data, such as a cache or Kubernetes' events.
 	mostSingles = 20
-	// sample is how many leases, or names, may be read before the user sees anything.
-	sample = 512
+	// With more than many leases or names to read, the user is first shown what a sample has.
+	many   = 512
+	sample = 192
 )
 
 // A survey is the leased keys that have been found under a prefix, sorted by their spelling alone.
@@ -95,7 +96,7 @@ func (r *reader) find(ctx context.Context, prefix string, soFar func(*survey) er
 		switch whole, err := r.findInSpans(ctx, s, under(prefix)); {
 		case denied(err):
 			return s, r.findPermitted(ctx, s)
-		case whole && len(s.queues)+len(s.singles) > sample:
+		case whole && len(s.queues)+len(s.singles) > many:
 			return s, soFar(s)
 		case whole || err != nil:
 			return s, err
@@ -108,7 +109,7 @@ func (r *reader) find(ctx context.Context, prefix string, soFar func(*survey) er
 	} else if err != nil {
 		return s, err
 	}
-	if len(leases) > sample {
+	if len(leases) > many {
 		if err := cmp.Or(r.scan(ctx, leases[:sample], s), soFar(s)); err != nil {
 			return s, err
 		}

@@ -49,6 +49,8 @@ func Watch(ctx context.Context, client *clientv3.Client, name, prefix string, em
 	}
 	if name != "" {
 		w.follow(ctx, latest)
+	} else if len(w.trackers) == 0 {
+		w.say("note", "No lock is in use yet.")
 	}
 	for {
 		if latest, err = w.reconnect(ctx); err != nil {

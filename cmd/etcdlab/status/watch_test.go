@@ -93,6 +93,7 @@ func TestWatchOfManyNamesFindsNewOnes(t *testing.T) {
 			f, prefix = fixtureOn(t, labtest.Start(t, 1)), ""
 		}
 		f.put(f.name+"3/data", "secret", 0)
+		f.watch("", prefix).expect("No lock is in use")
 		old, single := f.mutex(f.name), f.lease()
 		e := f.watch("", prefix)
 		e.expect(f.name + "  " + heldBy(old))
