@@ -87,7 +87,7 @@ func (r *reader) services(ctx context.Context, s *survey) ([]string, error) {
 			names = append(names, parent)
 		}
 	}
-	return names, err
+	return names, unlessDenied(err)
 }
 
 // readQueues reads each name afresh, since only its keys' revisions show their order.
@@ -106,7 +106,7 @@ func (r *reader) readQueues(ctx context.Context, s *survey, names []string) (que
 		if s.singles[name] != 0 {
 			more = append(more, name)
 		}
-		err = r.addKeys(ctx, &found, more...)
+		err = unlessDenied(r.addKeys(ctx, &found, more...))
 		q := arrange(name, entriesOf(name, found.kvs), partial)
 		q.others = nil // They would only take up memory.
 		mu.Lock()

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -114,7 +115,7 @@ func (r *reader) readSpan(ctx context.Context, keys span, revision int64) (snaps
 	s := snapshot{revision: revision}
 	for from, limit, size := keys.from, firstPage, 0; ; {
 		began := time.Now()
-		page, err := r.get(ctx, from, clientv3.WithRange(keys.end), clientv3.WithLimit(int64(limit)), clientv3.WithRev(s.revision))
+		page, err := r.get(ctx, from, keys.option(), clientv3.WithLimit(int64(limit)), clientv3.WithRev(s.revision))
 		if err != nil {
 			return s, err
 		}
@@ -136,26 +137,40 @@ func (r *reader) readSpan(ctx context.Context, keys span, revision int64) (snaps
 }
 
 // addKeys adds those of the keys that exist at the snapshot's revision, and that it lacks.
+// It reports a forbidden key only after it has added the rest.
 func (r *reader) addKeys(ctx context.Context, s *snapshot, keys ...string) error {
 	had := map[string]bool{}
 	for _, kv := range s.kvs {
 		had[string(kv.Key)] = true
 	}
 	var mu sync.Mutex
+	var forbidden error
 	revision := s.revision
-	return each(ctx, keys, func(key string) error {
+	err := each(ctx, keys, func(key string) error {
 		if had[key] || key == "" {
 			return nil
 		}
 		resp, err := r.get(ctx, key, clientv3.WithRev(revision))
-		if err != nil {
-			return err
-		}
 		mu.Lock()
 		defer mu.Unlock()
+		if denied(err) {
+			forbidden = err
+			return nil
+		} else if err != nil {
+			return err
+		}
 		if s.kvs = append(s.kvs, resp.Kvs...); s.revision == 0 {
 			s.revision = resp.Header.Revision
 		}
 		return nil
 	})
+	return cmp.Or(err, forbidden)
+}
+
+// unlessDenied is for a listing, since an old etcd names the keys of any lease to a user who may not read them.
+func unlessDenied(err error) error {
+	if denied(err) {
+		return nil
+	}
+	return err
 }

@@ -21,6 +21,15 @@ func under(prefix string) span {
 
 func only(key string) span { return span{key, key + "\x00"} }
 
+// option makes a request for the span's first key cover all of it. To an old etcd,
+// permission for a key is not permission for the range that has only that key.
+func (s span) option() clientv3.OpOption {
+	if s == only(s.from) {
+		return clientv3.WithRange("")
+	}
+	return clientv3.WithRange(s.end)
+}
+
 func (s span) overlap(other span) (_ span, exists bool) {
 	if s.from = max(s.from, other.from); s.end == noEnd || other.end != noEnd && other.end < s.end {
 		s.end = other.end

@@ -107,7 +107,7 @@ func (r *reader) addNamesakes(ctx context.Context, l *Lock) error {
 		{"Python's etcd3 and etcd3gw keep a lock", "/locks/" + l.Name, only("/locks/" + l.Name)},
 		{"npm's etcd3 keeps an election", "election/" + l.Name, under("election/" + l.Name + "/")},
 	} {
-		found, err := r.get(ctx, where.keys.from, clientv3.WithRange(where.keys.end), clientv3.WithLimit(1))
+		found, err := r.get(ctx, where.keys.from, where.keys.option(), clientv3.WithLimit(1))
 		if err != nil && !denied(err) {
 			l.State = Unknown
 			return err

@@ -80,7 +80,7 @@ func (w *watcher) chooseKeys(ctx context.Context) error {
 func (w *watcher) mayWatch(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, answerLimit)
 	defer cancel()
-	resp, err := await.Receive(ctx, w.client.Watch(ctx, w.keys.from, clientv3.WithRange(w.keys.end), clientv3.WithCreatedNotify()))
+	resp, err := await.Receive(ctx, w.client.Watch(ctx, w.keys.from, w.keys.option(), clientv3.WithCreatedNotify()))
 	if refusal := resp.Err(); refusal != nil && strings.Contains(refusal.Error(), rpctypes.ErrPermissionDenied.Error()) {
 		return rpctypes.ErrPermissionDenied // A watch has its error only as text.
 	}
@@ -115,7 +115,7 @@ func (w *watcher) follow(ctx context.Context, latest int64) {
 			answered.Store(new(time.Now()))
 		}
 	}()
-	for resp := range watch.Responses(ctx, w.client, w.keys.from, clientv3.WithRange(w.keys.end), clientv3.WithRev(w.revision)) {
+	for resp := range watch.Responses(ctx, w.client, w.keys.from, w.keys.option(), clientv3.WithRev(w.revision)) {
 		now := time.Now()
 		var changes []*mvccpb.KeyValue
 		for i, event := range resp.Events {
