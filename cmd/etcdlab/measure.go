@@ -30,6 +30,8 @@ type measurement struct {
 	printer printer
 	target  lab.Config
 	meeting meeting
+	// logged is the last trouble that the progress has told of.
+	logged string
 }
 
 func (m *measurement) addFlags(cmd *cobra.Command) {
@@ -77,7 +79,8 @@ func (m *measurement) run(cmd *cobra.Command, plan func(context.Context, runner.
 			return exitFor(file.Outcome(), "") // The reader has just seen what is wrong.
 		}
 	}
-	return exitFor(file.Outcome(), trouble(file))
+	message := trouble(file)
+	return exitFor(file.Outcome(), words.When(message != m.logged, message))
 }
 
 func (m *measurement) perform(cmd *cobra.Command, plan func(context.Context, runner.Setup) (runner.Study, error),
@@ -113,7 +116,7 @@ func (m *measurement) perform(cmd *cobra.Command, plan func(context.Context, run
 		m.seed = rand.IntN(1_000_000)
 	}
 	progress := newProgress(cmd.ErrOrStderr(), m.save)
-	defer progress.finish()
+	defer func() { m.logged = progress.finish() }()
 	return runner.Run(cmd.Context(), l, study, int64(m.seed), progress)
 }
 

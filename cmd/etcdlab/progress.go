@@ -21,6 +21,7 @@ const countPeriod = 10 * time.Second
 type progress struct {
 	out     io.Writer
 	bar     *pb.ProgressBar
+	logged  string
 	save    func(report.File) error
 	counted time.Time
 	began   time.Time
@@ -59,14 +60,17 @@ func (p *progress) estimate(done, total int) string {
 
 func (p *progress) CaseEnded(result report.Result) {
 	if p.bar == nil && result.Outcome() != report.AsExpected {
-		fmt.Fprintln(p.out, "etcdlab:", progressLine(result))
+		p.logged = progressLine(result)
+		fmt.Fprintln(p.out, "etcdlab:", p.logged)
 	}
 }
 
-func (p *progress) finish() {
+// finish returns the last trouble that was logged, so that the program need not end by repeating it.
+func (p *progress) finish() string {
 	if p.bar != nil {
 		p.bar.Finish()
 	}
+	return p.logged
 }
 
 // progressLine says what kept a case from being as expected.

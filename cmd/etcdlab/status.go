@@ -33,7 +33,8 @@ func statusCommand() *cobra.Command {
 		Use:   "status [NAME]",
 		Short: "Show who holds which lock, who is stuck, and why",
 		Long: "List the locks, elections and registrations of any library, with the longest queues first, or show\n" +
-			"the holder and the waiters of NAME. It points out what is wrong with them or with the cluster, and only reads.",
+			"the holder and the waiters of NAME. It points out what is wrong with them or with the\n" +
+			"cluster, and only reads.",
 		Example: "  etcdlab status --endpoints 127.0.0.1:2379\n" +
 			"  etcdlab status --endpoints 127.0.0.1:2379 jobs/nightly --watch",
 		Args: func(_ *cobra.Command, args []string) error {

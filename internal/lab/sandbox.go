@@ -76,7 +76,7 @@ func (s *Sandbox) FailAfter(limit time.Duration) (stop func()) {
 	go func() {
 		for wait := limit; await.Sleep(ctx, wait) == nil; limit += wait {
 			if wait = time.Duration(s.startup.Swap(0)); wait == 0 {
-				s.Fail(fmt.Errorf("did not finish within %v", limit.Round(time.Millisecond)))
+				s.Fail(fmt.Errorf("the trial did not finish within %v", limit.Round(time.Millisecond)))
 			}
 		}
 	}()

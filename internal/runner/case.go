@@ -108,9 +108,9 @@ func (c *caseRun) shortfall() string {
 	case len(c.broken) > 0:
 		return fmt.Sprintf("%d of %d trials broke: %v", len(c.broken), c.planned(), c.broken[0])
 	case c.ended() < c.planned() && c.plan.SideBySide:
-		return fmt.Sprintf("stopped after %d of %d trials, which ran side by side and so may be the quickest", c.clean, c.planned())
+		return fmt.Sprintf("it was stopped after %d of %d trials, which ran side by side and so may be the quickest", c.clean, c.planned())
 	case c.ended() < c.planned():
-		return fmt.Sprintf("stopped after %d of %d trials", c.clean, c.planned())
+		return fmt.Sprintf("it was stopped after %d of %d trials", c.clean, c.planned())
 	default:
 		return ""
 	}

@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -155,18 +154,12 @@ func fold(results []report.Result, param string) []report.Result {
 	return folded
 }
 
+// answer is empty unless all came out as expected. The report's verdict then says what did not.
 func answer(plan *Plan, results []report.Result, whole bool) string {
-	worst := slices.MaxFunc(results, func(a, b report.Result) int { return cmp.Compare(a.Outcome(), b.Outcome()) })
-	switch {
-	case worst.Outcome() == report.Finding:
-		return fmt.Sprintf("The case %s failed %s.", worst.Params, failedChecks(worst))
-	case worst.Outcome() != report.AsExpected || !whole:
-		return "There is no answer, because not every case could be measured and judged."
-	case plan.Answer == nil:
+	if plan.Answer == nil || !whole || slices.ContainsFunc(results, func(r report.Result) bool { return r.Outcome() != report.AsExpected }) {
 		return ""
-	default:
-		return plan.Answer(results)
 	}
+	return plan.Answer(results)
 }
 
 // failedChecks names the checks of a result that are findings.

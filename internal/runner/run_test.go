@@ -82,7 +82,7 @@ func TestTrialThatHangsIsEnded(t *testing.T) {
 		<-ctx.Done()
 		return ctx.Err()
 	}))
-	if got := file.Results[0].Unfinished; got != "did not finish within 100ms" {
+	if got := file.Results[0].Unfinished; got != "the trial did not finish within 100ms" {
 		t.Errorf("unfinished %q", got)
 	}
 }
@@ -107,13 +107,13 @@ func TestOnlyPlannedRaftElectionsCount(t *testing.T) {
 		"missed": {unfinished: "the fault missed", end: func(ctx context.Context, t *runner.Trial) error {
 			return t.Unseat(ctx, func(*lab.Member) error { return nil })
 		}},
-		"disturbed once": {about: "lease: 1.", end: func(ctx context.Context, _ *runner.Trial) error {
+		"disturbed once": {about: "1 trial was thrown away and repeated because etcd", end: func(ctx context.Context, _ *runner.Trial) error {
 			if attempts > 1 {
 				return nil
 			}
 			return errors.Join(moveLeader(ctx, l), errors.New("a session was lost"))
 		}},
-		"always one too many": {unfinished: "new leader", about: "lease: 4.", end: func(ctx context.Context, t *runner.Trial) error {
+		"always one too many": {unfinished: "new leader", about: "4 trials were thrown away and repeated because etcd", end: func(ctx context.Context, t *runner.Trial) error {
 			return errors.Join(planned(ctx, t), moveLeader(ctx, l))
 		}},
 		"violation is not tried away": {unfinished: "fine failed", end: func(ctx context.Context, t *runner.Trial) error {

@@ -41,7 +41,7 @@ func TestLockThatDoesNotWaitViolatesMutualExclusion(t *testing.T) {
 	file := benchtest.Run(t, Command, "--lock=careless", "--threads=5", "--iterations=4", "--hold=100ms")
 	runnertest.ExpectOutcome(t, file, report.Finding)
 	runnertest.ExpectCheck(t, file.Results[0], "mutual_exclusion", report.Violated)
-	if bench.Median(file.Results[0], "max_holders") < 2 || !strings.Contains(file.Sections[0].Answer, "mutual_exclusion") {
+	if bench.Median(file.Results[0], "max_holders") < 2 || file.Sections[0].Answer != "" {
 		t.Errorf("max_holders %v; conclusion %q", bench.Median(file.Results[0], "max_holders"), file.Sections[0].Answer)
 	}
 }
@@ -85,7 +85,7 @@ func TestCaseThatRunsOutOfTimeDoesNotStopTheRest(t *testing.T) {
 	plan.Cases = append(plan.Cases, benchtest.Plan(t, Command, "--lock=queue", "--threads=2").Cases...)
 	file := benchtest.RunPlan(t, labtest.Shared(), plan)
 	runnertest.ExpectOutcome(t, file, report.Inconclusive)
-	if slow := file.Results[0]; slow.Unfinished != "did not finish within 1s" || len(slow.Metrics) > 0 {
+	if slow := file.Results[0]; slow.Unfinished != "the trial did not finish within 1s" || len(slow.Metrics) > 0 {
 		t.Errorf("got %+v", slow)
 	}
 	runnertest.ExpectCheck(t, file.Results[1], "mutual_exclusion", report.Held)
