@@ -160,7 +160,7 @@ func (r *rehearsal) lead(ctx context.Context, c *Client) error {
 	r.mu.Lock()
 	r.prefix = c.sandbox.Prefix
 	r.mu.Unlock()
-	if before := probe(k.fill(template(k.leading), name)).ask(c.sandbox); before.verdict == yes {
+	if before := k.ask(k.leading, name); before.verdict == yes {
 		return fmt.Errorf("--leading says yes (%v) before the service has been started; it has to say so only while that copy leads", before)
 	}
 	f, err := k.start(name)
@@ -178,7 +178,7 @@ func (r *rehearsal) lead(ctx context.Context, c *Client) error {
 	}
 	r.startup, r.token = hold.Since.Sub(began), hold.Token
 	for last = (reply{}); k.ready != nil && last.verdict != yes; {
-		if last = probe(k.fill(template(k.ready), name)).ask(c.sandbox); last.verdict != yes && await.Sleep(starting, last.pause()) != nil {
+		if last = k.ask(k.ready, name); last.verdict != yes && await.Sleep(starting, last.pause()) != nil {
 			return c.blame(fmt.Errorf("led, but --ready did not say yes within %v; it last got %v", k.startLimit, last))
 		}
 	}

@@ -5,12 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
-	"time"
 
 	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/clock"
@@ -18,18 +17,12 @@ import (
 	"github.com/etcdlab/etcdlab/internal/lab/wire"
 )
 
-const (
-	// denials is how many times in a row a leader has to say no, so that one failed command does not end its term.
-	denials = 3
-	// longestSilence is how long a leader that is not frozen may leave --leading unanswered.
-	longestSilence = 5 * time.Second
-)
-
 // serviceCopy is one client of a service. It keeps its ID, folder and ports when it is started again.
 type serviceCopy struct {
 	*serviceForm
 	*Client
 	options Options
+	dir     string
 	// own has the copy's own placeholders and their values, in pairs.
 	own []string
 	// unready is the last reply of --ready, until that says yes.
@@ -43,22 +36,12 @@ type serviceCopy struct {
 	killed bool
 }
 
-// rivals is what the copies in one election know of each other.
-type rivals struct {
-	// starting counts those that have never been ready.
-	starting atomic.Int64
-
-	mu sync.Mutex
-	// lastBegan is the latest start of a term that has ended.
-	lastBegan clock.Instant
-}
-
 func (s *serviceForm) open(_ context.Context, c *Client, options Options) error {
 	dir, err := c.sandbox.NewFolder()
 	if err != nil {
 		return err
 	}
-	k := &serviceCopy{serviceForm: s, Client: c, options: options, own: []string{"{dir}", dir, "{id}", fmt.Sprint("copy", s.copies.Add(1))}}
+	k := &serviceCopy{serviceForm: s, Client: c, options: options, dir: dir, own: []string{"{dir}", dir, "{id}", fmt.Sprint("copy", s.copies.Add(1))}}
 	for _, placeholder := range []string{"{port}", "{port2}"} {
 		address, err := lab.FreeAddress()
 		if err != nil {
@@ -93,6 +76,10 @@ func (k *serviceCopy) confine(m wire.Message) error {
 
 func (k *serviceCopy) fill(t template, name string) []string {
 	return t.fill(k.Link.Endpoints()[:1], k.options.TTL, name, k.own...)
+}
+
+func (k *serviceCopy) ask(p probe, name string) reply {
+	return probe(k.fill(template(p), name)).ask(k.sandbox)
 }
 
 // strike acts on the copy's processes, and keeps them from being replaced meanwhile.
@@ -151,6 +138,9 @@ func (k *serviceCopy) start(name string) (_ *family, err error) {
 		return k.running, nil
 	case k.running != nil:
 		k.running.close()
+		if err := k.dropStaleYes(name); err != nil {
+			return nil, err
+		}
 	}
 	if k.ready != nil {
 		k.unready.Store(&reply{how: "nothing yet"})
@@ -161,6 +151,14 @@ func (k *serviceCopy) start(name string) (_ *family, err error) {
 		k.failTrial(err)
 	}
 	return k.running, err
+}
+
+// dropStaleYes empties the folder of a copy that is not running and yet leads by its probe, as one does that leaves a file.
+func (k *serviceCopy) dropStaleYes(name string) error {
+	if k.ask(k.leading, name).verdict != yes {
+		return nil
+	}
+	return errors.Join(os.RemoveAll(k.dir), os.Mkdir(k.dir, 0o700))
 }
 
 // acquire waits for the copy's next term. One that lost its last term without exiting has campaigned ever since.
@@ -183,7 +181,7 @@ func (k *serviceCopy) acquire(ctx context.Context, name string) (*Hold, error) {
 
 // awaitTerm returns no hold, but the last reply, if ctx ends or the main process exits first.
 func (k *serviceCopy) awaitTerm(ctx context.Context, f *family, name string) (_ *Hold, last reply) {
-	others, leading := k.rivalsIn(k.sandbox, name), probe(k.fill(template(k.leading), name))
+	others := k.rivalsIn(k.sandbox, name)
 	started := func() {}
 	if !k.wasReady.Load() {
 		others.starting.Add(1)
@@ -192,13 +190,13 @@ func (k *serviceCopy) awaitTerm(ctx context.Context, f *family, name string) (_ 
 	}
 	for last.sent = clock.Now(); ; {
 		before := last.sent
-		if last = leading.ask(k.sandbox); k.isReady(name, last) {
+		if last = k.ask(k.leading, name); k.isReady(name, last) {
 			started()
 		}
 		if last.verdict == yes {
 			t := &term{serviceCopy: k, family: f, others: others, last: last}
 			t.held, t.lose = context.WithCancelCause(context.Background())
-			go t.follow(leading, last)
+			go t.follow(name, last)
 			return &Hold{Token: last.token(), Since: last.received, Resolution: last.received.Sub(before), holder: t}, last
 		}
 		if await.Closed(f.Exited()) || await.Sleep(ctx, last.pause()) != nil {
@@ -210,7 +208,7 @@ func (k *serviceCopy) awaitTerm(ctx context.Context, f *family, name string) (_ 
 // isReady asks --ready until it says yes, or the copy leads.
 func (k *serviceCopy) isReady(name string, leading reply) bool {
 	if k.unready.Load() != nil && leading.verdict != yes {
-		if r := probe(k.fill(template(k.ready), name)).ask(k.sandbox); r.verdict != yes {
+		if r := k.ask(k.ready, name); r.verdict != yes {
 			if k.unready.Store(&r); !k.wasReady.Load() && k.options.Recorder != nil {
 				k.options.Recorder.stillStarting(k.options.Who)
 			}
@@ -220,101 +218,4 @@ func (k *serviceCopy) isReady(name string, leading reply) bool {
 	k.unready.Store(nil)
 	k.wasReady.Store(true)
 	return true
-}
-
-// term is a time during which a copy says that it leads. It begins when the first yes was received and lasts
-// until the last one was asked for, so two terms overlap only if one copy said yes before and after the other.
-type term struct {
-	*serviceCopy
-	family    *family
-	others    *rivals
-	held      context.Context
-	lose      context.CancelCauseFunc
-	resigning atomic.Bool
-	// last is the latest yes. The mutex of the rivals guards it.
-	last reply
-}
-
-func (t *term) follow(leading probe, first reply) {
-	cause := t.awaitEnd(leading, first)
-	t.others.mu.Lock()
-	defer t.others.mu.Unlock()
-	t.others.lastBegan = max(t.others.lastBegan, first.received)
-	t.lose(cause)
-}
-
-func (t *term) awaitEnd(leading probe, r reply) error {
-	for denied, answered := 0, r.received; denied < denials; {
-		select {
-		case <-t.family.Gone():
-			return errGone
-		case <-time.After(r.pause()):
-		}
-		r = leading.ask(t.sandbox)
-		switch {
-		case r.verdict == yes && !t.extend(r):
-			return errors.New("another copy led between two of its answers")
-		case r.verdict == yes:
-			denied, answered = 0, r.received
-		case r.verdict == no:
-			denied, answered = denied+1, r.received
-		case t.frozen.Load() || t.resigning.Load():
-			answered = r.received
-		case await.Closed(t.family.Exited()) && !t.wasKilled():
-			t.family.close()
-		case r.received.Sub(answered) > longestSilence && !await.Closed(t.family.Gone()):
-			err := t.whySilent(r)
-			t.fail(err)
-			return err
-		}
-	}
-	return fmt.Errorf("--leading answered %v", r)
-}
-
-// extend counts a yes, unless a rival's whole term fell since the one before. The copy may then have lost and won again unseen.
-func (t *term) extend(r reply) bool {
-	t.others.mu.Lock()
-	defer t.others.mu.Unlock()
-	if t.others.lastBegan > t.last.received {
-		return false
-	}
-	t.last = r
-	return true
-}
-
-func (t *term) whySilent(last reply) error {
-	if t.wasKilled() {
-		return fmt.Errorf("left processes running when its main one was killed, and --leading cannot tell whether they lead (%v); have it ask the process that does the work", last)
-	}
-	return fmt.Errorf("led, and then --leading got no answer for %v (%v); if that means no, make --leading a command, such as curl -f", longestSilence, last)
-}
-
-func (t *term) Context() context.Context { return t.held }
-func (t *term) Err() error               { return context.Cause(t.held) }
-func (t *term) Probe()                   {}
-
-func (t *term) LastHeld() (clock.Instant, bool) {
-	t.others.mu.Lock()
-	defer t.others.mu.Unlock()
-	return t.last.sent, t.held.Err() != nil
-}
-
-// Release sends SIGTERM, and waits for the copy to exit. As in a rolling restart, it first gives new copies
-// the time to get ready, since they may need a leader for that.
-func (t *term) Release(ctx context.Context) error {
-	starting, stop := context.WithTimeout(ctx, 3*t.startup)
-	defer stop()
-	for t.others.starting.Load() > 0 && t.Err() == nil {
-		if await.Sleep(starting, shortestPause) != nil {
-			break
-		}
-	}
-	t.resigning.Store(true)
-	_ = t.family.Signal(syscall.SIGTERM) // It may have exited.
-	if _, err := await.Receive(ctx, t.family.Exited()); err != nil {
-		return err
-	}
-	t.family.close()
-	_, err := await.Receive(ctx, t.held.Done())
-	return err
 }

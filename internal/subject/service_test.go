@@ -113,7 +113,7 @@ func TestCopyThatExitsIsStartedAgainAndLeavesNothingBehind(t *testing.T) {
 	t.Parallel()
 	sandbox := labtest.Shared().NewSandbox(labtest.Context(t))
 	a := puppets(t, sandbox, `(setsid sleep 600 & echo $! >> "$0/daemons"); mkdir "$0/once" || exec sleep 600`, 1)[0]
-	dir := a.service.own[1]
+	dir := a.service.dir
 	a.Begin(sandbox.Context(), sandbox.Prefix)
 	var daemons []string
 	labtest.Eventually(t, "it has been started twice", func() bool {
@@ -132,6 +132,19 @@ func TestCopyThatExitsIsStartedAgainAndLeavesNothingBehind(t *testing.T) {
 	}
 }
 
+func TestFileThatADeadCopyLeftDoesNotLead(t *testing.T) {
+	t.Parallel()
+	ctx, sandbox := labtest.Context(t), labtest.Sandbox(t)
+	s := must.Get(parseService("sh -c '"+idle+"' {endpoints}", "test -e {dir}/leads", "", 0)).subject
+	a := must.Get(s.Open(ctx, sandbox, Options{}))
+	must.Do(os.WriteFile(filepath.Join(a.service.dir, "leads"), nil, 0o600))
+	must.Do(must.Get(a.Acquire(ctx, sandbox.Prefix)).Release(ctx))
+	must.Get(a.service.start(sandbox.Prefix))
+	if got := a.service.ask(a.service.leading, sandbox.Prefix); got.verdict == yes {
+		t.Errorf("after its restart, --leading got %v", got)
+	}
+}
+
 func TestOrphanThatCannotBeAskedIsNoPass(t *testing.T) {
 	if testing.Short() {
 		t.Skip("waits out a time limit")
@@ -140,7 +153,7 @@ func TestOrphanThatCannotBeAskedIsNoPass(t *testing.T) {
 	ctx, a := labtest.Context(t), puppets(t, labtest.Sandbox(t), `sleep 600 & touch "$0/forked"; wait`, 1)[0]
 	hold := a.lead(t)
 	labtest.Eventually(t, "it has a child", func() bool {
-		_, err := os.Stat(filepath.Join(a.service.own[1], "forked"))
+		_, err := os.Stat(filepath.Join(a.service.dir, "forked"))
 		return err == nil
 	})
 	must.Get(a.MainProcess().Kill())

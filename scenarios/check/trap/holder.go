@@ -114,7 +114,7 @@ func wakeScript(alone bool) script {
 			return history.Violated("B entered while A was frozen, and A still led %v after it woke", limit)
 		}
 		if last > b.At {
-			t.Note("While its main process was frozen, what that had started went on leading beside the successor. Only fencing or a watchdog can prevent that, so it does not fail the service.")
+			t.Note("While its main process was frozen, it went on leading beside its successor. Only fencing or a watchdog can prevent that, so it does not fail the service.")
 		} else if !t.subject.Can(subject.Token) {
 			t.Note("A leader that wakes from a freeze may finish work that it had begun. Only fencing can prevent that, and the service shows no token, so that was not tested.")
 		}
