@@ -113,6 +113,10 @@ func TestJudgeNamesEachBrokenPromiseAndExcusesWhatNoClientCanPrevent(t *testing.
 			}
 			r.Keys[1].Lease, r.Messages = 4, append(r.Messages, grant(2, 2), renewal("B", 2, 7, 2), grant(4, 8))
 		}, ""},
+		"one whose second key is overwritten": {func(r *Record) {
+			r.Calls[1].Lost, r.Calls[1].HeldUntil = at(8), at(8)
+			r.Keys = append(r.Keys, KeyLife{Key: "p/lock/leader", Owner: "B", Lease: 2, Put: at(4.1), Gone: at(7), Revision: 4, GoneRevision: 5, Overwritten: true})
+		}, "tenure/unconditional-write"},
 		"a lease that etcd ends early": {func(r *Record) {
 			struck(r, "", Disrupts, 3, 4.1)
 			aStays(r, 5)

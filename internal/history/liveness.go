@@ -94,8 +94,7 @@ func (r *Record) explainWait(first, last *Call, free interval) Finding {
 			continue
 		}
 		switch writer := r.writerOf(k); {
-		case writer == nil:
-		case k.Lease == 0 && r.Polled && slices.ContainsFunc(r.Keys, func(k KeyLife) bool { return k.Lease != 0 }): // It is a service's data.
+		case writer == nil || r.IsData(k):
 		case writer.Name != first.Name:
 			if writer.Entered() && writer.HeldUntil > free.from.Add(r.Recovery/2) {
 				f.calls, f.keys = append(f.calls, writer), append(f.keys, k)
@@ -207,6 +206,16 @@ func (r *Record) leftLeases() (findings []Finding) {
 	return findings
 }
 
+// keyBehindLoss is KeyOf, unless a rival had written over another of the call's keys. A service may have several.
+func (r *Record) keyBehindLoss(c *Call, at clock.Instant) *KeyLife {
+	for _, k := range r.KeysOf(c) {
+		if k.Overwritten && k.Lease != 0 && c.Returned < k.Gone && k.Gone <= at {
+			return k
+		}
+	}
+	return r.KeyOf(c)
+}
+
 // tenure finds clients that lost a lock or got an error, although no fault had struck them.
 func (r *Record) tenure() (findings []Finding) {
 	for i := range r.Calls {
@@ -221,7 +230,7 @@ func (r *Record) tenure() (findings []Finding) {
 		f := Finding{Promise: KeepsTenure, Cause: GivesUp, Evidence: fmt.Sprintf("with no fault on it, %s %s", c.Who, what), calls: []*Call{c}, from: at, to: at}
 		// A session that has met a fault may end at any time after it, so the time without faults counts from its start.
 		since := clock.Instant(0)
-		if k := r.KeyOf(c); k != nil {
+		if k := r.keyBehindLoss(c, at); k != nil {
 			f.keys, since = []*KeyLife{k}, min(c.Asked, r.grantOf(k.Lease).Sent)
 			switch end, request := r.endOf(k); {
 			case end == stillThere || k.Gone > at.Add(watchLag):

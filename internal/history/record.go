@@ -160,6 +160,11 @@ func (r *Record) isFor(k *KeyLife, name string) bool {
 	return strings.Contains(k.Key, name) || !strings.Contains(k.Key, r.Prefix)
 }
 
+// IsData reports whether a key is no part of a service's election, since it has no lease while others have.
+func (r *Record) IsData(k *KeyLife) bool {
+	return r.Polled && k.Lease == 0 && slices.ContainsFunc(r.Keys, func(other KeyLife) bool { return other.Lease != 0 })
+}
+
 // KeyOf returns the one of a call's keys that lasted longest, or nil.
 func (r *Record) KeyOf(c *Call) *KeyLife {
 	keys := r.KeysOf(c)

@@ -44,9 +44,9 @@ func (driverForm) acquireDelay() time.Duration { return 0 }
 
 func (d driverForm) abilities() []Ability {
 	if d.several {
-		return []Ability{Resident, Names, Endpoints}
+		return []Ability{Resident, Names, Switches, Endpoints}
 	}
-	return []Ability{Resident, Names}
+	return []Ability{Resident, Names, Switches}
 }
 
 func (d driverForm) open(ctx context.Context, c *Client, options Options) error {

@@ -88,8 +88,10 @@ func (via Connection) Leased(ctx context.Context) (clientv3.OpOption, error) {
 
 func (Library) acquireDelay() time.Duration { return 0 }
 
-func (Library) abilities() []Ability { return []Ability{Resident, Endpoints, Login, Probed, Names} }
-func (Library) cost() int            { return 0 }
+func (Library) abilities() []Ability {
+	return []Ability{Resident, Endpoints, Login, Probed, Names, Switches}
+}
+func (Library) cost() int { return 0 }
 
 func (library Library) open(ctx context.Context, c *Client, options Options) (err error) {
 	if options.Linked || options.Tap != nil {

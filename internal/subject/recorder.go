@@ -107,7 +107,7 @@ func (r *Recorder) Owned(who string) (keys []string, leases []clientv3.LeaseID) 
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for key, i := range r.live {
-		if r.record.Keys[i].Owner == who {
+		if k := &r.record.Keys[i]; k.Owner == who && !r.record.IsData(k) {
 			keys = append(keys, key)
 		}
 	}

@@ -88,6 +88,8 @@ const (
 	Polled Ability = "polled"
 	// Names means that its keys follow the name that it is given. Otherwise one cluster has room for only one of its elections.
 	Names Ability = "names"
+	// Switches means that one client can ask for different names in turn. A copy of a service stays in its election.
+	Switches Ability = "switches"
 	// Readers means that some holders may share the lock.
 	Readers Ability = "readers"
 	// Observed means that Subject.Observe is set.

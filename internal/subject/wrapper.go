@@ -44,7 +44,7 @@ func (wrapperForm) cost() int { return 6 }
 func (w wrapperForm) acquireDelay() time.Duration { return w.startup }
 
 // A wrapper tells of a loss by stopping its job.
-func (wrapperForm) abilities() []Ability { return []Ability{Job, Lost, Probed, Names} }
+func (wrapperForm) abilities() []Ability { return []Ability{Job, Lost, Probed, Names, Switches} }
 
 func (w wrapperForm) open(_ context.Context, c *Client, options Options) error {
 	client := &wrapperClient{wrapperForm: w, Client: c, ttl: options.TTL}

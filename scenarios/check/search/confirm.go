@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/etcdlab/etcdlab/internal/history"
+	"github.com/etcdlab/etcdlab/internal/subject"
 	"github.com/etcdlab/etcdlab/report"
 )
 
@@ -89,11 +90,12 @@ func (s *search) confirmCause(suspects []finding) verdict {
 			candidates = append(candidates, f.schedule)
 		}
 	}
-	again, replayed := s.failsAgain(v.finding, candidates[:1], copies)
-	if !replayed && len(candidates) > 1 {
+	again, replayed := s.failsAgain(v.finding, candidates[:1], s.affordable(copies))
+	persists := s.subject.Cost() <= subject.Heavy
+	if !replayed && persists && len(candidates) > 1 {
 		again, replayed = s.failsAgain(v.finding, candidates[1:], copies)
 	}
-	if !replayed && v.Promise.Severity == report.Safety && len(candidates[0].strikes) <= 2 {
+	if !replayed && persists && v.Promise.Severity == report.Safety && len(candidates[0].strikes) <= 2 {
 		again, replayed = s.failsAgain(v.finding, candidates, stubbornCopies/len(candidates))
 	}
 	if replayed {

@@ -24,7 +24,8 @@ func (s *search) perform(schedules []Schedule) (outcomes []outcome) {
 	s.plan(len(schedules))
 	for attempt := 1; len(schedules) > 0; attempt++ {
 		var again []Schedule
-		for _, o := range s.performOnce(schedules) {
+		performed := s.performOnce(schedules)
+		for _, o := range performed {
 			s.note(o)
 			// A step can depend on a race, so a strike that missed gets a second try.
 			missed := len(o.landed.strikes) == 0 && len(o.planned.strikes) > 0 && attempt == 1
@@ -34,7 +35,7 @@ func (s *search) perform(schedules []Schedule) (outcomes []outcome) {
 				outcomes = append(outcomes, o)
 			}
 		}
-		s.plan(len(again))
+		s.plan(len(again) - (len(schedules) - len(performed))) // The time was up for the rest.
 		schedules = again
 	}
 	return outcomes

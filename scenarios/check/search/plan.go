@@ -104,7 +104,7 @@ func (settings Settings) run(ctx context.Context, t *runner.Trial, subj subject.
 func (s *search) replay(schedule Schedule) (verdicts []verdict) {
 	s.record(again) // for the real TTL
 	s.coverage, s.suspects = coverage{}, map[history.Cause][]finding{}
-	count := replayCopies
+	count := s.affordable(replayCopies)
 	if schedule.strikesEtcd() && len(schedule.strikes) > 1 { // These run one after the other.
 		count = 2
 	}

@@ -33,5 +33,8 @@ func (s *search) sample(schedules []Schedule) []outcome {
 	return outcomes
 }
 
+// affordable returns how many copies of a schedule to run: as many as are wanted, if they fit side by side.
+func (s *search) affordable(copies int) int { return min(copies, int(s.pacer.most)) }
+
 // allow lets trials begin for so long from now.
 func (s *search) allow(d time.Duration) { s.deadline.Store(new(time.Now().Add(d))) }

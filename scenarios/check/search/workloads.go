@@ -139,7 +139,7 @@ var idleClient = &workload{name: "idle", clients: 1, needs: []subject.Ability{su
 }}
 
 // neighbours has B take a lock while A holds one whose name begins with that one's.
-var neighbours = &workload{name: "neighbours", clients: 2, needs: []subject.Ability{subject.Names}, play: func(t *trial) {
+var neighbours = &workload{name: "neighbours", clients: 2, needs: []subject.Ability{subject.Switches}, play: func(t *trial) {
 	a, b := t.actors[0], t.actors[1]
 	t.cast(func(*actor) {
 		if held := a.acquire(theLock + "-2"); held != nil {
