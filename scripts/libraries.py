@@ -75,7 +75,7 @@ def mistakes(run: Run) -> str:
     checks = next(result["checks"] for result in run["results"] if result["scenario"] == "search")
     found = sorted(f"`{name.split('/')[1]}`" for name, check in checks.items() if "/" in name and check["observed"] == "violated")
     undecided = any(check["observed"] == "unknown" for check in checks.values())
-    return (", ".join(found) or "nothing") + " (not all was decided)" * undecided
+    return (", ".join(found) or "nothing") + " (unfinished)" * undecided
 
 
 NPM = output("node", "-p", "require('./examples/node_modules/etcd3/package.json').version")
