@@ -21,7 +21,7 @@ type Record struct {
 	Lifetime
 	// BlockedBy is the oldest key in its way that is no contender.
 	BlockedBy string `json:"blocked_by,omitempty"`
-	// Unsure marks a holder that may really be waiting.
+	// Unsure marks a holder that may really be waiting, or be data.
 	Unsure bool `json:"unsure,omitempty"`
 	lease  int64
 }

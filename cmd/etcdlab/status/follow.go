@@ -46,6 +46,10 @@ func (f *follower) load(ctx context.Context, revision int64, late bool) error {
 			parent, _, _ := splitLast(key)
 			return slices.Contains(services, parent)
 		})
+		f.forgetUnused()
+		for _, b := range s.bulk {
+			s.notes = append(s.notes, fmt.Sprintf("%d keys that begin with %s share one lease. They are taken for data, and left out until they are written again.", b.keys, quoted(b.prefix)))
+		}
 		names, notes = slices.Concat(s.longestQueues(mostKeys), services, slices.Collect(maps.Keys(s.singles)), slices.Collect(maps.Keys(f.trackers))), s.notes
 		slices.Sort(names)
 		if names = slices.Compact(names); len(names) > mostKeys {
@@ -78,6 +82,11 @@ func (f *follower) read(ctx context.Context, name string, revision int64) (nameK
 	found, err := f.readName(ctx, name, revision)
 	if err == nil && f.name != "" { // For each of many names, that would cost too much.
 		err = f.addQueueByLeases(ctx, &found, name)
+	}
+	if err == nil && f.name != "" && len(found.kvs) == 0 {
+		elsewhere := Lock{Name: name}
+		err = f.addNamesakes(ctx, &elsewhere)
+		found.ownHidden, found.notes = found.ownHidden || elsewhere.State == Unknown, append(found.notes, elsewhere.Notes...)
 	}
 	if f.name != "" {
 		name = bare(name)
@@ -124,7 +133,7 @@ func (f *follower) report(t *tracker, now time.Time, late bool) {
 // apply takes in all the changes of one revision, or none of them if it fails.
 func (f *follower) apply(ctx context.Context, changes []*mvccpb.KeyValue, now time.Time, late bool) error {
 	revision := changes[0].ModRevision
-	fresh := map[string]nameKeys{}
+	fresh, unread := map[string]nameKeys{}, map[string]bool{}
 	for _, kv := range changes {
 		name, isNew := f.newName(kv)
 		if _, seen := fresh[name]; !isNew || seen {
@@ -132,7 +141,7 @@ func (f *follower) apply(ctx context.Context, changes []*mvccpb.KeyValue, now ti
 		}
 		// A leased key holds its own name, whatever else is there. Only a queue depends on older keys.
 		found := nameKeys{snapshot: snapshot{kvs: []*mvccpb.KeyValue{kv}}}
-		if name != string(kv.Key) || len(changes) > 1 {
+		if unread[name] = name == string(kv.Key) && len(changes) == 1; !unread[name] {
 			var err error
 			if found, err = f.read(ctx, name, revision); err != nil {
 				return err
@@ -149,6 +158,7 @@ func (f *follower) apply(ctx context.Context, changes []*mvccpb.KeyValue, now ti
 	}
 	for name, found := range fresh {
 		touched[name] = f.track(name, found)
+		touched[name].unread = unread[name]
 	}
 	f.revision = revision
 	for _, name := range slices.Sorted(maps.Keys(touched)) {
@@ -181,14 +191,18 @@ func (f *follower) newName(kv *mvccpb.KeyValue) (name string, isNew bool) {
 	} else if !role.queues() {
 		name = string(kv.Key)
 	}
-	if f.trackers[name] != nil {
-		return name, false
+	if t := f.trackers[name]; t != nil {
+		return name, t.unread && role.queues()
 	}
 	if len(f.trackers) >= mostKeys && !f.full {
-		maps.DeleteFunc(f.trackers, func(_ string, t *tracker) bool { return !t.queue().inUse() })
+		f.forgetUnused()
 		if f.full = len(f.trackers) >= mostKeys/2; f.full {
 			f.say("gap", "Too many names are in use, so new ones are left out from now on. Narrow them with --prefix.")
 		}
 	}
 	return name, !f.full
+}
+
+func (f *follower) forgetUnused() {
+	maps.DeleteFunc(f.trackers, func(_ string, t *tracker) bool { return !t.queue().inUse() })
 }

@@ -56,7 +56,15 @@ func arrange(name string, entries []entry, partial bool) queue {
 	var behind [roles]bool
 	var blocker [roles]*entry
 	var own *entry
+	last := len(entries) - 1
+	for last >= 0 && !entries[last].role.queues() {
+		last--
+	}
 	for i, e := range entries {
+		// A leased key that a queue waits for is some library's contender, however it is spelt.
+		if e.role == stray && e.rival && i < last {
+			e.role = guessed
+		}
 		switch p := (place{e, blocker[e.role]}); {
 		case e.role == single:
 			own = &entries[i]
@@ -99,9 +107,12 @@ func (q *queue) addSingle(own entry) {
 	}
 }
 
-// unsure reports whether a holder may really be waiting.
+// unsure reports whether a holder may really be waiting, or be data.
 func (q queue) unsure(holder place) bool {
-	return holder.blocker != nil || q.partial && holder.role != single
+	if holder.role == single {
+		return holder.Lease == 0
+	}
+	return holder.blocker != nil || q.partial
 }
 
 func (q queue) state() State {

@@ -98,7 +98,17 @@ func TestALockOfOneKey(t *testing.T) {
 	f.put(f.name, "data", 0)
 	f.expect(f.name, Held, leases{mutex}, nil)
 	must.Get(f.client.Revoke(f.ctx, mutex))
-	expectText(t, f.expect(f.name, Held, leases{0}, nil).Text(), "has no lease", "etcdctl --endpoints=etcd:2379 del -- "+f.name+"\n", "Risk")
+	expectText(t, f.expect(f.name, Unknown, leases{0}, nil).Text(), "has no lease", "etcdctl --endpoints=etcd:2379 del -- "+f.name+"\n", "Risk")
+}
+
+func TestALeasedKeyThatAQueueWaitsForHolds(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	worker, s := f.lease(), f.ours()
+	f.put(f.name+"/worker-1", "", worker)
+	f.expect(f.name, Unknown, nil, nil)
+	f.acquire(locks.New(s, f.name))
+	f.expect(f.name, Held, leases{worker}, leases{s.Lease()})
 }
 
 func TestTrailingSlashes(t *testing.T) {

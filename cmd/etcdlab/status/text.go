@@ -52,7 +52,7 @@ func shellCommand(words []string) (_ string, ok bool) {
 		switch {
 		case strings.Contains(word, "\x00") || len(word) > 4096:
 			return "", false
-		case isPlain(word):
+		case isPlain(word) && !strings.HasPrefix(word, "="): // zsh would put a program's path in its place.
 			command = append(command, shellescape.Quote(word))
 		default:
 			command = append(command, "$'"+escapeBytes(word)+"'")

@@ -15,6 +15,8 @@ type tracker struct {
 	// entries has the keys of each spelling that is followed, oldest first.
 	entries            map[string][]entry
 	partial, ownHidden bool
+	// unread says that it began with the name's own key, and that older keys under the name have not been read.
+	unread bool
 
 	// shown identifies the holders that were last reported. It is empty before the first report.
 	shown string

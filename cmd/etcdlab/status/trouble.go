@@ -97,7 +97,8 @@ func unrenewed(name string, keys []*Record) (found []Trouble) {
 				Kind: "not-renewed", Name: name,
 				Message: fmt.Sprintf("Nobody has renewed the lease of %s for %s. It expires in %s.",
 					quoted(k.Key), words.Plural(int(seconds), "second"), words.Plural(int(*k.Left), "second")),
-				remedy: []string{"lease", "revoke", "--", k.Lease}, Risk: "This deletes every key on the lease, and " + overlapRisk,
+				remedy: []string{"lease", "revoke", "--", k.Lease},
+				Risk:   "Its owner may only be slow to renew, or mean the key to expire. This deletes every key on the lease, and " + overlapRisk,
 			})
 		}
 	}

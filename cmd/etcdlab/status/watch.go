@@ -145,9 +145,12 @@ func (w *watcher) reconnect(ctx context.Context) (int64, error) {
 			w.say("resumed", "etcd answers again. What changed meanwhile follows, without its time.")
 		}
 		if gap {
-			latest, err = w.skipGap(ctx, err)
+			err = w.skipGap(ctx, err)
 		} else if away && err == nil { // After a restore, the same revision may stand for other keys.
 			err = w.load(ctx, w.revision, true)
+		}
+		if (gap || away) && err == nil { // What changed while all that was read is old too.
+			latest, err = w.latest(ctx, 0)
 		}
 		switch {
 		case ctx.Err() != nil:
@@ -165,15 +168,15 @@ func (w *watcher) reconnect(ctx context.Context) (int64, error) {
 }
 
 // skipGap starts afresh, when etcd cannot tell what has happened since the last revision.
-func (w *watcher) skipGap(ctx context.Context, why error) (int64, error) {
+func (w *watcher) skipGap(ctx context.Context, why error) error {
 	latest, err := w.latest(ctx, 0)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	if errors.Is(why, rpctypes.ErrCompacted) {
 		w.say("gap", "etcd has compacted its history, so holders between revisions %d and %d may have been missed.", w.revision, latest)
 	} else {
 		w.say("gap", "etcd has gone back from revision %d to %d, as after a restore, so holders may have been missed.", w.revision, latest)
 	}
-	return latest, w.load(ctx, latest, true)
+	return w.load(ctx, latest, true)
 }

@@ -108,6 +108,31 @@ func TestWatchOfManyNamesFindsNewOnes(t *testing.T) {
 	}
 }
 
+func TestWatchSaysWhatItDoesNotFollow(t *testing.T) {
+	t.Parallel()
+	f := fixtureOn(t, labtest.Start(t, 1))
+	f.put("/locks/job", "secret", f.lease())
+	f.watch("job", "").expect("/locks/job", "no known holder")
+
+	shared := f.lease()
+	putMany(f.ctx, f.client, 30, func(i int) clientv3.Op {
+		return clientv3.OpPut(fmt.Sprint(f.name, i), "secret", clientv3.WithLease(shared))
+	})
+	f.watch("", f.name).expect("30 keys")
+}
+
+func TestWatchReadsANameAfreshWhenItBecomesAQueue(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.put(f.name+"/data", "secret", 0)
+	e, single := f.watch("", f.sandbox.Prefix), f.lease()
+	e.expect("No lock is in use")
+	f.put(f.name, "secret", single)
+	must.Get(f.client.Revoke(f.ctx, single))
+	f.mutex(f.name)
+	e.expect(heldBy(single), "free", "blocked by")
+}
+
 func TestWatchGoesOnThroughAnOutage(t *testing.T) {
 	t.Parallel()
 	for _, compact := range []bool{false, true} {
