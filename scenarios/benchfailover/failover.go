@@ -150,8 +150,7 @@ func failoverSection(faults ...*Fault) report.Section {
 		section.Tables = []report.Table{{Columns: append(columns, oneLeader)}}
 		return section
 	}
-	section.About += " A paused leader wakes as soon as it has a successor, and at once asks whether it leads; " +
-		"only fencing stops work that it had already begun."
+	section.About += " A paused leader wakes as soon as it has a successor, and at once asks whether it leads."
 	section.Tables = []report.Table{
 		{Columns: append(columns, report.Column{Heading: "max overlap", Metric: "two_leaders", Stat: report.Max}, oneLeader)},
 		{Title: "Time for which two candidates both acted as the leader", Columns: bench.SpreadColumns("two_leaders")},
@@ -179,7 +178,8 @@ func answerFailover(everything []report.Result) string {
 		}
 	}
 	if len(overlaps) > 0 {
-		return answer + " While the old leader lived on, " + strings.Join(overlaps, "; ") + "."
+		return answer + " While the old leader lived on, " + strings.Join(overlaps, "; ") + "." +
+			words.When(len(bench.Where(results, "fault", Pause.Name)) > 0, " Only fencing stops work that a paused leader had already begun.")
 	}
 	return answer + WhyBlocked(results)
 }

@@ -60,7 +60,7 @@ func answer(file *report.File, skipped []string) {
 		sentences = append(sentences, sentence+".")
 	}
 	say(unsafe, "is not safe", "are not safe")
-	say(unreliable, "broke no promise of safety, but is not reliable", "broke no promise of safety, but are not reliable")
+	say(unreliable, "is not reliable, though none of its failures is one of safety", "are not reliable, though none of their failures is one of safety")
 	say(open, "has no verdict, because not every check could be decided", "have no verdict, because not every check could be decided")
 	say(passed, "passed everything that was tried", "passed everything that was tried")
 	sentences = append(sentences, covered...)

@@ -21,7 +21,7 @@ func TestAnswerVouchesOnlyForWhatWasJudged(t *testing.T) {
 		want    string
 	}{
 		{checks: map[string]report.Check{"crash": pass}, want: "cas passed everything that was tried."},
-		{checks: map[string]report.Check{"crash": pass, "give-up": stuck}, want: "cas broke no promise of safety, but is not reliable: it failed give-up."},
+		{checks: map[string]report.Check{"crash": pass, "give-up": stuck}, want: "cas is not reliable, though none of its failures is one of safety: it failed give-up."},
 		{checks: map[string]report.Check{"crash": check(report.Unknown, report.Safety), "give-up": stuck}, want: "cas has no verdict, because not every check could be decided, and it failed give-up."},
 		{checks: map[string]report.Check{"notice": unsafe, "notice/stale-read": unsafe, "give-up": stuck}, want: "cas is not safe: it failed stale-read."},
 		{checks: map[string]report.Check{"give-up": stuck}, stopped: "interrupted", want: "cas has no verdict, because not every check could be decided, and it failed give-up."},
