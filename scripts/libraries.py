@@ -4,7 +4,6 @@
 Given names, as in "scripts/libraries.py etcd3gw", it checks only those, and takes the rest from the runs that it has kept.
 """
 
-import concurrent.futures
 import importlib.metadata
 import json
 import pathlib
@@ -18,8 +17,6 @@ PAGE = pathlib.Path("docs/your-lock.md")
 RUNS = pathlib.Path("results/local/libraries")
 # Long enough for a rival to start before a lease that nobody renews has expired.
 TTL = "5s"
-# Two checks at once can make an interpreter slow to start.
-FLAGS = ["--ttl", TTL, "--start-timeout", "1m"]
 
 
 class Result(TypedDict):
@@ -54,7 +51,7 @@ def python(name: str) -> Library:
 def check(name: str, *flags: str) -> None:
     (RUNS / f"{name}.json").unlink(missing_ok=True)
     with (RUNS / f"{name}.txt").open("w") as report:
-        process = subprocess.run([ETCDLAB, "check", *FLAGS, "--out", RUNS / f"{name}.json", *flags], stdout=report, stderr=report)
+        process = subprocess.run([ETCDLAB, "check", "--ttl", TTL, "--out", RUNS / f"{name}.json", *flags], stdout=report, stderr=report)
     print(f"{report.name}: exit code {process.returncode}", flush=True)
 
 
@@ -109,9 +106,8 @@ def measure(name: str) -> None:
 if not set(sys.argv[1:]) <= set(LIBRARIES):
     sys.exit(f"The libraries are {', '.join(LIBRARIES)}.")
 RUNS.mkdir(parents=True, exist_ok=True)
-# Most of a check is waiting, so two run at once.
-with concurrent.futures.ThreadPoolExecutor(2) as pool:
-    list(pool.map(measure, sys.argv[1:] or LIBRARIES))
+for name in sys.argv[1:] or LIBRARIES:
+    measure(name)
 
 rows = [["Library", "Traps that it fails", "Mistakes that the search finds", "Excludes Go's `Mutex`"], ["---"] * 4]
 for name, library in LIBRARIES.items():

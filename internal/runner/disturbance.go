@@ -25,7 +25,7 @@ const (
 )
 
 // Doubt is what a trial returns to be run again, when its outcome may have been the machine's doing.
-const Doubt disturbance = "the first try could not tell, or a holder lost its lock with no overlap, which a starved process can explain"
+const Doubt disturbance = "the first try could not tell, or saw a wait or a loss that a starved process can explain"
 
 func (d disturbance) Error() string { return string(d) }
 

@@ -19,10 +19,10 @@ var errDisturbed = errors.New("etcdlab stood still or etcd stalled at each attem
 // coverage is what the trials that count have tried.
 type coverage struct {
 	// schedules counts those in which every strike landed or some did, and missed those in which none did.
-	schedules, missed, undone int
-	strikes, entries          int
-	steps                     map[string]bool
-	faults                    map[*faultKind]bool
+	schedules, missed, undone   int
+	strikes, entries, disturbed int
+	steps                       map[string]bool
+	faults                      map[*faultKind]bool
 	// unprovoked says that no fault was tried, because the lock fails without any.
 	unprovoked bool
 	// starved says that the machine was too busy for a client to try again as often as restraint forbids.
@@ -80,6 +80,8 @@ func (s *search) reportPromise(promise history.Promise, verdicts []verdict) {
 		switch {
 		case !v.confirmed:
 			part = history.Unknown("%s, but no replay showed that again, and a starved process can explain it; run the check again", evidence)
+		case !v.replayed && s.ctx.Err() != nil:
+			part.Evidence += "; the run was stopped before a replay"
 		case !v.replayed:
 			part.Evidence += "; it is rare, and no replay showed it again"
 		}
@@ -143,7 +145,7 @@ func (s *search) whyUnfinished() string {
 		return fmt.Sprintf("it was stopped after %s: %v", words.Plural(c.schedules, "schedule"), context.Cause(s.ctx))
 	case s.lastErr != nil:
 		return fmt.Sprint("a schedule could not be run: ", s.lastErr)
-	case c.undone > 0 && s.reason != nil && !s.closing():
+	case c.undone > 0 && s.reason != nil && (!s.closing() || 2*c.disturbed > c.undone):
 		return fmt.Sprintf("%s could not be judged, because %v", words.Plural(c.undone, "schedule"), s.reason)
 	case c.undone > 0:
 		return fmt.Sprintf("its time was up with %s still to run; give it more with --search", words.Plural(c.undone, "schedule"))

@@ -152,6 +152,7 @@ func (s *search) count(o outcome) bool {
 		s.lastErr = o.err
 	case o.disturbed:
 		s.reason = errDisturbed
+		s.coverage.disturbed++
 	default:
 		s.coverage.add(o)
 	}

@@ -77,8 +77,8 @@ func (t *trial) run(expected report.Verdict, repeatCommand string) error {
 		expected = report.Either
 	}
 	// The machine may have starved one client alone, which no monitor of ours would notice.
-	lostByChance := end.Verdict == report.Violated && expected == report.Held && severity == report.Availability
-	if (end.Verdict == report.Unknown || lostByChance) && !t.Doubted {
+	maybeStarved := end.Verdict == report.Violated && expected == report.Held && severity != report.Safety
+	if (end.Verdict == report.Unknown || maybeStarved) && !t.Doubted {
 		return runner.Doubt
 	}
 	if end.Verdict == report.Violated {
