@@ -72,16 +72,21 @@ func Run(ctx context.Context, l *lab.Lab, study Study, seed int64, observer Obse
 		r.stalls = watchStalls(ctx, l, l.Ping)
 	}
 	go l.Compact(ctx, keptRevisions)
+	// All plans that run side by side do so together, in the place of the first.
+	together := sync.OnceFunc(func() {
+		// Starting a cluster is work, which trials on the shared one should not feel.
+		for _, ownCluster := range []bool{false, true} {
+			r.sideBySide(ctx, slices.DeleteFunc(slices.Clone(r.results.cases), func(c *caseRun) bool {
+				return !c.plan.SideBySide || (c.OwnCluster != nil) != ownCluster
+			}))
+		}
+	})
 	for i := range study.Plans {
-		if plan := &study.Plans[i]; !plan.SideBySide {
+		if plan := &study.Plans[i]; plan.SideBySide {
+			together()
+		} else {
 			r.oneByOne(ctx, plan)
 		}
-	}
-	// Starting a cluster is work, which trials on the shared one should not feel.
-	for _, ownCluster := range []bool{false, true} {
-		r.sideBySide(ctx, slices.DeleteFunc(slices.Clone(r.results.cases), func(c *caseRun) bool {
-			return !c.plan.SideBySide || (c.OwnCluster != nil) != ownCluster
-		}))
 	}
 	file := r.results.file(fmt.Sprint(r.whyStopped(ctx)))
 	if trouble := r.lastTrouble(); trouble != nil && file.Stopped == "" {

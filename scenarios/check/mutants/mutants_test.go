@@ -199,7 +199,6 @@ func (m mutant) note(caughtBy, found string) {
 	}
 }
 
-
 func sharedSetup() runner.Setup {
 	return runner.Setup{Lab: func() (*lab.Lab, error) { return labtest.Shared(), nil }}
 }

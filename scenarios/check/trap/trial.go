@@ -109,10 +109,15 @@ func (t *trial) play() (end ending) {
 	if !t.subject.Can(subject.Names) { // It has a cluster of its own.
 		t.WatchStalls(t.etcd())
 	}
-	if t.subject.Kind != subject.Registry {
-		t.recorder = subject.NewRecorder(t.subject, t.Sandbox, t.etcd(), t.ttl, promptly-runner.SettleTime)
-	}
+	t.record()
 	return ending{Judgement: t.variant.script(t)}
+}
+
+// record begins the record anew, so it has to come before any client.
+func (t *trial) record(via ...lab.Option) {
+	if t.subject.Kind != subject.Registry {
+		t.recorder = subject.NewRecorder(t.subject, t.Sandbox, t.etcd(via...), t.ttl, promptly-runner.SettleTime)
+	}
 }
 
 func (t *trial) inContext(j history.Judgement) string {
@@ -223,6 +228,7 @@ func (t *trial) roles() (leader []string, followers []*lab.Member) {
 	member, err := t.Lab.Leader(t.ctx)
 	t.must(err)
 	t.WatchStalls(t.etcd(lab.Via(member.Endpoint)))
+	t.record(lab.Via(member.Endpoint)) // A member that is struck would not tell what becomes of the keys.
 	return []string{member.Endpoint}, t.Lab.Followers(member)
 }
 
