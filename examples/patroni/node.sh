@@ -52,7 +52,11 @@ set -- patroni patroni.yml
 if [ "$(id -u)" = 0 ]; then # PostgreSQL refuses to run as root.
   chown -R nobody .
   set -- setpriv --reuid nobody --regid "$(id -g nobody)" --clear-groups "$@"
-  # A PostgreSQL that is killed leaves a few bytes of System V memory, which go with this namespace.
-  if unshare --ipc true 2>/dev/null; then set -- unshare --ipc "$@"; fi
+fi
+# A PostgreSQL that is killed leaves 56 bytes of System V memory. They go with a namespace, where one is allowed.
+if unshare --ipc true 2>/dev/null; then
+  set -- unshare --ipc "$@"
+elif [ "$(id -u)" != 0 ] && unshare --map-current-user --ipc true 2>/dev/null; then
+  set -- unshare --map-current-user --ipc "$@"
 fi
 HOME=$dir exec "$@"
