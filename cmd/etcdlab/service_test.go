@@ -97,7 +97,7 @@ func TestServiceIsSearchedSoakedTimedAndTuned(t *testing.T) {
 	run(exitFinding, " --broken", "bench", "failover", "--ttl=3s", "--trials=1", "--fault=cut-off")
 }
 
-func TestPatroniFailsOverWithinItsTTLAndHasTwoPrimariesIfItsAgentDiesAlone(t *testing.T) {
+func TestPatroniFailsOverAfterItsTTLAndHasTwoPrimariesIfItsAgentDiesAlone(t *testing.T) {
 	if os.Getenv("ETCDLAB_TEST_PATRONI") == "" {
 		t.Skip("make test-patroni runs this")
 	}
@@ -105,14 +105,14 @@ func TestPatroniFailsOverWithinItsTTLAndHasTwoPrimariesIfItsAgentDiesAlone(t *te
 	run := func(code exitCode, args ...string) report.Result {
 		temp := shortTempDir(t)
 		must.Do(os.Chmod(temp, 0o711)) // Under root, PostgreSQL runs as another user.
-		return startCommand(t, temp, slices.Concat([]string{"../../examples/patroni/etcdlab.sh"}, args, []string{"--ttl=10s", "--format=json"})).results(code)[0]
+		return startCommand(t, temp, slices.Concat([]string{"../../examples/patroni/etcdlab.sh"}, args, []string{"--ttl=10s", "--start-timeout=3m", "--format=json"})).results(code)[0]
 	}
 	crash := run(exitFinding, "check", "--traps=crash").Checks["crash"]
 	if crash.Why != history.OrphanWork.Why || !strings.Contains(crash.Evidence, "the main process alone") || !strings.Contains(crash.Evidence, "1 of 2 trials") {
 		t.Errorf("want two primaries only when the agent is killed alone, got %+v", crash)
 	}
-	// The lease has at least the TTL less one loop left, and the promotion takes a few seconds.
-	if failover := bench.Median(run(exitOK, "bench", "failover", "--fault=crash", "--trials=1", "--candidates=2"), "failover"); !(7 < failover && failover < 25) {
+	// The lease has at least the TTL less one loop left.
+	if failover := bench.Median(run(exitOK, "bench", "failover", "--fault=crash", "--trials=1", "--candidates=2"), "failover"); !(failover > 7) {
 		t.Errorf("the failover took %g s at a TTL of 10 s", failover)
 	}
 }

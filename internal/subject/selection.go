@@ -54,7 +54,7 @@ func (s *Selection) Flags(flags *pflag.FlagSet, name, usage string) {
 	flags.StringArrayVar(&s.drivers, "driver", nil, "test the lock or election behind this `command`, which is given {endpoints} and {ttl}; "+
 		"built-in ones then run only if --"+name+" names them")
 	flags.Var(option.Positive(option.UpTo(maxStartTimeout)).One(&s.timeout), "start-timeout",
-		"give your own command this long to start (default 10s for a driver, 15s for a wrapper, 30s for a service)")
+		"give your own command this long to start (default 10s for a driver, 15s for a wrapper, 1m for a service)")
 }
 
 // ServiceFlags binds --service and its probes. givenTTL returns the shortest TTL that the user asked for, or 0.

@@ -22,7 +22,7 @@ import (
 var servicePlaceholders = []string{"{endpoints}", "{ttl}", "{name}", "{id}", "{dir}", "{port}", "{port2}"}
 
 // serviceLimit is how long a service may take to lead when it is alone, unless --start-timeout says otherwise.
-const serviceLimit = 30 * time.Second
+const serviceLimit = time.Minute
 
 // serviceForm is a program that campaigns for as long as it runs. To start a copy is to acquire, SIGTERM
 // is to release, and the copy holds while a probe says so.
