@@ -3,7 +3,6 @@ package search
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 )
 
@@ -26,7 +25,17 @@ func (s *search) sample(schedules []Schedule) []outcome {
 	if s.Budget == 0 && !s.closing() {
 		s.allow(sampleTime)
 	}
-	outcomes = slices.Concat(outcomes, s.performSome(others))
+	var broke error
+	for _, o := range s.perform(others) {
+		if o.err != nil && s.closing() { // There was no time to repeat it, so it is among those that were not covered.
+			broke = o.err
+		} else if s.count(o) {
+			outcomes = append(outcomes, o)
+		}
+	}
+	if broke != nil && s.ctx.Err() == nil {
+		s.runner.Note(fmt.Sprint("A schedule could not be run, and there was no time to repeat it: ", broke))
+	}
 	if len(outcomes) < len(schedules) {
 		s.runner.Note(fmt.Sprintf("Its time allowed %d of the %d schedules that strike each step once. --search gives it more.", len(outcomes), len(schedules)))
 	}

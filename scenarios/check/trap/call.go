@@ -98,7 +98,11 @@ func (c *call) overlaps(holder *call) bool {
 	if holder.heldUntil != 0 {
 		return holder.heldUntil > c.At
 	}
-	return holder.heldAfter(c.At)
+	overlap := holder.heldAfter(c.At)
+	if overlap && c.t.subject.Can(subject.Polled) {
+		c.heldAfter(c.At) // The judge explains an overlap only once the newcomer has said yes a second time.
+	}
+	return overlap
 }
 
 func (c *call) heldAfter(moment clock.Instant) bool {
