@@ -43,7 +43,7 @@ func helpOrUnknown(kind string) func(*cobra.Command, []string) error {
 
 func flagMistake(cmd *cobra.Command, err error) error {
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
-		if args := cmd.Flags().Args(); cmd.HasSubCommands() && len(args) > 0 { // The flag may be right, and the command misspelt.
+		if args := cmd.Flags().Args(); cmd.HasSubCommands() && cmd.RunE != nil && len(args) > 0 { // The flag may be right, and the command misspelt.
 			return cmd.RunE(cmd, args)
 		}
 		dashes := "-" + words.When(unknown.GetSpecifiedShortnames() == "", "-")

@@ -123,9 +123,11 @@ func (c cases) subjects() []report.Result {
 
 func (c cases) summary(section report.Section) sectionSummary {
 	tables := c.tables(section)
+	shown := tables[0]
+	shown.Columns = c.filledColumns(shown.Columns)
 	s := sectionSummary{
 		about: section.About, conclusion: section.Conclusion,
-		settings: words.Join(" ", append(sentence("Settings", c.settings()), c.trials(tables[0]))...),
+		settings: words.Join(" ", append(sentence("Settings", c.settings()), c.trials(shown))...),
 	}
 	for i, table := range tables {
 		var g grid

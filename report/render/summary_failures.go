@@ -156,7 +156,11 @@ func failureLines(failures []failure) []string {
 		lines = append(lines, "The causes and remedies that have no room here are left for --verbose.")
 	}
 	if pattern != "" {
-		lines = append(lines, "To repeat a check that has no command above, and see its story, put its name for NAME:")
+		which := "has no command above"
+		if slices.ContainsFunc(failures, func(f failure) bool { return f.depth == named && f.pattern() != pattern }) {
+			which = "is explained above with no command"
+		}
+		lines = append(lines, "To repeat a check that "+which+", and see its story, put its name for NAME:")
 		lines = append(lines, beside(gutter, verbatim(pattern))...)
 	}
 	return lines
@@ -169,7 +173,7 @@ func namesOnly(failures []failure, besides bool) note {
 	for _, alike := range groupBy(failures, failure.severity) {
 		var names []string
 		for _, f := range alike {
-			names = append(names, cmp.Or(words.When(f.known(), f.cases[0].name), f.title()))
+			names = append(names, cmp.Or(words.When(f.known() && f.severity() != report.Safety, f.cases[0].name), f.title()))
 		}
 		names, severity := words.Distinct(names), string(alike[0].severity())
 		lists, count = append(lists, words.Join(" ", joinNames(names), words.When(severity != "", "("+severity+")"))), count+len(names)

@@ -108,6 +108,6 @@ func answerKV(results []report.Result) string {
 		rates = append(rates, report.PerSecond.Format(bench.Median(result, "throughput"))+" for "+result.Params["op"])
 	}
 	slowest := slices.MaxFunc(results, bench.ByMedian("latency_p99"))
-	return fmt.Sprintf("With %s, etcd served %s. No p99 latency was above %s.",
+	return fmt.Sprintf("With %s, etcd served %s. The highest p99 latency in the table is %s.",
 		bench.Callers(results[0]), words.And(rates), report.Seconds.Format(bench.Median(slowest, "latency_p99")))
 }
