@@ -40,11 +40,12 @@ func answer(file *report.File, skipped []string) {
 		results[name] = append(results[name], result)
 	}
 	var groups [unsafe + 1][]string
-	var decisive, covered []string
+	var decisive []string
+	var covered []report.Result
 	for _, name := range names {
 		s, failed := standingOf(results[name], blind || file.Stopped != "")
 		if s == passed || s == unreliable {
-			covered = append(covered, coverage(results[name])...)
+			covered = append(covered, results[name]...)
 		}
 		groups[s], decisive = append(groups[s], name), failed
 	}
@@ -63,7 +64,7 @@ func answer(file *report.File, skipped []string) {
 	say(unreliable, "is not reliable, though none of its failures is one of safety", "are not reliable, though none of their failures is one of safety")
 	say(open, "has no verdict, because not every check could be decided", "have no verdict, because not every check could be decided")
 	say(passed, "passed everything that was tried", "passed everything that was tried")
-	sentences = append(sentences, covered...)
+	sentences = append(sentences, coverage(covered)...)
 	if blind {
 		sentences = append(sentences, "The control, which is broken on purpose, did not fail, so the traps may have missed other failures too.")
 	}
@@ -140,14 +141,20 @@ func failures(result report.Result, severity report.Severity) (names []string) {
 	return names
 }
 
-// coverage says what a pass of the search covers, and repeats what qualifies it.
-func coverage(results []report.Result) (sentences []string) {
-	for _, result := range results {
-		count := func(metric, noun string) string { return words.Plural(int(bench.Median(result, metric)), noun) }
-		if _, searched := result.Metrics["schedules"]; searched {
-			sentences = append(sentences, fmt.Sprintf("The %s struck %s of %s with %s of fault, in %s.",
-				result.Scenario, count("steps", "step"), result.Params["subject"], count("fault_kinds", "kind"), count("schedules", "schedule")))
-		}
+
+// coverage says what a pass of the search covers.
+func coverage(results []report.Result) []string {
+	results = slices.DeleteFunc(results, func(result report.Result) bool {
+		_, searched := result.Metrics["schedules"]
+		return !searched
+	})
+	if len(results) == 0 {
+		return nil
 	}
-	return sentences
+	count := func(metric, noun string) string {
+		least, most := bench.Median(slices.MinFunc(results, bench.ByMedian(metric)), metric), bench.Median(slices.MaxFunc(results, bench.ByMedian(metric)), metric)
+		return words.When(least < most, fmt.Sprint(int(least), " to ")) + words.Plural(int(most), noun)
+	}
+	return []string{fmt.Sprintf("The %s struck %s of %s with %s of fault, in %s.", results[0].Scenario, count("steps", "step"),
+		cmp.Or(words.When(len(results) > 1, "each"), results[0].Params["subject"]), count("fault_kinds", "kind"), count("schedules", "schedule"))}
 }

@@ -166,7 +166,7 @@ func (s *search) systematic() {
 		s.deadline.Store(nil) // Its time begins with its faults.
 	}
 	s.record(again) // This one comes first, since the others' times follow from the real TTL.
-	s.record(holder, waiter)
+	s.record(holder, waiter, overtaken)
 	if len(s.suspects) > 0 && s.failsUnprovoked() {
 		return
 	}

@@ -1,11 +1,9 @@
 package search
 
 import (
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/clock"
@@ -28,7 +26,7 @@ type workload struct {
 	standby bool
 }
 
-var workloads = []*workload{again, holder, waiter, longHold, idleClient, neighbours, twoLocks, manyLocks, crowd, contended, turns}
+var workloads = []*workload{again, holder, waiter, overtaken, longHold, idleClient, neighbours, twoLocks, manyLocks, crowd, contended, turns}
 
 // cast has each actor play its part. It then rests, so that its next call cannot make up for what it
 // has left behind, and takes the lock once more. It asks earlier if a holder has lost its key.
@@ -117,141 +115,38 @@ func (a *actor) phaseIf(p phase) *phase {
 	return nil
 }
 
-// longHold has A hold, and B wait, for five TTLs.
-var longHold = &workload{name: "long-hold", clients: 2, play: func(t *trial) {
-	t.cast(func(a *actor) {
-		a.work(a.acquire(theLock), after(5*t.ttl+t.slack()))
-	}, func(b *actor) {
-		t.until(func() bool { return t.actors[0].holds() || t.actors[0].done.Load() })
-		b.work(b.acquire(theLock), after(t.ttl+time.Second))
-	})
-}}
-
-// idleClient takes three turns, does nothing for two TTLs, and then holds for another.
-var idleClient = &workload{name: "idle", clients: 1, needs: []subject.Ability{subject.Resident}, play: func(t *trial) {
-	t.cast(func(a *actor) {
-		for range 3 {
-			a.work(a.acquire(theLock), a.briefly())
-		}
-		_ = await.Sleep(t.ctx, 2*t.ttl+time.Second)
-		a.work(a.acquire(theLock), after(t.ttl+time.Second))
-	})
-}}
-
-// neighbours has B take a lock while A holds one whose name begins with that one's.
-var neighbours = &workload{name: "neighbours", clients: 2, needs: []subject.Ability{subject.Switches}, play: func(t *trial) {
-	a, b := t.actors[0], t.actors[1]
-	t.cast(func(*actor) {
-		if held := a.acquire(theLock + "-2"); held != nil {
-			t.until(b.done.Load)
-			_ = await.Sleep(t.ctx, t.ttl/2) // It would learn by now if B's release had cost it its lock.
-			a.release(held)
-		}
-	}, func(*actor) {
-		t.until(func() bool { return a.holds() || a.done.Load() })
-		b.work(b.acquire(theLock), b.briefly())
-	})
-}}
-
-// twoLocks has A keep one lock while it gives up waiting for another, and then takes and releases that one.
-var twoLocks = &workload{name: "two-locks", clients: 2, needs: []subject.Ability{subject.Concurrent}, play: func(t *trial) {
-	a, b := t.actors[0], t.actors[1]
-	t.cast(func(*actor) {
-		t.until(func() bool { return b.holds() || b.done.Load() })
-		held := a.acquire(theLock)
-		if t.subject.Can(subject.Cancel) {
-			giveUp := time.AfterFunc(2*settleTime, a.callOff)
-			a.work(a.acquire("other"), after(0))
-			giveUp.Stop()
-		}
-		a.work(a.acquire("other"), a.briefly())
-		a.work(held, after(t.ttl+time.Second))
-	}, func(*actor) {
-		b.work(b.acquire("other"), after(t.ttl/2))
-		b.work(b.acquire(theLock), b.briefly())
-	})
-}}
-
-// manyNames is more than the usual pool has of threads or connections.
-const manyNames = 12
-
-// manyLocks has A take many free locks while it waits for a busy one, and then hold them all.
-var manyLocks = &workload{name: "many-locks", clients: 2, needs: []subject.Ability{subject.Concurrent}, play: func(t *trial) {
-	a, b := t.actors[0], t.actors[1]
-	var tookAll atomic.Bool
-	t.cast(func(*actor) {
-		t.until(func() bool { return b.holds() || b.done.Load() })
-		var working sync.WaitGroup
-		keep := func(held *turn) {
-			long := after(t.ttl + time.Second)
-			a.work(held, func() bool { return (tookAll.Load() || b.done.Load()) && long() })
-		}
-		working.Go(func() { keep(a.acquire("busy")) })
-		t.until(a.hasAsked)
-		for i := range manyNames {
-			held := a.acquire(fmt.Sprintf("free-%02d", i))
-			working.Go(func() { keep(held) })
-		}
-		tookAll.Store(true)
-		working.Wait()
-	}, func(*actor) {
-		overdue := after(t.recovery() + 2*t.ttl)
-		b.work(b.acquire("busy"), func() bool { return tookAll.Load() || overdue() })
-	})
-}}
-
-// crowd has many clients wait for one lock, the oldest session last, so that their keys sort differently by name and by age.
-var crowd = &workload{name: "crowd", clients: 10, needs: []subject.Ability{subject.Resident}, play: func(t *trial) {
-	for _, a := range t.actors {
-		a.work(a.acquire(theLock), after(0))
-	}
-	var playing sync.WaitGroup
-	var allAsked atomic.Bool
-	waited := after(t.ttl + time.Second)
-	for i, a := range slices.Backward(t.actors) {
-		done, earlier := a.briefly(), a.call.Load()
-		if i == len(t.actors)-1 {
-			done = func() bool { return allAsked.Load() && waited() }
-		}
-		playing.Go(func() { a.work(a.acquire(theLock), done) })
-		overdue := after(t.ttl)
-		t.until(func() bool { return a.call.Load() != earlier && a.hasAsked() || overdue() })
-	}
-	allAsked.Store(true)
-	playing.Wait()
-}}
-
-const (
-	contendedRounds = 175
-	// contendedHold is long enough for the others' requests of the same moment to be answered.
-	contendedHold  = 5 * time.Millisecond
-	contendedLimit = 15 * time.Second
-)
-
-// contended has four clients ask at the same moment, again and again. Their links are a little
-// slow, so that all have looked before any has taken. A then holds for long over a slower link, which
-// shows whatever has piled up in it.
-var contended = &workload{name: "contended", clients: 4, copies: 3, play: func(t *trial) {
-	for _, a := range t.actors {
-		a.client.Link.Delay(time.Millisecond)
-	}
-	for round, overlapped := 0, false; round < contendedRounds && !overlapped && clock.Now().Sub(t.began) < contendedLimit && t.ctx.Err() == nil; round++ {
-		var asking sync.WaitGroup
-		holds := make([]*turn, len(t.actors))
-		for i, a := range t.actors {
-			asking.Go(func() {
-				holds[i] = a.acquire(theLock)
-				_ = await.Sleep(t.ctx, contendedHold)
-				a.work(holds[i], after(0))
+// overtaken has a second caller in A's process take the lock that the first has lost, before the first gets round to its release.
+var overtaken = &workload{
+	name: "overtaken", clients: 2, needs: []subject.Ability{subject.Concurrent, subject.Lost},
+	play: func(t *trial) {
+		var overtook, released atomic.Bool
+		t.cast(func(a *actor) {
+			first, overdue := a.acquire(theLock), after(t.ttl)
+			t.until(func() bool { return first == nil || first.Err() != nil || !t.faultsSoFar().struck || overdue() })
+			if first == nil || first.Err() == nil {
+				a.work(first, after(0))
+				return
+			}
+			var releasing sync.WaitGroup
+			releasing.Go(func() {
+				overdue := after(t.ttl) // The lock may well keep the second caller waiting for this release.
+				t.until(func() bool { return overtook.Load() || overdue() })
+				a.release(first)
 			})
-		}
-		asking.Wait()
-		overlapped = slices.ContainsFunc(holds, func(held *turn) bool { return held == nil || held.joinedAt.Load() != 0 })
-	}
-	a := t.actors[0]
-	a.client.Link.Delay(t.ttl / 200)
-	a.work(a.acquire(theLock), after(t.ttl+time.Second))
-}}
+			second := a.insist()
+			overtook.Store(true)
+			releasing.Wait()
+			released.Store(true)
+			a.work(second, a.briefly())
+		}, func(b *actor) {
+			t.until(func() bool { return released.Load() || t.actors[0].done.Load() })
+			b.work(b.insist(), b.briefly())
+		})
+	},
+	strikes: func(s sighting, f *faultKind) bool {
+		return s.step == step{"A", holding, begins} && (f == revoke || f == deleteKey)
+	},
+}
 
 // turns is the soak's. Three clients take turns until every strike has been dealt, and a new client takes the place of a dead one.
 var turns = &workload{name: "turns", clients: 3, endless: true, play: func(t *trial) {
