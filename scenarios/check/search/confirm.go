@@ -25,6 +25,8 @@ type verdict struct {
 	finding
 	// confirmed says that the lock is accused, and replayed that its schedule failed again.
 	confirmed, replayed bool
+	// starved says that it failed again, but on a machine so busy that a sound client may have lost its lease too.
+	starved bool
 	// seen counts the trials that failed for this cause before any was replayed.
 	seen int
 }
