@@ -92,6 +92,7 @@ func (s *search) confirmCause(suspects []finding) verdict {
 			candidates = append(candidates, f.schedule)
 		}
 	}
+	lag := s.pacer.measureLag()
 	again, replayed := s.failsAgain(v.finding, candidates[:1], s.affordable(copies))
 	persists := s.subject.Cost() <= subject.Heavy
 	if !replayed && persists && len(candidates) > 1 {
@@ -99,6 +100,9 @@ func (s *search) confirmCause(suspects []finding) verdict {
 	}
 	if !replayed && persists && v.Promise.Severity == report.Safety && len(candidates[0].strikes) <= 2 {
 		again, replayed = s.failsAgain(v.finding, candidates, stubbornCopies/len(candidates))
+	}
+	if v.starved = replayed && v.Promise == history.KeepsTenure && (v.Cause == history.GivesUp || v.Cause == history.NotRenewed) && lag() > s.ttl/100; v.starved {
+		return v
 	}
 	if replayed {
 		v.finding = s.shrink(again)

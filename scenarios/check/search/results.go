@@ -56,7 +56,7 @@ func (s *search) report(verdicts []verdict) {
 	}
 	var passedOver []verdict
 	for _, v := range verdicts {
-		if !v.confirmed && v.Promise.Severity != report.Safety {
+		if !v.confirmed && !v.starved && v.Promise.Severity != report.Safety {
 			passedOver = append(passedOver, v)
 			t.Note(fmt.Sprintf("In the schedule %s, %s. No replay showed that again, and a busy machine can explain it.", v.schedule, v.Evidence))
 		}
@@ -78,6 +78,8 @@ func (s *search) reportPromise(promise history.Promise, verdicts []verdict) {
 		evidence := fmt.Sprintf("%s (in %s)", v.Evidence, words.Plural(v.seen, "trial"))
 		part := history.Violated("%s", evidence)
 		switch {
+		case v.starved:
+			part = history.Unknown("%s, but the machine was busy enough to explain it; use a quieter one, or a longer --ttl", evidence)
 		case !v.confirmed:
 			part = history.Unknown("%s, but no replay showed that again, and a starved process can explain it; run the check again", evidence)
 		case !v.replayed && s.ctx.Err() != nil:
