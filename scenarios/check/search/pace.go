@@ -39,6 +39,8 @@ type pacer struct {
 	// total is the time that all pings took.
 	total time.Duration
 	pings int
+	// cutBack is how many fewer than the most may run.
+	cutBack int64
 }
 
 func newPacer(ctx context.Context, cost int, ping func(context.Context) error) *pacer {
@@ -91,10 +93,22 @@ func (p *pacer) admitAnyway() (started, ended func()) {
 	return started, func() { p.running.Add(-1) }
 }
 
+// learn makes room for one trial fewer after one that was disturbed, and for one more after one that was not.
+// Clients whose load comes in bursts would otherwise spoil each other's trials again and again.
+func (p *pacer) learn(disturbed bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if disturbed {
+		p.cutBack = min(p.cutBack+1, p.most-p.fewest)
+	} else {
+		p.cutBack = max(p.cutBack-1, 0)
+	}
+}
+
 func (p *pacer) hasRoom() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	slow := slices.DeleteFunc(slices.Clone(p.recent), func(took time.Duration) bool { return took < 2*p.best+tolerableLag })
 	running := p.running.Load()
-	return running < p.fewest || running < p.most && len(slow) <= len(p.recent)/2
+	return running < p.fewest || running < p.most-p.cutBack && len(slow) <= len(p.recent)/2
 }

@@ -80,6 +80,7 @@ func (s *search) plan(trials int) {
 
 // tally counts a trial that has ended.
 func (s *search) tally(o outcome) {
+	s.pacer.learn(o.disturbed)
 	s.mu.Lock()
 	s.ended++
 	ended, planned := s.ended, s.planned
