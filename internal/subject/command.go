@@ -58,7 +58,7 @@ func (t template) check(flag string, placeholders []string) error {
 }
 
 func (t template) has(placeholder string) bool {
-	return strings.Contains(strings.Join(t, " "), placeholder)
+	return strings.Contains(strings.ReplaceAll(strings.Join(t, " "), "${", ""), placeholder)
 }
 
 // fill works on words that are split already, so that each stays one. more has further placeholders and their values, in pairs.

@@ -88,7 +88,9 @@ type exitedEarly struct{ error }
 
 // introduce has the service lead once when it is alone, at the wanted TTL or the next that it does not refuse.
 func (s service) introduce(ctx context.Context, l *lab.Lab, wanted time.Duration) (Subject, error) {
-	s.form.confined = len(l.Config().Endpoints) > 0
+	if s.form.confined = len(l.Config().Endpoints) > 0; s.form.confined && l.Config().Secure != nil {
+		return s.subject, errors.New("under TLS etcdlab cannot read a service's requests, and so cannot keep it out of its real election; leave out --endpoints")
+	}
 	var seen *rehearsal
 	try := func(ttl time.Duration) (refused bool, err error) {
 		seen = &rehearsal{ttl: ttl, asked: map[int64]time.Duration{}}

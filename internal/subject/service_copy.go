@@ -64,9 +64,11 @@ func (s *serviceForm) open(_ context.Context, c *Client, options Options) error 
 
 // confine stops a write outside the sandbox before it reaches etcd, since it may be to the service's real election.
 func (k *serviceCopy) confine(m wire.Message) error {
-	outside := func(text string) bool { return !strings.Contains(text, k.sandbox.Prefix) }
-	deletes := m.IsWrite() && strings.HasSuffix(m.Kind(), "delete")
-	if (!deletes || !outside(m.String())) && !slices.ContainsFunc(m.MayPut(), func(put wire.Put) bool { return outside(put.Key) }) {
+	outside := func(keys wire.Keys) bool {
+		folder, _, named := strings.Cut(keys.From, k.sandbox.Prefix)
+		return !named || keys.End != "" && !strings.HasPrefix(keys.End, folder+k.sandbox.Prefix)
+	}
+	if !slices.ContainsFunc(m.Deletes(), outside) && !slices.ContainsFunc(m.MayPut(), func(put wire.Put) bool { return outside(wire.Keys{From: put.Key}) }) {
 		return nil
 	}
 	err := fmt.Errorf("%s was kept from writing outside {name} (%.200q); keep all its keys there, or leave out --endpoints", k.subject.Name, m)
@@ -188,16 +190,18 @@ func (k *serviceCopy) awaitTerm(ctx context.Context, f *family, name string) (_ 
 		started = sync.OnceFunc(func() { others.starting.Add(-1) })
 		defer started()
 	}
-	for last.sent = clock.Now(); ; {
-		before := last.sent
+	for denied := clock.Now(); ; {
 		if last = k.ask(k.leading, name); k.isReady(name, last) {
 			started()
+		}
+		if last.verdict == no {
+			denied = last.sent
 		}
 		if last.verdict == yes {
 			t := &term{serviceCopy: k, family: f, others: others, last: last}
 			t.held, t.lose = context.WithCancelCause(context.Background())
 			go t.follow(name, last)
-			return &Hold{Token: last.token(), Since: last.received, Resolution: last.received.Sub(before), holder: t}, last
+			return &Hold{Token: last.token(), Since: last.received, Resolution: last.received.Sub(denied), holder: t}, last
 		}
 		if await.Closed(f.Exited()) || await.Sleep(ctx, last.pause()) != nil {
 			return nil, last

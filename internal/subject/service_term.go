@@ -64,7 +64,7 @@ func (t *term) awaitEnd(name string, r reply) error {
 			return errors.New("another copy led between two of its answers")
 		case r.verdict == yes:
 			denied, answered = 0, r.received
-		case r.verdict == no:
+		case r.verdict == no && !t.frozen.Load(): // A command that gives up on a frozen copy fails too.
 			denied, answered = denied+1, r.received
 		case t.frozen.Load() || t.resigning.Load():
 			answered = r.received

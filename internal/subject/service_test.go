@@ -13,10 +13,13 @@ import (
 	"testing"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
 	"github.com/etcdlab/etcdlab/internal/client/await"
 	"github.com/etcdlab/etcdlab/internal/clock"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
+	"github.com/etcdlab/etcdlab/internal/lab/wire"
 	"github.com/etcdlab/etcdlab/internal/must"
 )
 
@@ -88,6 +91,33 @@ func TestOnlyAYesMakesATermAndOnlyANoEndsIt(t *testing.T) {
 	}
 	a.status.Store(http.StatusServiceUnavailable)
 	must.Get(call.Hold.AwaitEnd(ctx))
+}
+
+func TestAFrozenCopyIsAskedAgainWhenItWakes(t *testing.T) {
+	t.Parallel()
+	a := puppets(t, labtest.Sandbox(t), idle, 1)[0]
+	hold := a.lead(t)
+	must.Get(a.Freeze())
+	a.answer(t, http.StatusGatewayTimeout, denials+1)
+	a.answer(t, http.StatusOK, 1)
+	if woke := must.Get(a.Thaw()); !must.Get(hold.HeldAfter(labtest.Context(t), woke)) {
+		t.Error("its term ended while it could not answer")
+	}
+}
+
+func TestServiceMayDeleteOnlyUnderItsName(t *testing.T) {
+	t.Parallel()
+	a := puppets(t, labtest.Sandbox(t), idle, 1)[0]
+	own := a.sandbox.Prefix + "lock"
+	for keys, allowed := range map[wire.Keys]bool{{From: own}: true, {From: "/ns/" + own + "/", End: "/ns/" + own + "0"}: true, {From: "/prod"}: false, {From: own, End: "\x00"}: false} {
+		txn := &pb.TxnRequest{Success: []*pb.RequestOp{
+			{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: []byte(own)}}},
+			{Request: &pb.RequestOp_RequestDeleteRange{RequestDeleteRange: &pb.DeleteRangeRequest{Key: []byte(keys.From), RangeEnd: []byte(keys.End)}}},
+		}}
+		if err := a.service.confine(wire.Message{Body: txn}); (err == nil) != allowed {
+			t.Errorf("%q: got %v", keys, err)
+		}
+	}
 }
 
 func TestTermsOverlapOnlyIfBothCopiesAreSeenToLead(t *testing.T) {

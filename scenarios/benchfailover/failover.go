@@ -131,8 +131,8 @@ func judgeSingleLeader(t *runner.Trial, script Script, record Record) {
 		t.LeaveOut(bench.SingleLeader.Name, whyUntold[fault.SaysLoss])
 		return
 	}
-	// A service cannot be asked the moment it wakes, and what it did until then is for fencing to stop.
-	onlyFencing := fault.freezes && script.Subject.Can(subject.Polled)
+	// A service cannot be asked the moment it wakes, and what it did until then is for fencing to stop. It has a TTL to step down.
+	onlyFencing := fault.freezes && script.Subject.Can(subject.Polled) && record.Overlap() <= script.TTL+history.NoticeSlack
 	t.Check(bench.SingleLeader, runner.HeldUnless(onlyFencing || fault.LivesOn && script.Subject.HasFlaw("cut-off")), judgement)
 }
 

@@ -108,26 +108,32 @@ func (m Message) MayPut() (puts []Put) {
 
 // MayDelete reports whether a request asks for a key to be deleted, or for its lease to be revoked.
 func (m Message) MayDelete(key string, lease int64) bool {
-	covers := func(r *pb.DeleteRangeRequest) bool {
-		return r != nil && (key == string(r.Key) || string(r.Key) < key && key < string(r.RangeEnd))
-	}
-	switch request := m.Body.(type) {
-	case *pb.LeaseRevokeRequest:
+	if request, revokes := m.Body.(*pb.LeaseRevokeRequest); revokes {
 		return request.ID == lease
+	}
+	return slices.ContainsFunc(m.Deletes(), func(keys Keys) bool { return key == keys.From || keys.From < key && key < keys.End })
+}
+
+// Keys is one key, or a range if it has an End.
+type Keys struct{ From, End string }
+
+// Deletes returns what a request asks to delete by name, in whichever branch.
+func (m Message) Deletes() (deletes []Keys) {
+	switch request := m.Body.(type) {
 	case *pb.DeleteRangeRequest:
-		return covers(request)
+		return []Keys{{string(request.Key), string(request.RangeEnd)}}
 	case *v3lockpb.UnlockRequest:
-		return string(request.Key) == key
+		return []Keys{{From: string(request.Key)}}
 	case *v3electionpb.ResignRequest:
-		return string(request.GetLeader().GetKey()) == key
+		return []Keys{{From: string(request.GetLeader().GetKey())}}
 	case *pb.TxnRequest:
 		for op := range operations(request) {
-			if covers(op.GetRequestDeleteRange()) {
-				return true
+			if nested := op.GetRequestDeleteRange(); nested != nil {
+				deletes = append(deletes, Message{Body: nested}.Deletes()...)
 			}
 		}
 	}
-	return false
+	return deletes
 }
 
 // DeletedNothing reports whether a reply shows that its request deleted no key. Its revision is then somebody else's write.
