@@ -133,6 +133,10 @@ func TestJudgeNamesEachBrokenPromiseAndExcusesWhatNoClientCanPrevent(t *testing.
 			r.Messages = append(r.Messages, renewal("A", 1, 5, 2))
 		}, "notice/unwatched-key"},
 		"a waiter that enters on errors": {func(r *Record) { struck(r, "B", Disrupts, 3.1, 6); r.Calls[1].Returned = at(3.5) }, "exclusion/fails-open"},
+		"one that says lost at once": {func(r *Record) {
+			struck(r, "B", Disrupts, 3.1, 6)
+			r.Calls[1].Returned, r.Calls[1].HeldUntil, r.Calls[1].ReturnedAtRevision = at(3.5), at(3.5), 3
+		}, "exclusion/fails-open"},
 		"a waiter whose key was taken": {func(r *Record) {
 			struck(r, "B", Takes, 2.5, 2.6)
 			r.Keys[1].Gone, r.Calls[1].Returned, r.Calls[1].HeldUntil, r.Calls[1].Releasing = at(2.55), at(3), at(3.5), at(3.5)

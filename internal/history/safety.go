@@ -55,8 +55,8 @@ func overlaps(entries []*Call) iter.Seq2[*Call, *Call] {
 
 func (r *Record) exclusion() (findings []Finding) {
 	for holder, intruder := range overlaps(r.entries()) {
-		// One that said at once that it had lost the lock was never seen to hold.
-		if intruder.HeldUntil <= intruder.Returned || r.excused(holder, intruder.Returned) || r.excused(intruder, intruder.Returned) {
+		// One that said at once that it had lost the lock was never seen to hold, though it must have won.
+		if intruder.HeldUntil <= intruder.Returned && !r.heldThroughout(holder, intruder) || r.excused(holder, intruder.Returned) || r.excused(intruder, intruder.Returned) {
 			continue
 		}
 		findings = append(findings, r.explainOverlap(holder, intruder, Finding{
@@ -66,6 +66,12 @@ func (r *Record) exclusion() (findings []Finding) {
 		}))
 	}
 	return findings
+}
+
+// heldThroughout reports whether a holder had its key for the whole of another's call, which etcd then cannot have admitted.
+func (r *Record) heldThroughout(holder, c *Call) bool {
+	k := r.KeyOf(holder)
+	return holder.Returned < c.Asked && k != nil && (k.Gone == 0 || k.GoneRevision > c.ReturnedAtRevision)
 }
 
 // excused reports whether a client could not help being inside at a moment: it was frozen or had only
@@ -109,7 +115,7 @@ func (r *Record) explainOverlap(holder, intruder *Call, f Finding) Finding {
 		return r.explainEntry(holder, f)
 	case holder.Who == intruder.Who && own == held:
 		return f.because(SharedKey)
-	case lostFirst(held) && (own == nil || !lostFirst(own) || own.Gone > held.Gone):
+	case lostFirst(held) && held.GoneRevision <= intruder.ReturnedAtRevision && (own == nil || !lostFirst(own) || own.Gone > held.Gone):
 		return r.explainLoss(holder, held, f)
 	case lostFirst(own) && own.Gone < intruder.Returned:
 		return r.explainDeadEntry(intruder, own, f)
