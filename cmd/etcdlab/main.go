@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/subject"
@@ -55,8 +56,11 @@ func untilInterrupted() context.Context {
 		signal.Notify(signals, syscall.SIGHUP)
 	}
 	go func() {
-		<-signals
-		signal.Stop(signals) // A second Ctrl-C ends us at once, and the janitor tidies up.
+		if <-signals == syscall.SIGTERM { // timeout(1) sends it twice: to us, and to our process group.
+			time.AfterFunc(time.Second, func() { signal.Stop(signals) })
+		} else {
+			signal.Stop(signals) // A second Ctrl-C ends us at once, and the janitor tidies up.
+		}
 		interrupt(errors.New("interrupted"))
 	}()
 	return ctx

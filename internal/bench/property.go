@@ -67,7 +67,7 @@ const OrderNotShown = "the wire does not show when its waiters join the queue, b
 // which nobody can add a queue.
 func LeaveOutOrder(t *runner.Trial, s subject.Subject, order runner.Property) {
 	if len(s.Flags) > 0 {
-		t.LeaveOut(order.Name, "it does not promise an order; if it queues, give its driver the ability fifo")
+		t.LeaveOut(order.Name, "it does not promise an order; a driver of a lock that queues can claim the ability fifo")
 	}
 }
 

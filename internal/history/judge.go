@@ -49,6 +49,11 @@ type Finding struct {
 func Judge(r *Record) []Finding {
 	var findings []Finding
 	for _, f := range slices.Concat(r.exclusion(), r.notice(), r.tokens(), r.progress(), r.leftLeases(), r.tenure(), r.restraint()) {
+		if f.Promise.Severity == report.Safety && f.Cause != UnconditionalWrite {
+			if write := r.blindWrite(f); write != nil { // After that, the clients act on keys that are not what they take them for.
+				f = f.because(UnconditionalWrite, write)
+			}
+		}
 		if !slices.ContainsFunc(findings, func(earlier Finding) bool { return earlier.Cause == f.Cause }) {
 			findings = append(findings, f)
 		}

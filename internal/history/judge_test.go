@@ -146,6 +146,9 @@ func TestJudgeNamesEachBrokenPromiseAndExcusesWhatNoClientCanPrevent(t *testing.
 			r.Keys[1].Gone, r.Calls[1].Returned, r.Calls[1].HeldUntil, r.Calls[1].Releasing = at(2.55), at(3), at(3.5), at(3.5)
 			r.Messages = append(r.Messages, acknowledged("B", 2.9, 9))
 		}, "exclusion/dead-waiter"},
+		"what follows a put with no condition": {func(r *Record) {
+			r.Keys[0].Overwritten, r.Keys[0].GoneRevision, r.Calls[1].Token = true, 3, 1
+		}, "tokens/unconditional-write"},
 		"two readers":                   {func(r *Record) { aStays(r, 5); r.Calls[0].Shared, r.Calls[1].Shared = true, true }, ""},
 		"a token that repeats":          {func(r *Record) { r.Calls[1].Token = 1 }, "tokens/token-does-not-grow"},
 		"a winner that wakes late":      {aWakesLate(2), ""},

@@ -233,6 +233,18 @@ func (r *Record) causeOfDeletion(c *Call, request *Message) Cause {
 	return StaleRelease
 }
 
+// blindWrite returns the reply to a put with no condition that replaced another client's key of a finding's lock before the breach, or nil.
+func (r *Record) blindWrite(f Finding) *Message {
+	for i := range r.Keys {
+		if k := &r.Keys[i]; k.Overwritten && k.Lease != 0 && k.Gone <= f.from.Add(watchLag) && r.isFor(k, f.calls[0].Name) {
+			if reply := r.messageAt(k.GoneRevision); reply != nil && !reply.WasConditional() {
+				return reply
+			}
+		}
+	}
+	return nil
+}
+
 // messageAt returns the reply to the write that made a revision, or nil.
 func (r *Record) messageAt(revision int64) *Message {
 	for i, m := range r.Messages {

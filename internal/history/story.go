@@ -37,8 +37,8 @@ func (r *Record) Tell(f Finding) (lines []string, timeline report.Timeline) {
 	for _, k := range present(f.keys) {
 		add(k.Put, "etcd", report.SpanActive, false, "has %s for %s, at revision %d", k.Key, k.Owner, k.Revision)
 		end, _ := r.endOf(k)
-		how := map[ending]string{overwritten: "overwritten", expired: "deleted as its lease expires"}[end]
-		add(k.Gone, "etcd", report.SpanFault, false, "has %s's key %s, at revision %d", k.Owner, cmp.Or(how, "deleted"), k.GoneRevision)
+		how := map[ending]string{overwritten: "overwrites %s's key", expired: "deletes %s's key as its lease expires"}[end]
+		add(k.Gone, "etcd", report.SpanFault, false, "%s, at revision %d", fmt.Sprintf(cmp.Or(how, "deletes %s's key"), k.Owner), k.GoneRevision)
 	}
 	for _, m := range present(f.messages) { // A reply is seen on its way, and a fault may keep it from its client for long.
 		add(m.At, m.Who, report.SpanWaiting, false, "%s %s", cmp.Or(words.When(m.IsReply(), "is sent:"), "sends:"), m)

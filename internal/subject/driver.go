@@ -111,7 +111,9 @@ func introduceDriver(ctx context.Context, l *lab.Lab, text string, command templ
 	first := form
 	first.introduced = func(line driver.Line) { ready, startup = line, time.Since(began) }
 	s.Form = first
-	if err := rehearse(ctx, l, s, options, takeFreeLock); err != nil {
+	if err := rehearse(ctx, l, s, options, takeFreeLock); err != nil && s.Caveat != "" {
+		return s, fmt.Errorf("%s, and %w", s.Caveat, err)
+	} else if err != nil {
 		return s, err
 	}
 	if len(ready.ID) > maxNameSize || slices.ContainsFunc([]rune(ready.ID), func(r rune) bool { return !unicode.IsPrint(r) }) {

@@ -188,10 +188,10 @@ func (s *summary) fit() string {
 	try(&s.withAbout)
 	try(&s.spaced)
 	deepen(evidenced, false)
+	deepen(diagnosed, false)
 	try(&s.withLegends)
 	try(&s.ruled)
 	try(&s.withReasons)
-	deepen(diagnosed, false)
 	deepen(evidenced, true)
 	// The known failures of several subjects are for reference, and need no action.
 	if len(s.failures) <= mostTold || !slices.ContainsFunc(s.failures, func(f failure) bool { return f.cases[0].caseName != "" }) {

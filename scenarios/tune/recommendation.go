@@ -243,7 +243,7 @@ var windowSection = report.Section{
 	Tables: []report.Table{{Columns: []report.Column{
 		{Heading: "worst failover", Metric: "failover_bound", Explain: "The leader and etcd's leader die together."},
 		{Heading: "tolerates", Metric: "tolerance", Explain: "A healthy leader can do without etcd for this long, if that begins just as a renewal is due."},
-		{Heading: "has to", Metric: "silence", Explain: "An election of etcd's can keep it from renewing for this long."},
+		{Heading: "must outlast", Metric: "silence", Explain: "An election of etcd's can keep it from renewing for this long."},
 		{Heading: "gives up", Fact: "gives_up"},
 	}}},
 }

@@ -114,6 +114,12 @@ func (m Message) MayDelete(key string, lease int64) bool {
 	return slices.ContainsFunc(m.Deletes(), func(keys Keys) bool { return key == keys.From || keys.From < key && key < keys.End })
 }
 
+// WasConditional reports whether a reply is to a transaction with a comparison.
+func (m Message) WasConditional() bool {
+	txn, _ := m.Request.(*pb.TxnRequest)
+	return len(txn.GetCompare()) > 0
+}
+
 // Keys is one key, or a range if it has an End.
 type Keys struct{ From, End string }
 

@@ -209,7 +209,9 @@ var cutOff = trap{
 			t.trap.why, t.trap.remedy = history.NeverTold.Why, history.NeverTold.Remedy
 			return history.Violated(`B entered, and A has no way to be told to stop; add the ability "lost"`)
 		case !b.overlaps(a):
-			t.must(stall.Heal(t.ctx))
+			if t.must(stall.Heal(t.ctx)); t.subject.Can(subject.Polled) {
+				t.Note("A service is only asked now and then, so two leaders for under half a second can go unseen.")
+			}
 			return history.Held("A was told to stop before B entered")
 		case t.within(promptly, a.Hold.Context().Done()):
 			return history.Violated("B entered %s before A was told to stop", history.Seconds(clock.Now().Sub(b.At)))
