@@ -141,7 +141,6 @@ func failures(result report.Result, severity report.Severity) (names []string) {
 	return names
 }
 
-
 // coverage says what a pass of the search covers.
 func coverage(results []report.Result) []string {
 	results = slices.DeleteFunc(results, func(result report.Result) bool {
