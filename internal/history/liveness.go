@@ -157,12 +157,12 @@ func (r *Record) writerOf(k *KeyLife) (writer *Call) {
 func (r *Record) explainLeftover(k *KeyLife, writer *Call, f Finding) Finding {
 	f.Promise, f.calls, f.keys = CleanUp, append(f.calls, writer), append(f.keys, k)
 	f.Evidence += fmt.Sprintf(", behind a key that %s had left", k.Owner)
-	switch killed := r.killed(k.Owner); {
+	switch killed, reply := r.killed(k.Owner), r.messageAt(k.Revision); {
 	case k.Lease == 0:
 		return f.because(NoLease)
 	case killed < never:
 		return f.because(OrphanRenewer, r.lastMessage(k.Owner, killed, r.End, ofKind("renew-ok")))
-	case writer.Entered() && slices.Contains(r.KeysOf(writer), k):
+	case writer.Entered() && reply != nil && writer.Asked <= reply.Sent && reply.At <= writer.Returned:
 		return f.because(LeftByRelease)
 	default:
 		return f.because(LeftByWaiter)

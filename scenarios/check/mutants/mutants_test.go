@@ -20,6 +20,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/tools/txtar"
 
+	"github.com/etcdlab/etcdlab/internal/history"
 	"github.com/etcdlab/etcdlab/internal/lab"
 	"github.com/etcdlab/etcdlab/internal/lab/labtest"
 	"github.com/etcdlab/etcdlab/internal/must"
@@ -61,8 +62,11 @@ func eachMutant(t *testing.T, test func(*testing.T, mutant)) {
 	}
 	for _, path := range paths {
 		t.Run(strings.TrimSuffix(filepath.Base(path), ".txt"), func(t *testing.T) {
-			t.Parallel()
-			test(t, mutant{path, must.Get(txtar.ParseFile(path))})
+			m := mutant{path, must.Get(txtar.ParseFile(path))}
+			if m.field("found") != history.HotRetry.Name { // A hot loop shows only if it gets the processor.
+				t.Parallel()
+			}
+			test(t, m)
 		})
 	}
 }
