@@ -144,8 +144,8 @@ var (
 		"After any error, also one with an unknown outcome, delete the key until etcd confirms it, or revoke the lease.",
 	}
 	LeftByRelease = Cause{
-		"left-by-release", "A release that does not get through leaves the key, and its lease is still renewed.",
-		"Repeat the release until etcd confirms it, or stop renewing the lease.",
+		"left-by-release", "A release that does not get through leaves the key, which blocks the others for as long as its lease lasts.",
+		"Repeat the release, or revoke the lease, until etcd confirms it.",
 	}
 	NoLease       = Cause{"no-lease", "The key has no lease, so it outlives its owner.", "Put the key on the client's lease in the write that creates it."}
 	OrphanRenewer = Cause{

@@ -65,7 +65,7 @@ func (l Lock) Text() string {
 	var verdict string
 	switch {
 	case l.State == Free:
-		verdict = quoted(l.Name) + " is free.\n"
+		verdict = quoted(l.Name) + " is free. Without a name, status lists every lock.\n"
 	case l.State == Unknown && len(l.Others) > 0 && len(l.Holders)+len(l.Waiters) == 0:
 		verdict = fmt.Sprintf("%s has keys under it, but no lock that status knows. --prefix lists the locks beneath a name.\n", quoted(l.Name))
 	}

@@ -61,7 +61,7 @@ func (c *client) needsLanded() {
 var shortOutage = trap{
 	name: "short-outage", severity: report.Availability, ttl: 10 * time.Second,
 	impact: "A restart of etcd or of a balancer that is over in time still costs every holder its lock.",
-	why:    "The client gives up at the first error, or its pause between two tries grows until it sleeps through etcd's return.",
+	why:    "The client gives up at the first error, or pauses too long between two tries: for a whole interval of renewals, or for longer each time.",
 	remedy: "Keep trying for as long as the lease lasts, and cap the pause between tries (in gRPC, the connection back-off) well below the TTL.",
 	tries:  func(subject.Subject) int { return 2 }, // gRPC's back-off is random.
 	script: func(t *trial) history.Judgement {
